@@ -1,0 +1,1 @@
+"""Metropolis-Hastings sampling on compiled vector kernels, one chain in each lane."""

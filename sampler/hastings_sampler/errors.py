@@ -1,0 +1,51 @@
+"""The two ways a job goes wrong: a spec that is refused, and a run that fails."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Location = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One fault in a spec. `line` and `column` count from 1 and point into an expression."""
+
+    loc: Location
+    msg: str
+    line: int | None = None
+    column: int | None = None
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.loc)) or 'spec'}: {self.msg}"
+
+
+class SpecError(ValueError):
+    """A spec that can't be run."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
+
+
+def refuse(loc: Location, msg: str) -> SpecError:
+    return SpecError(Problem(loc, msg))
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; empty if none is known."""
+    nearest = difflib.get_close_matches(name[:100], sorted(known), n=1, cutoff=0)
+    return f" The nearest known name is {nearest[0]!r}." if nearest else ""
+
+
+class SamplingError(RuntimeError):
+    """A job that failed while it ran. `samples` holds the draws so far, as (chain, draw, column)."""
+
+    def __init__(self, code: str, message: str, samples: NDArray[np.float64] | None = None) -> None:
+        super().__init__(f"{code}: {message}")
+        self.code = code
+        self.message = message
+        self.samples = samples

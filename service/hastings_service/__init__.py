@@ -1,0 +1,1 @@
+"""The HTTP API, the dashboard, the client and the command line."""

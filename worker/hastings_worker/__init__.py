@@ -1,0 +1,1 @@
+"""Runs jobs as slices on RQ workers and keeps them in Redis."""
