@@ -1,0 +1,123 @@
+"""Every option and limit of the service, each also read from a HASTINGS_* variable."""
+
+import ipaddress
+import os
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Literal
+
+from platformdirs import user_data_path
+from pydantic import (
+    BeforeValidator,
+    ByteSize,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+)
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from hastings_sampler.limits import Limits
+from hastings_worker.errors import StartupError
+
+PREFIX = "HASTINGS_"
+
+
+def _split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+def _count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
+Secrets = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_commas)]
+# A count of bytes, or a size such as "2GiB".
+Size = Annotated[ByteSize, Field(gt=0)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    host: str = "127.0.0.1"
+    port: int = Field(default=8000, ge=1, le=65535)
+    workers: NonNegativeInt = Field(default_factory=_count_cores)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["auto", "json", "text"] = "auto"
+
+    api_keys: Secrets = ()
+    cors_origins: Words = ()
+    allowed_hosts: Words = ()
+
+    redis_url: SecretStr | None = None
+    data_dir: Path = Field(default_factory=lambda: user_data_path("hastings"))
+    fsync: Literal["second", "always"] = "second"
+    storage_bytes: Size | None = None
+
+    slice_seconds: PositiveFloat = 0.1
+    slice_bytes: Size = ByteSize(16 << 20)
+    lease_seconds: float = Field(default=8, ge=1)
+
+    max_body_bytes: Size = ByteSize(32 << 20)
+    max_dataset_bytes: Size = ByteSize(256 << 20)
+    max_batch_jobs: PositiveInt = 10_000
+    max_batch_bytes: Size = ByteSize(256 << 20)
+    max_queued_jobs: PositiveInt = 20_000
+    requests_per_second: NonNegativeInt = 2000
+
+    max_chains: PositiveInt = Limits.max_chains
+    max_dimensions: PositiveInt = Limits.max_dimensions
+    max_columns: PositiveInt = Limits.max_columns
+    max_draws: PositiveInt = Limits.max_draws
+    max_steps: PositiveInt = Limits.max_steps
+    max_text: PositiveInt = Limits.max_text
+    max_nesting: PositiveInt = Limits.max_nesting
+    max_elements: PositiveInt = Limits.max_elements
+    max_work: PositiveInt = Limits.max_work
+    max_kernel_bytes: Size = ByteSize(Limits.max_kernel_bytes)
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{field.name: int(getattr(self, field.name)) for field in fields(Limits)})
+
+    def stated_limits(self) -> dict[str, int]:
+        """Every limit that a client can meet, by the name of its setting."""
+        limits = {name: int(value) for name, value in self if name.startswith("max_")}
+        return limits | {"requests_per_second": self.requests_per_second}
+
+    def check_listening(self) -> None:
+        """Refuse to let other machines in without a key."""
+        if not self.api_keys and not is_loopback(self.host):
+            raise StartupError(
+                f"Listening on {self.host} would let anyone on the network use the service. "
+                f"Set {PREFIX}API_KEYS, or listen on 127.0.0.1."
+            )
+
+    def environment(self) -> dict[str, str]:
+        """The variables that give a child process these settings."""
+        return {PREFIX + name.upper(): _as_text(value) for name, value in self}
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _as_text(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case SecretStr():
+            return value.get_secret_value()
+        case tuple():
+            return ",".join(map(_as_text, value))
+        case _:
+            return str(value)
