@@ -1,0 +1,189 @@
+"""Elementwise operations: how one is defined, and the primitives that the machine has instructions for."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph.node import DTYPES, Array, Kind, Node, Operand, as_node, make
+
+# Given the result and then the operands, the partial derivative by each operand.
+Derivative = Callable[..., Sequence[Operand]]
+
+ELEMENTWISE: dict[str, "Elementwise"] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Elementwise:
+    """An operation that broadcasts its operands. Calling it builds a node.
+
+    A kernel uses the machine's instruction where there is one, else `expansion`, a definition on scalars in
+    terms of other operations, and with neither it calls out to `numpy`.
+    """
+
+    name: str
+    numpy: Callable[..., Array]
+    derivative: Derivative | None = None
+    expansion: Callable[..., Node] | None = None
+    # "number" keeps integers whole; "bits" takes booleans or integers.
+    takes: Literal["real", "number", "bits"] = "real"
+    gives: Kind | None = None
+    # Roughly, in additions.
+    cost: int = 1
+    shortcut: Callable[..., Node | None] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        ELEMENTWISE[self.name] = self
+
+    def __call__(self, *operands: Operand) -> Node:
+        nodes = [as_node(operand) for operand in operands]
+        kind = common_kind(nodes, {"real": "real", "number": "integer", "bits": "boolean"}[self.takes])
+        args = tuple(convert(node, kind) for node in nodes)
+        shape = broadcast_shape(args)
+        if self.shortcut and (simpler := self.shortcut(*args)) is not None:
+            return graph.broadcast(simpler, shape)
+        return make(self.name, args, None, shape, self.gives or kind)
+
+
+def function(
+    numpy: Callable[..., Array], derivative: Derivative | None, *, cost: int
+) -> Callable[[Callable[..., Node]], Elementwise]:
+    """Defines a real function by its expansion, with NumPy's version as the reference."""
+    return lambda expansion: Elementwise(expansion.__name__, numpy, derivative, expansion, cost=cost)
+
+
+def broadcast_shape(nodes: Sequence[Node]) -> tuple[int, ...]:
+    shapes = {node.shape for node in nodes if node.shape}
+    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+
+
+def common_kind(nodes: Sequence[Node], least: str = "boolean") -> Kind:
+    kinds = {least, *(node.kind for node in nodes)}
+    return next(kind for kind in DTYPES if kind in kinds)
+
+
+def convert(operand: Operand, kind: Kind) -> Node:
+    """To an integer, a real is truncated; one that is out of range or NaN gives an arbitrary integer."""
+    node = as_node(operand)
+    if node.kind == kind:
+        return node
+    if kind == "boolean":
+        return ~equal(node, 0)
+    return make("convert", (node,), None, node.shape, kind)
+
+
+def reinterpret(operand: Operand) -> Node:
+    """A real's bits as an integer, or an integer's as a real."""
+    node = as_node(operand)
+    return make("reinterpret", (node,), None, node.shape, "integer" if node.kind == "real" else "real")
+
+
+def where(condition: Operand, if_true: Operand, if_false: Operand) -> Node:
+    condition = convert(condition, "boolean")
+    branches = [as_node(if_true), as_node(if_false)]
+    kind = common_kind(branches)
+    if_true, if_false = (convert(branch, kind) for branch in branches)
+    shape = broadcast_shape([condition, if_true, if_false])
+    if if_true is if_false or _all(condition, True):
+        return graph.broadcast(if_true, shape)
+    if _all(condition, False):
+        return graph.broadcast(if_false, shape)
+    return make("where", (condition, if_true, if_false), None, shape, kind)
+
+
+def _all(node: Node, value: bool) -> bool:
+    return node.kind == "boolean" and node.value is not None and bool(np.all(node.value == value))
+
+
+def is_constant(node: Node, value: float) -> bool:
+    """Whether every element is this written number. Data never is, as the kernel must serve other data."""
+    if node.op == "broadcast":
+        node = node.args[0]
+    return node.op == "constant" and bool(node.value == value)
+
+
+def _identity(value: float) -> Callable[[Node, Node], Node | None]:
+    return lambda a, b: a if is_constant(b, value) else b if is_constant(a, value) else None
+
+
+def _right_identity(value: float) -> Callable[[Node, Node], Node | None]:
+    return lambda a, b: a if is_constant(b, value) else None
+
+
+def _logical(neutral: bool) -> Callable[[Node, Node], Node | None]:
+    def shortcut(a: Node, b: Node) -> Node | None:
+        for known, other in ((a, b), (b, a)):
+            if _all(known, neutral):
+                return other
+            if _all(known, not neutral):
+                return as_node(not neutral)
+        return None
+
+    return shortcut
+
+
+def _shift_right(a: Array, b: Array) -> Array:
+    return np.asarray(a.view(np.uint64) >> b.view(np.uint64)).view(np.int64)
+
+
+add = Elementwise("add", np.add, lambda y, a, b: (1, 1), takes="number", shortcut=_identity(0))
+subtract = Elementwise(
+    "subtract", np.subtract, lambda y, a, b: (1, -1), takes="number", shortcut=_right_identity(0)
+)
+multiply = Elementwise("multiply", np.multiply, lambda y, a, b: (b, a), takes="number", shortcut=_identity(1))
+divide = Elementwise(
+    "divide", np.divide, lambda y, a, b: (1 / b, -y / b), cost=8, shortcut=_right_identity(1)
+)
+# a * b + c, rounded once where the machine can and twice where it can't.
+multiply_add = Elementwise("multiply_add", lambda a, b, c: a * b + c, lambda y, a, b, c: (b, a, 1))
+negative = Elementwise(
+    "negative",
+    np.negative,
+    lambda y, a: (-1,),
+    takes="number",
+    shortcut=lambda a: a.args[0] if a.op == "negative" else None,
+)
+absolute = Elementwise("absolute", np.abs, lambda y, a: (where(a < 0, -1.0, 1.0),), takes="number")
+sqrt = Elementwise("sqrt", np.sqrt, lambda y, a: (0.5 / y,), cost=12)
+floor = Elementwise("floor", np.floor)
+
+less = Elementwise("less", np.less, takes="number", gives="boolean")
+less_equal = Elementwise("less_equal", np.less_equal, takes="number", gives="boolean")
+equal = Elementwise("equal", np.equal, takes="number", gives="boolean")
+
+bitwise_and = Elementwise("bitwise_and", np.bitwise_and, takes="bits", shortcut=_logical(True))
+bitwise_or = Elementwise("bitwise_or", np.bitwise_or, takes="bits", shortcut=_logical(False))
+bitwise_xor = Elementwise("bitwise_xor", np.bitwise_xor, takes="bits")
+invert = Elementwise("invert", np.invert, takes="bits")
+# Counts run from 0 to 63, and a shift to the right brings in zeros.
+shift_left = Elementwise("shift_left", np.left_shift, takes="bits")
+shift_right = Elementwise("shift_right", _shift_right, takes="bits")
+
+
+def is_nan(x: Operand) -> Node:
+    return ~equal(x, x)
+
+
+def is_finite(x: Operand) -> Node:
+    return absolute(x) < np.inf
+
+
+# Both give NaN if either operand is NaN.
+maximum = Elementwise(
+    "maximum",
+    np.maximum,
+    lambda y, a, b: (a > b, a <= b),
+    lambda a, b: where(is_nan(a), a, where(a > b, a, b)),
+    takes="number",
+    cost=3,
+)
+minimum = Elementwise(
+    "minimum",
+    np.minimum,
+    lambda y, a, b: (a < b, a >= b),
+    lambda a, b: where(is_nan(a), a, where(a < b, a, b)),
+    takes="number",
+    cost=3,
+)

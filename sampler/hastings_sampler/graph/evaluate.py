@@ -1,0 +1,155 @@
+"""The plain NumPy meaning of a graph: the reference for kernels, and how specs are checked without one.
+
+Here every value is an array whose first axis is the lanes, or has length 1 if all lanes agree.
+"""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hastings_sampler.graph.arrays import REDUCTIONS, slice_ranges
+from hastings_sampler.graph.composite import COMPOSITES
+from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.node import DTYPES, Array, Node
+from hastings_sampler.graph.traverse import Regions
+
+
+def _aligned(values: Sequence[Array], ndim: int) -> list[Array]:
+    """With axes put in after the lanes, so that the others broadcast from the right."""
+    return [
+        v if v.ndim > ndim else v.reshape(len(v), *(1,) * (ndim + 1 - v.ndim), *v.shape[1:]) for v in values
+    ]
+
+
+def _spread(value: Array, lanes: int) -> Array:
+    return np.broadcast_to(value, (lanes, *value.shape[1:]))
+
+
+def _positions(base: Array, indices: Sequence[Array]) -> tuple[Array, ...]:
+    clipped = [np.clip(index, 0, length - 1) for index, length in zip(indices, base.shape[1:], strict=False)]
+    return tuple(_aligned([np.arange(len(base)), *clipped], max(index.ndim for index in indices) - 1))
+
+
+def _scatter(node: Node, base: Array, values: Array, *indices: Array) -> Array:
+    result = _spread(base, max(map(len, (base, values, *indices)))).copy()
+    if node.attr:
+        np.add.at(result, _positions(result, indices), values)
+    else:
+        result[_positions(result, indices)] = values
+    return result
+
+
+def _slice(node: Node, x: Array) -> Array:
+    return x[:, *(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in slice_ranges(node))]
+
+
+_RULES: dict[str, Callable[..., Any]] = {
+    "arange": lambda node: np.arange(node.size)[None],
+    "convert": lambda node, x: x.astype(DTYPES[node.kind]),
+    "reinterpret": lambda node, x: x.view(DTYPES[node.kind]),
+    "where": lambda node, *args: np.where(*_aligned(args, node.ndim)),
+    "broadcast": lambda node, x: np.broadcast_to(_aligned([x], node.ndim)[0], (len(x), *node.shape)),
+    "reshape": lambda node, x: x.reshape(len(x), *node.shape),
+    "transpose": lambda node, x: x.transpose(0, *(axis + 1 for axis in node.attr)),
+    "slice": _slice,
+    "concatenate": lambda node, *args: np.concatenate([_spread(x, max(map(len, args))) for x in args], 1),
+    "gather": lambda node, x, *indices: x[_positions(x, indices)],
+    "scatter": _scatter,
+    "call": lambda node, *args: np.asarray(node.attr[0](*args), np.float64),
+    "result": lambda node, results: results[node.attr],
+}
+
+
+def _apply(node: Node, args: Sequence[Any]) -> Any:
+    if node.op in ELEMENTWISE:
+        return ELEMENTWISE[node.op].numpy(*_aligned(args, node.ndim))
+    if node.op in COMPOSITES:
+        return COMPOSITES[node.op].numpy(*args)
+    if node.op in REDUCTIONS:
+        return REDUCTIONS[node.op][0](args[0], tuple(axis + 1 for axis in node.attr))
+    return _RULES[node.op](node, *args)
+
+
+def evaluate_known(node: Node) -> Array:
+    """The value of a node whose args are all known."""
+    with np.errstate(all="ignore"):
+        value = _apply(node, [np.asarray(arg.value)[None] for arg in node.args])
+    return np.asarray(value[0], DTYPES[node.kind])
+
+
+class _Evaluation:
+    def __init__(self, seconds: float) -> None:
+        self.regions = Regions()
+        self.deadline = time.monotonic() + seconds
+
+    def compute(self, node: Node, values: dict[Node, Any]) -> None:
+        if node.value is not None:
+            values[node] = node.value[None]
+        elif node.op == "loop":
+            values[node] = self.loop(node, values)
+        elif node.op not in ("input", "bound"):
+            values[node] = _apply(node, [values[arg] for arg in node.args])
+        if time.monotonic() > self.deadline:
+            raise TimeoutError
+
+    def loop(self, node: Node, outer: dict[Node, Any]) -> list[Array]:
+        count, starts, nexts, rows, condition = node.attr.split(node)
+        body = self.regions.body(node)
+        # A pass is computed only if the condition holds: it may be slow, or call out.
+        needed = set(self.regions.top([condition]))
+        before, after = [n for n in body if n in needed], [n for n in body if n not in needed]
+        values = {captured: outer[captured] for captured in self.regions.captured(node)}
+        carried = [outer[start] for start in starts]
+        stacks: list[list[Array]] = [[] for _ in rows]
+        for index in range(int(outer[count][0])):
+            values.update(zip(node.attr.carried, carried, strict=True))
+            values[node.attr.index] = np.array([index])
+            for each in before:
+                self.compute(each, values)
+            if not values[condition].any():
+                break
+            for each in after:
+                self.compute(each, values)
+            carried = [values[each] for each in nexts]
+            for stack, row in zip(stacks, rows, strict=True):
+                stack.append(values[row])
+        return carried + [_stacked(stack, row) for stack, row in zip(stacks, rows, strict=True)]
+
+
+def _stacked(rows: list[Array], row: Node) -> Array:
+    if not rows:
+        return np.empty((1, 0, *row.shape), DTYPES[row.kind])
+    lanes = max(map(len, rows))
+    return np.stack([_spread(each, lanes) for each in rows], 1)
+
+
+def evaluate(
+    outputs: Mapping[str, Node], inputs: Mapping[str, ArrayLike], *, seconds: float = np.inf
+) -> dict[str, Array]:
+    """Each output for each lane. A varying input's first axis is the lanes; with none there is one lane.
+
+    Raises TimeoutError after `seconds`.
+    """
+    evaluation = _Evaluation(seconds)
+    nodes = evaluation.regions.top(outputs.values())
+    values: dict[Node, Any] = {}
+    lanes = max(
+        [len(np.asarray(inputs[n.attr[0]])) for n in nodes if n.op == "input" and n.varying], default=1
+    )
+    uses = Counter(arg for node in nodes for arg in evaluation.regions.operands(node))
+    uses.update(outputs.values())
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            if node.op == "input":
+                given = np.asarray(inputs[node.attr[0]], DTYPES[node.kind])
+                values[node] = given.reshape(lanes if node.varying else 1, *node.shape)
+            evaluation.compute(node, values)
+            for arg in evaluation.regions.operands(node):
+                uses[arg] -= 1
+                if not uses[arg]:
+                    del values[arg]
+    return {name: _spread(values[node], lanes) for name, node in outputs.items()}

@@ -1,0 +1,97 @@
+"""`exp` and `log`, from primitives. LLVM's own vector versions become one libm call for each lane."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hastings_sampler.graph.elementwise import equal, function, multiply_add, reinterpret, where
+from hastings_sampler.graph.node import Node, as_node
+
+# The high part ends in 21 zero bits, so its product with any exponent is exact.
+LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+# Adding this rounds a number below 2^51 to a whole one, and leaves that in the sum's low bits.
+ROUNDER = 1.5 * 2.0**52
+ONE_BITS = 0x3FF0_0000_0000_0000
+_ROOT_HALF_BITS = 0x3FE6_A09E_667F_3BCD
+_MANTISSA_BITS = (1 << 52) - 1
+
+# Chebyshev fits: (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, and (2 atanh(s) / s - 2) / s^2 in s^2.
+_EXP = (
+    0.5000000000000001,
+    0.16666666666666669,
+    0.04166666666662413,
+    0.008333333333330062,
+    0.0013888888917213717,
+    0.00019841269863053618,
+    2.4801521295954376e-05,
+    2.7557268459997064e-06,
+    2.7620088445409746e-07,
+    2.510038549551032e-08,
+)
+_LOG = (
+    0.666666666666667,
+    0.39999999999899444,
+    0.2857142862600327,
+    0.22222211130259878,
+    0.18182889455674947,
+    0.15331710618210773,
+    0.14616585424888623,
+)
+
+
+def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
+    """The sum of coefficients[k] x^k by Estrin's scheme, whose steps overlap where Horner's would wait."""
+    terms = [as_node(float(coefficient)) for coefficient in coefficients]
+    while len(terms) > 1:
+        pairs = [multiply_add(high, x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
+        terms, x = pairs + terms[2 * len(pairs) :], x * x
+    return terms[0]
+
+
+def reduced_expm1(x: Node) -> tuple[Node, Node]:
+    """e and n with exp(x) = (1 + e) 2^n. The integer n is right in its low 32 bits."""
+    shifted = multiply_add(x, 1 / np.log(2), ROUNDER)
+    n = shifted - ROUNDER
+    r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x))
+    return multiply_add(r * r, polynomial(r, _EXP), r), reinterpret(shifted)
+
+
+@function(np.exp, lambda y, x: (y,), cost=24)
+def exp(x: Node) -> Node:
+    x = where(x > 710.0, 710.0, x)
+    excess, n = reduced_expm1(where(x < -746.0, -746.0, x))
+    # 2^n is applied in two halves, so that overflow and subnormals come out of the last product.
+    biased = n + 2046
+    half = biased >> 1
+    first = reinterpret(half << 52)
+    return multiply_add(excess, first, first) * reinterpret((biased - half) << 52)
+
+
+def _split(x: Node) -> tuple[Node, Node]:
+    """f and k with x = (1 + f) 2^k and 1 + f within a factor sqrt(2) of 1, for a normal positive x."""
+    bits = reinterpret(x) + (ONE_BITS - _ROOT_HALF_BITS)
+    k = reinterpret((bits >> 52) | reinterpret(2.0**52)) - (2.0**52 + 1023)
+    return reinterpret((bits & _MANTISSA_BITS) + _ROOT_HALF_BITS) - 1.0, k
+
+
+def _join(f: Node, k: Node) -> Node:
+    """log(1 + f) + k log(2), by log(1 + f) = 2 atanh(s) = f - s f + s^3 p(s^2) with s = f / (2 + f)."""
+    s = f / (2.0 + f)
+    z = s * s
+    small = multiply_add(s, multiply_add(z, polynomial(z, _LOG), -f), k * LN2_LOW)
+    return multiply_add(k, LN2_HIGH, f + small)
+
+
+@function(np.log, lambda y, x: (1 / x,), cost=26)
+def log_of_normal(x: Node) -> Node:
+    """`log` for an x that is known to be positive, finite and not subnormal."""
+    return _join(*_split(x))
+
+
+@function(np.log, lambda y, x: (1 / x,), cost=34)
+def log(x: Node) -> Node:
+    tiny = x < 2.0**-1022
+    f, k = _split(where(tiny, x * 2.0**54, x))
+    # Where there is no finite answer, it is put in the exponent's place and carried through by the sum.
+    special = where(x < 0.0, np.nan, where(equal(x, 0.0), -np.inf, x))
+    return _join(f, where((x > 0.0) & (x < np.inf), where(tiny, k - 54.0, k), special))

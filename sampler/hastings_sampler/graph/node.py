@@ -1,0 +1,223 @@
+"""The one node type of the expression graph, and its leaves.
+
+A node is an immutable array value for one chain. Nodes are interned, so equal expressions are one object,
+and a node whose operands are all known is computed as it is built: work on data alone is done once.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import weakref
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hastings_sampler import graph
+
+Shape: TypeAlias = tuple[int, ...]
+Kind: TypeAlias = Literal["real", "integer", "boolean"]
+Array: TypeAlias = NDArray[Any]
+Operand: TypeAlias = "Node | float | int | bool | np.generic | Array"
+
+DTYPES: dict[Kind, type[np.generic]] = {"real": np.float64, "integer": np.int64, "boolean": np.bool_}
+_KINDS: dict[str, Kind] = {"f": "real", "i": "integer", "u": "integer", "b": "boolean"}
+# The length of an axis that only the running kernel knows: see `scan`.
+OPEN = -1
+
+_serials = itertools.count()
+_interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+
+
+class Node:
+    """`op` applied to `args`. Arithmetic, comparisons, `& | ^ ~`, `@` and indexing work as in NumPy.
+
+    `==` is identity: compare values with `graph.equal`.
+    """
+
+    __slots__ = ("__weakref__", "args", "attr", "kind", "loops", "op", "serial", "shape", "value", "varying")
+    __array_ufunc__ = None
+
+    def __init__(
+        self,
+        op: str,
+        args: tuple[Node, ...],
+        attr: Any,
+        shape: Shape,
+        kind: Kind,
+        value: Array | None = None,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.attr = attr
+        self.shape = shape
+        self.kind: Kind = kind
+        # The node's value where it depends on no input.
+        self.value = value
+        self.serial = next(_serials)
+        # Whether lanes can differ, and the loops whose index or carried values the node depends on.
+        self.varying = False
+        self.loops: frozenset[int] = frozenset()
+        for arg in args:
+            self.varying |= arg.varying
+            if arg.loops:
+                self.loops |= arg.loops
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def T(self) -> Node:
+        return graph.transpose(self)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.kind}{list(self.shape)}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("A node has no truth value: use graph.where, or its .value where that is known.")
+
+    def __iter__(self) -> Iterator[Node]:
+        return (self[position] for position in range(self.shape[0]))
+
+    def __getitem__(self, key: Any) -> Node:
+        return graph.index(self, key)
+
+    def __neg__(self) -> Node:
+        return graph.negative(self)
+
+    def __abs__(self) -> Node:
+        return graph.absolute(self)
+
+    def __invert__(self) -> Node:
+        return graph.invert(self)
+
+    def __add__(self, other: Operand) -> Node:
+        return graph.add(self, other)
+
+    def __radd__(self, other: Operand) -> Node:
+        return graph.add(other, self)
+
+    def __sub__(self, other: Operand) -> Node:
+        return graph.subtract(self, other)
+
+    def __rsub__(self, other: Operand) -> Node:
+        return graph.subtract(other, self)
+
+    def __mul__(self, other: Operand) -> Node:
+        return graph.multiply(self, other)
+
+    def __rmul__(self, other: Operand) -> Node:
+        return graph.multiply(other, self)
+
+    def __truediv__(self, other: Operand) -> Node:
+        return graph.divide(self, other)
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return graph.divide(other, self)
+
+    def __pow__(self, other: Operand) -> Node:
+        return graph.power(self, other)
+
+    def __rpow__(self, other: Operand) -> Node:
+        return graph.power(other, self)
+
+    def __matmul__(self, other: Operand) -> Node:
+        return graph.matmul(self, other)
+
+    def __rmatmul__(self, other: Operand) -> Node:
+        return graph.matmul(other, self)
+
+    def __lt__(self, other: Operand) -> Node:
+        return graph.less(self, other)
+
+    def __le__(self, other: Operand) -> Node:
+        return graph.less_equal(self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return graph.less(other, self)
+
+    def __ge__(self, other: Operand) -> Node:
+        return graph.less_equal(other, self)
+
+    def __and__(self, other: Operand) -> Node:
+        return graph.bitwise_and(self, other)
+
+    def __or__(self, other: Operand) -> Node:
+        return graph.bitwise_or(self, other)
+
+    def __xor__(self, other: Operand) -> Node:
+        return graph.bitwise_xor(self, other)
+
+    def __lshift__(self, other: Operand) -> Node:
+        return graph.shift_left(self, other)
+
+    def __rshift__(self, other: Operand) -> Node:
+        return graph.shift_right(self, other)
+
+
+def _known(value: ArrayLike) -> tuple[Array, Kind]:
+    array = np.asarray(value)
+    kind = _KINDS[array.dtype.kind]
+    return array.astype(DTYPES[kind], copy=False), kind
+
+
+def constant(value: float | int | bool | np.generic | Array) -> Node:
+    """A number that is written into the machine code."""
+    array, kind = _known(value)
+    key = (kind, array.tobytes())
+    node = _interned.get(key)
+    if node is None:
+        node = _interned[key] = Node("constant", (), key, (), kind, array)
+    return node
+
+
+def data(value: ArrayLike) -> Node:
+    """A known value that reaches the kernel as an input, so that another value needs no new kernel."""
+    array, kind = _known(value)
+    return Node("data", (), None, array.shape, kind, array)
+
+
+def as_node(value: Operand) -> Node:
+    """A Python number becomes a constant, and a NumPy array data."""
+    if isinstance(value, Node):
+        return value
+    return data(value) if isinstance(value, np.ndarray) else constant(value)
+
+
+def placeholder(name: str, shape: Sequence[int] = (), kind: Kind = "real", *, varying: bool = True) -> Node:
+    """An input that each call supplies: a value for each lane, or, if not `varying`, one for all."""
+    node = make("input", (), (name, varying), tuple(shape), kind)
+    node.varying = varying
+    return node
+
+
+def make(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, kind: Kind) -> Node:
+    """The interned node for an operation whose operands have been checked."""
+    key = (op, attr, shape, kind, *[arg.serial for arg in args])
+    node = _interned.get(key)
+    if node is None:
+        node = _interned[key] = _fold(Node(op, args, attr, shape, kind))
+    return node
+
+
+def _fold(node: Node) -> Node:
+    if node.op in ("input", "loop", "result"):
+        return node
+    if 0 in node.shape:
+        return data(np.empty(node.shape, DTYPES[node.kind]))
+    if any(arg.value is None for arg in node.args):
+        return node
+    value = graph.evaluate_known(node)
+    # These two cost a kernel nothing, where their values would cost it memory.
+    if node.op in ("broadcast", "arange"):
+        node.value = value
+        return node
+    written = not node.shape and all(arg.op == "constant" for arg in node.args)
+    return constant(value) if written else data(value)

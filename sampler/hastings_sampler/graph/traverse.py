@@ -1,0 +1,128 @@
+"""Walking a graph, rebuilding it with changes, and counting its work. Nothing here recurses on depth."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from hastings_sampler.graph import arrays
+from hastings_sampler.graph.composite import COMPOSITES
+from hastings_sampler.graph.elementwise import ELEMENTWISE, where
+from hastings_sampler.graph.loops import loop_node
+from hastings_sampler.graph.node import Node, make
+
+VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice"})
+
+
+def ordered(outputs: Iterable[Node], children: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
+    """Every node that the outputs depend on, loop bodies included, each after its args."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[tuple[Node | None, Iterable[Node]]] = [(None, iter(outputs))]
+    while stack:
+        parent, remaining = stack[-1]
+        for node in remaining:
+            if node not in seen:
+                seen.add(node)
+                stack.append((node, iter(children(node) if children else node.args)))
+                break
+        else:
+            stack.pop()
+            if parent is not None:
+                order.append(parent)
+    return order
+
+
+class Regions:
+    """Splits a graph by where its nodes are computed: at the top, or in the body of one loop."""
+
+    def __init__(self) -> None:
+        self._bodies: dict[Node, tuple[list[Node], list[Node]]] = {}
+
+    def top(self, outputs: Iterable[Node]) -> list[Node]:
+        return ordered(outputs, self.operands)
+
+    def body(self, loop: Node) -> list[Node]:
+        """The nodes computed on each pass, in order, without the bodies of the loops among them."""
+        return self._split(loop)[0]
+
+    def captured(self, loop: Node) -> list[Node]:
+        """The nodes from outside a loop that its body reads."""
+        return self._split(loop)[1]
+
+    def operands(self, node: Node) -> Sequence[Node]:
+        """What must be computed before a node, in its own region or outside it."""
+        if node.op != "loop":
+            return node.args
+        count, starts, *_ = node.attr.split(node)
+        return [count, *starts, *self.captured(node)]
+
+    def _split(self, loop: Node) -> tuple[list[Node], list[Node]]:
+        if loop not in self._bodies:
+            number = loop.attr.number
+            ends = loop.args[1 + len(loop.attr.carried) :]
+            nodes = ordered(ends, lambda node: self.operands(node) if number in node.loops else ())
+            inside = [node for node in nodes if number in node.loops]
+            self._bodies[loop] = inside, [node for node in nodes if number not in node.loops]
+        return self._bodies[loop]
+
+
+def rebuild(node: Node, args: Sequence[Node]) -> Node:
+    """The same operation on other args of the same shapes and kinds."""
+    if all(new is old for new, old in zip(args, node.args, strict=True)):
+        return node
+    if node.op in ELEMENTWISE:
+        return ELEMENTWISE[node.op](*args)
+    match node.op:
+        case "where":
+            return where(*args)
+        case "loop":
+            return loop_node(node.attr, tuple(args))
+        case "broadcast":
+            return arrays.broadcast(args[0], node.shape)
+        case "reshape":
+            return arrays.reshape(args[0], node.shape)
+        case "slice":
+            return arrays.take_slices(args[0], arrays.slice_ranges(node))
+    return make(node.op, tuple(args), node.attr, node.shape, node.kind)
+
+
+def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
+    """Applies `rule` to each node once, from the leaves up, after its args have been replaced."""
+    new: dict[Node, Node] = {}
+    for node in ordered(outputs):
+        new[node] = rule(rebuild(node, [new[arg] for arg in node.args]))
+    return [new[output] for output in outputs]
+
+
+def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The outputs with some nodes replaced by others of the same shape and kind."""
+    for old, new in replacements.items():
+        if (old.shape, old.kind) != (new.shape, new.kind):
+            raise TypeError(f"{new} can't stand in for {old}")
+    done = dict(replacements)
+    for node in ordered(outputs, lambda node: () if node in replacements else node.args):
+        if node not in done:
+            done[node] = rebuild(node, [done[arg] for arg in node.args])
+    return [done[output] for output in outputs]
+
+
+def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
+    """One lane's work, in additions. Loops count their typical passes or, if `worst`, their most."""
+    regions = Regions()
+
+    def work(node: Node) -> float:
+        if node.op == "loop":
+            count = node.args[0].value
+            passes = float(count) if worst and count is not None else node.attr.typical
+            return max(passes, 0) * (1 + sum(map(work, regions.body(node))))
+        if not node.args or node.op in VIEWS or node.op == "result":
+            return 0
+        if node.op in ELEMENTWISE:
+            return node.size * ELEMENTWISE[node.op].cost
+        if node.op in COMPOSITES:
+            return COMPOSITES[node.op].cost(*(arg.shape for arg in node.args))
+        if node.op == "call":
+            return float(node.attr[1] * max(node.size, 1))
+        if node.op == "scatter":
+            return 4 * node.args[1].size
+        return node.args[0].size if node.op in arrays.REDUCTIONS else node.size
+
+    return sum(map(work, regions.top(outputs)))

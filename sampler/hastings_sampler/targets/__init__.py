@@ -1,0 +1,1 @@
+"""Targets: named, written and installed."""

@@ -1,0 +1,77 @@
+"""A target: variables and a log density over them, whether it was named, written or installed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.targets.variables import Variable, column_names
+
+
+def variable_input(variable: Variable) -> Node:
+    """The node that stands for a variable in a target's graphs."""
+    return graph.placeholder(f"variable {variable.name}", variable.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """A position is all the variables, in order, as one flat vector of reals."""
+
+    variables: tuple[Variable, ...]
+    # The log density as a scalar over `variable_input`s, meant only for values within their constraints.
+    # A negative `density` shows as +inf, which no chain can leave, so the engine finds it where it stopped.
+    formula: Node
+    # What `derived` may use besides the variables: data, and the last value of each assigned name.
+    names: Mapping[str, Node] = field(default_factory=dict)
+    # For a position whose log density is not finite, a sentence that says why, or an empty one.
+    explain: Callable[[Array], str] = lambda position: ""
+    # An exact draw of the position, where there is one. It serves as a start.
+    draw: Callable[[Random], Node] | None = None
+    # What the job reports of choices that the target made, such as a regression's priors.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    # Names for the position's coordinates, where the variables' own won't do.
+    labels: tuple[str, ...] = ()
+
+    @cached_property
+    def dimensions(self) -> int:
+        return sum(variable.size for variable in self.variables)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return self.labels or tuple(name for v in self.variables for name in column_names(v.name, v.shape))
+
+    def split(self, position: Node) -> Values:
+        ends = np.cumsum([variable.size for variable in self.variables]).tolist()
+        return {
+            variable.name: graph.reshape(position[end - variable.size : end], variable.shape)
+            for variable, end in zip(self.variables, ends, strict=True)
+        }
+
+    def join(self, values: Mapping[str, Node]) -> Node:
+        return graph.concatenate([graph.flatten(values[variable.name]) for variable in self.variables])
+
+    def wrap(self, position: Node) -> Node:
+        """The position with its angles brought into [-pi, pi)."""
+        if all(variable.type != "angle" for variable in self.variables):
+            return position
+        values = self.split(position)
+        return self.join({variable.name: variable.wrap(values[variable.name]) for variable in self.variables})
+
+    def at(self, node: Node, values: Mapping[str, Node]) -> Node:
+        """A graph over the `variable_input`s, such as `formula`, at these values."""
+        return graph.substitute([node], {variable_input(v): values[v.name] for v in self.variables})[0]
+
+    def contains(self, values: Mapping[str, Node]) -> Node:
+        inside = graph.constant(True)
+        for variable in self.variables:
+            inside &= variable.contains(values[variable.name])
+        return inside
+
+    def log_density(self, position: Node) -> Node:
+        """-inf outside the variables' constraints."""
+        values = self.split(position)
+        return graph.where(self.contains(values), self.at(self.formula, values), -np.inf)
