@@ -1,0 +1,152 @@
+"""A check of a job's draws, as a fixed sequence of short steps that can stop and resume between any two.
+
+It finds the best draw, then measures the columns in order. The steps depend on the job's shape alone, so the
+result doesn't depend on the slicing.
+"""
+
+import io
+import math
+import time
+from dataclasses import dataclass, field
+from typing import Self, cast
+
+import numpy as np
+
+from hastings_sampler.diagnostics.columns import measure
+from hastings_sampler.diagnostics.findings import INFORMATIVE, find
+from hastings_sampler.diagnostics.records import (
+    Best,
+    ColumnSummary,
+    Evidence,
+    Floats,
+    Reader,
+    Statistics,
+    Summary,
+)
+from hastings_sampler.diagnostics.stream import Stream
+
+# A column with up to this many draws, over all chains, is measured exactly. A longer one is streamed.
+EXACT_VALUES = 1 << 21
+# The values that a step reads, unless one exact column has more.
+STEP_VALUES = 1 << 20
+STATE_VERSION = 1
+
+
+def check_slice(evidence: Evidence, read: Reader, state: bytes | None, *, seconds: float) -> bytes | Summary:
+    """Works for about `seconds`, and at least one step. Gives the summary, or the state to go on from."""
+    deadline = time.monotonic() + seconds
+    if evidence.draws == 0:
+        return _summarise(evidence, np.full((len(Statistics._fields), len(evidence.columns)), np.nan), None)
+    check = _Check() if state is None else _Check.load(state)
+    while True:
+        with np.errstate(all="ignore"):
+            check.step(evidence, read)
+        if check.column == len(evidence.columns):
+            return _summarise(evidence, np.concatenate(check.measured, axis=1), check.best_density)
+        if time.monotonic() >= deadline:
+            return check.save()
+
+
+@dataclass
+class _Check:
+    # The draws searched for the best one, and where that is.
+    searched: int = 0
+    best_chain: int = 0
+    best_draw: int = 0
+    # The next column, and the draws of it that `stream` has taken in.
+    column: int = 0
+    streamed: int = 0
+    best_density: float = -math.inf
+    measured: list[Floats] = field(default_factory=lambda: [np.empty((len(Statistics._fields), 0))])
+    stream: Stream | None = None
+
+    def step(self, evidence: Evidence, read: Reader) -> None:
+        if self.searched < evidence.draws:
+            self._search(evidence, read)
+        elif evidence.chains * evidence.draws <= EXACT_VALUES:
+            self._measure_exactly(evidence, read)
+        else:
+            self._stream(evidence, read)
+
+    def _search(self, evidence: Evidence, read: Reader) -> None:
+        densities = _read_on(evidence, read, len(evidence.columns), self.searched)
+        chain, draw = divmod(int(densities.argmax()), densities.shape[1])
+        if densities[chain, draw] > self.best_density:
+            self.best_density = float(densities[chain, draw])
+            self.best_chain, self.best_draw = chain, self.searched + draw
+        self.searched += densities.shape[1]
+
+    def _measure_exactly(self, evidence: Evidence, read: Reader) -> None:
+        columns = len(evidence.columns)
+        stop = min(columns, self.column + max(1, STEP_VALUES // (evidence.chains * evidence.draws)))
+        draws = read(range(self.column, stop), range(evidence.draws))
+        self.measured.append(measure(draws, (self.best_chain, self.best_draw), columns))
+        self.column = stop
+
+    def _stream(self, evidence: Evidence, read: Reader) -> None:
+        if self.stream is None:
+            self.stream = Stream.begin(read, self.column, evidence.chains, evidence.draws)
+        values = _read_on(evidence, read, self.column, self.streamed)
+        self.stream.add(values, self.streamed)
+        self.streamed += values.shape[1]
+        if self.streamed == evidence.draws:
+            best = read(range(self.column, self.column + 1), range(self.best_draw, self.best_draw + 1))
+            self.measured.append(self.stream.finish(best[self.best_chain, 0, 0], len(evidence.columns)))
+            self.column, self.streamed, self.stream = self.column + 1, 0, None
+
+    def save(self) -> bytes:
+        buffer = io.BytesIO()
+        np.savez(
+            buffer,
+            version=STATE_VERSION,
+            place=[self.searched, self.best_chain, self.best_draw, self.column, self.streamed],
+            best_density=self.best_density,
+            measured=np.concatenate(self.measured, axis=1),
+            **(vars(self.stream) if self.stream else {}),
+        )
+        return buffer.getvalue()
+
+    @classmethod
+    def load(cls, state: bytes) -> Self:
+        """A state from another version starts the check again, which loses only time."""
+        with np.load(io.BytesIO(state), allow_pickle=False) as archive:
+            saved = dict(archive)
+        if saved.pop("version") != STATE_VERSION:
+            return cls()
+        check = cls(*saved.pop("place").tolist())
+        check.best_density, check.measured = float(saved.pop("best_density")), [saved.pop("measured")]
+        check.stream = Stream(**saved) if saved else None
+        return check
+
+
+def _read_on(evidence: Evidence, read: Reader, column: int, start: int) -> Floats:
+    """A step's worth of one column, as (chain, draw)."""
+    stop = min(evidence.draws, start + max(1, STEP_VALUES // evidence.chains))
+    return read(range(column, column + 1), range(start, stop))[:, :, 0]
+
+
+def _summarise(evidence: Evidence, measured: Floats, best_density: float | None) -> Summary:
+    statistics = Statistics(*measured)
+    findings = find(evidence, statistics)
+    rows = np.where(np.isfinite(measured), measured, cast(float, None)).T.tolist()
+    keys = tuple(ColumnSummary.__annotations__)
+    best: Best | None = None
+    if best_density is not None:
+        values = {name: row[-1] for name, row in zip(evidence.columns, rows, strict=True)}
+        best = {"log_density": _finite(best_density), "values": values}
+    return {
+        "columns": {
+            name: cast(ColumnSummary, dict(zip(keys, row, strict=False)))
+            for name, row in zip(evidence.columns, rows, strict=True)
+        },
+        "passed": all(finding["code"] in INFORMATIVE for finding in findings),
+        "findings": findings,
+        "best": best,
+        "ess": _finite(np.fmin.reduce(np.fmin(statistics.ess_bulk, statistics.ess_tail))),
+        "rhat": _finite(np.fmax.reduce(statistics.rhat)),
+        "draws": evidence.draws,
+    }
+
+
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

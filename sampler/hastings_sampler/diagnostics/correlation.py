@@ -1,0 +1,128 @@
+"""Autocorrelation, and the effective sample size that follows from it.
+
+The estimator is that of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), "Rank-normalization, folding,
+and localization", in the form that ArviZ gives it. Series are (series, chain, draw).
+"""
+
+import math
+
+import numpy as np
+
+from hastings_sampler.diagnostics.records import Floats
+
+# Most series lose their memory within a few lags, which cost less as dot products than an FFT of them all.
+DIRECT_LAGS = (24, 160)
+# Dot products of this length stay in the first-level cache, and BLAS never splits them among threads.
+DOT_LENGTH = 2048
+# In shorter halves Geyer's sequence has no terms, and would claim more effective draws than draws.
+SHORTEST_HALF = 5
+
+
+def autocorrelation(draws: Floats, lags: int) -> Floats:
+    """(lag, column) from (chain, draw, column), about each chain's own mean and pooled over the chains."""
+    lags = min(lags, draws.shape[1])
+    if lags == 0:
+        return np.empty((0, draws.shape[2]))
+    with np.errstate(all="ignore"):
+        series = np.moveaxis(draws - draws[:, :1], 2, 0)
+        series = series / magnitude(np.abs(series).max(axis=(1, 2)))[:, None, None]
+        products = _lagged_products(series - series.mean(axis=2, keepdims=True), lags)
+        products[products[:, 0] == 0, 0] = 1
+        return (products / products[:, :1]).T
+
+
+def magnitude(largest: Floats) -> Floats:
+    """A power of two near `largest`. Dividing by it is exact, and keeps squares within a float's range."""
+    return np.ldexp(0.5, np.frexp(largest)[1])
+
+
+def split(series: Floats) -> Floats:
+    """Each chain as two consecutive ones, leaving out the middle draw of an odd number."""
+    count, chains, draws = series.shape
+    if draws % 2:
+        series = np.delete(series, draws // 2, axis=2)
+    return series.reshape(count, 2 * chains, draws // 2)
+
+
+def centre(series: Floats) -> tuple[Floats, Floats]:
+    """Subtracts each chain's mean in place. Gives those means, and the mean variance within a chain."""
+    _, chains, draws = series.shape
+    means = series.sum(axis=2) / draws
+    series -= means[:, :, None]
+    return means, np.einsum("ijk,ijk->i", series, series) / (chains * max(draws - 1, 1))
+
+
+def variance(rows: Floats) -> Floats:
+    """The sample variance along the last axis: `np.var` without its overhead and its warnings."""
+    count = rows.shape[-1]
+    deviations = rows - rows.sum(axis=-1, keepdims=True) / count
+    squares: Floats = np.einsum("...i,...i->...", deviations, deviations)
+    return squares / (count - 1)
+
+
+def effective_size(centred: Floats, means: Floats, within: Floats) -> Floats:
+    """The ESS of each series of split chains, from what `centre` made of them. A constant has its size."""
+    _, halves, draws = centred.shape
+    size = halves * draws
+    total = within * ((draws - 1) / draws) + variance(means)
+    if draws < SHORTEST_HALF:
+        # Independent chains give independent means, however short they are.
+        time = np.maximum(2 * draws * variance((means[:, ::2] + means[:, 1::2]) / 2) / total, 1)
+    else:
+        time = np.maximum(_integrated_time(centred, within, total), 1 / math.log10(size))
+    return np.where(total == 0, size, size / time)
+
+
+def _integrated_time(centred: Floats, within: Floats, total: Floats) -> Floats:
+    _, halves, draws = centred.shape
+    all_lags = 2 * ((draws - 1) // 2)
+    times = np.empty(len(centred))
+    pending = np.arange(len(centred))
+    for lags in (*(few for few in DIRECT_LAGS if few < all_lags), all_lags):
+        covariances = _lagged_products(centred, lags) / (halves * draws)
+        correlations = 1 - (within[pending, None] - covariances) / total[pending, None]
+        times[pending], unfinished = _geyer_sum(correlations)
+        if not unfinished.any():
+            break
+        pending, centred = pending[unfinished], centred[unfinished]
+    return times
+
+
+def _geyer_sum(correlations: Floats) -> tuple[Floats, np.ndarray]:
+    """Sums pairs of lags while they are positive, never letting them rise. Also says where lags ran out."""
+    correlations[:, 0] = 1
+    pairs = correlations[:, ::2] + correlations[:, 1::2]
+    envelope = np.minimum.accumulate(pairs, axis=1)
+    kept = envelope[:, :-1] > 0
+    stop = np.arange(len(pairs)), kept.sum(axis=1)
+    last_even = correlations[:, ::2][stop]
+    last_even = np.where(pairs[stop] >= 0, last_even, np.maximum(last_even, 0))
+    return 2 * (envelope[:, :-1] * kept).sum(axis=1) - 1 + last_even, envelope[:, -1] > 0
+
+
+def _lagged_products(centred: Floats, lags: int) -> Floats:
+    """(series, lag): the sum over chains and draws of x[t] x[t + lag]."""
+    if lags <= DIRECT_LAGS[-1]:
+        return _by_dot_products(centred, lags)
+    length = _fast_length(centred.shape[2] + lags)
+    spectrum = np.fft.rfft(centred, length).view(np.float64)
+    squares = np.einsum("ijk,ijk->ik", spectrum, spectrum)
+    return np.fft.irfft(squares[:, ::2] + squares[:, 1::2], length)[:, :lags]
+
+
+def _by_dot_products(centred: Floats, lags: int) -> Floats:
+    """Lays a series' chains end to end, with zeros between them, and slides pieces of that line along it."""
+    count, chains, draws = centred.shape
+    used = chains * (draws + lags)
+    pieces = -(-used // DOT_LENGTH)
+    length = -(-used // pieces)
+    line = np.zeros((count, pieces * length + lags))
+    line[:, :used].reshape(count, chains, draws + lags)[:, :, :draws] = centred
+    row, item = line.strides
+    shifted = np.ndarray((count, pieces, lags, length), float, line, 0, (row, length * item, item, item))
+    products: Floats = np.vecdot(shifted[:, :, :1], shifted).sum(axis=1)
+    return products
+
+
+def _fast_length(least: int) -> int:
+    return min(odd << (-(-least // odd) - 1).bit_length() for odd in (1, 3, 5, 9, 15))
