@@ -69,6 +69,7 @@ class Settings(BaseSettings):
     max_batch_jobs: PositiveInt = 10_000
     max_batch_bytes: Size = ByteSize(256 << 20)
     max_queued_jobs: PositiveInt = 20_000
+    max_check_seconds: PositiveInt = 30
     requests_per_second: NonNegativeInt = 2000
 
     max_chains: PositiveInt = Limits.max_chains
@@ -90,6 +91,11 @@ class Settings(BaseSettings):
         """Every limit that a client can meet, by the name of its setting."""
         limits = {name: int(value) for name, value in self if name.startswith("max_")}
         return limits | {"requests_per_second": self.requests_per_second}
+
+    def require_redis_url(self) -> str:
+        if self.redis_url is None:
+            raise StartupError(f"Say where Redis is, with --redis-url or {PREFIX}REDIS_URL.")
+        return self.redis_url.get_secret_value()
 
     def check_listening(self) -> None:
         """Refuse to let other machines in without a key."""

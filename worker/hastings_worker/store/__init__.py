@@ -1,0 +1,46 @@
+"""All that Hastings keeps in Redis. Nothing outside this package names a key."""
+
+from hastings_worker.store.changes import Changes, Watch
+from hastings_worker.store.draws import Piece
+from hastings_worker.store.records import (
+    Batch,
+    Dataset,
+    Definition,
+    Failure,
+    Health,
+    Idempotency,
+    Job,
+    JobFilter,
+    JobPage,
+    Layout,
+    Metrics,
+    NewJob,
+    Phase,
+    Status,
+    Usage,
+    Waiting,
+)
+from hastings_worker.store.store import Store
+
+__all__ = [
+    "Batch",
+    "Changes",
+    "Dataset",
+    "Definition",
+    "Failure",
+    "Health",
+    "Idempotency",
+    "Job",
+    "JobFilter",
+    "JobPage",
+    "Layout",
+    "Metrics",
+    "NewJob",
+    "Phase",
+    "Piece",
+    "Status",
+    "Store",
+    "Usage",
+    "Waiting",
+    "Watch",
+]

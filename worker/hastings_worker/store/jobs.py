@@ -1,0 +1,193 @@
+"""Jobs and batches, as their owners see them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+from pydantic_core import from_json
+
+from hastings_sampler.rounds import Until
+from hastings_worker.errors import LimitError, NotFoundError
+from hastings_worker.settings import Settings
+from hastings_worker.store import encoding, keys
+from hastings_worker.store.budget import Budget
+from hastings_worker.store.connection import Connection, as_fields
+from hastings_worker.store.records import Batch, Idempotency, Job, JobFilter, JobPage, NewJob, new_id
+
+# Jobs to a call, so that work on thousands never holds Redis up for long.
+_GROUP = 200
+_NO_SUCH_JOB = "There is no such job."
+
+
+def _groups(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + _GROUP] for start in range(0, len(ids), _GROUP))
+
+
+def _terms(wanted: JobFilter) -> list[str]:
+    terms = [keys.label_term(name, value) for name, value in wanted.labels.items()]
+    if wanted.status is not None:
+        terms.append(f"status:{wanted.status}")
+    if wanted.batch is not None:
+        terms.append(f"batch:{wanted.batch}")
+    return terms or ["all"]
+
+
+def _parse_cursor(cursor: str) -> int:
+    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 16):
+        raise LimitError("The cursor is not one that a listing gave.")
+    return int(cursor)
+
+
+class Jobs:
+    def __init__(self, connection: Connection, budget: Budget, settings: Settings) -> None:
+        self._call = connection.call
+        self._budget = budget
+        self._settings = settings
+
+    def submit(self, owner: str, new: NewJob, idempotency: Idempotency | None = None) -> str:
+        """Store and queue a job. Gives its id: the earlier job's, if this is a retry."""
+        return self.submit_together(owner, [new], None, idempotency)
+
+    def submit_together(
+        self, owner: str, jobs: Sequence[NewJob], batch: str | None, idempotency: Idempotency | None
+    ) -> str:
+        """Accept all of the jobs or none. Gives the id of the batch, or without one, of the first job."""
+        encoded = [encoding.encode_new_job(new, batch) for new in jobs]
+        accepted: bytes = self._call(
+            "write",
+            "submit",
+            texts=[text for _, texts in encoded for text in texts],
+            owner=keys.digest(owner),
+            jobs=[entry for entry, _ in encoded],
+            batch=batch,
+            idempotency=encoding.encode_idempotency(idempotency, "batch" if batch else "job"),
+            budget=self._budget.bytes,
+            max_queued_jobs=self._settings.max_queued_jobs,
+        )
+        return accepted.decode()
+
+    def get(self, owner: str, job_id: str) -> Job:
+        if found := self.get_many(owner, [job_id]):
+            return found[0]
+        raise NotFoundError(_NO_SUCH_JOB)
+
+    def get_many(self, owner: str, ids: Sequence[str]) -> list[Job]:
+        """Those of the jobs that exist, in the order given."""
+        return [
+            encoding.decode_job(job_id.decode(), as_fields(fields), waiting)
+            for group in _groups(ids)
+            for job_id, fields, waiting in self._call("read", "get_jobs", owner=keys.digest(owner), ids=group)
+        ]
+
+    def spec(self, owner: str, job_id: str) -> dict[str, Any]:
+        spec: dict[str, Any] = from_json(self._document(owner, job_id, "spec"))
+        return spec
+
+    def summary(self, owner: str, job_id: str) -> dict[str, Any] | None:
+        """The latest check's, if there has been one."""
+        text = self._document(owner, job_id, "summary")
+        return from_json(text) if text else None
+
+    def summaries(self, owner: str, ids: Sequence[str]) -> list[dict[str, Any] | None]:
+        return [from_json(text) if text else None for text in self._documents(owner, ids, "summary")]
+
+    def _document(self, owner: str, job_id: str, kind: str) -> Any:
+        [text] = self._documents(owner, [job_id], kind)
+        if text == 0:
+            raise NotFoundError(_NO_SUCH_JOB)
+        return text
+
+    def _documents(self, owner: str, ids: Sequence[str], kind: str) -> Iterator[Any]:
+        for group in _groups(ids):
+            yield from self._call("read", "get_documents", owner=keys.digest(owner), ids=group, kind=kind)
+
+    def page(self, owner: str, wanted: JobFilter, cursor: str | None = None, limit: int = 50) -> JobPage:
+        """Newest first. Jobs submitted or deleted between pages never make another one repeat or vanish."""
+        before = None if cursor is None else _parse_cursor(cursor)
+        found = list(islice(self._search(owner, wanted, before, limit + 1), limit + 1))
+        jobs = self.get_many(owner, [job_id for job_id, _ in found[:limit]])
+        return JobPage(jobs, str(found[limit - 1][1]) if len(found) > limit else None)
+
+    def _search(
+        self, owner: str, wanted: JobFilter, before: int | None, step: int
+    ) -> Iterator[tuple[str, int]]:
+        while True:
+            found, more = self._call(
+                "read", "search", owner=keys.digest(owner), terms=_terms(wanted), before=before, limit=step
+            )
+            yield from ((job_id.decode(), int(number)) for job_id, number in found)
+            if more is None:
+                return
+            before = int(more)
+
+    def cancel(self, owner: str, job_id: str) -> None:
+        """End the job now, keeping its draws. A worker checks them afterwards."""
+        if not self.cancel_many(owner, [job_id]):
+            raise NotFoundError(_NO_SUCH_JOB)
+
+    def cancel_many(self, owner: str, ids: Sequence[str]) -> int:
+        return sum(
+            self._call("release", "cancel", owner=keys.digest(owner), ids=group) for group in _groups(ids)
+        )
+
+    def extend(
+        self, owner: str, job_id: str, more: int | Until, idempotency: Idempotency | None = None
+    ) -> None:
+        """Continue an ended job's chains, for `more` draws or to a precision."""
+        self._call(
+            "write",
+            "extend",
+            owner=keys.digest(owner),
+            id=job_id,
+            more=more if isinstance(more, int) else None,
+            goal=None if isinstance(more, int) else encoding.encode_goal(more),
+            idempotency=encoding.encode_idempotency(idempotency, "extension"),
+            budget=self._budget.bytes,
+            max_queued_jobs=self._settings.max_queued_jobs,
+            max_draws=self._settings.max_draws,
+            max_steps=self._settings.max_steps,
+        )
+
+    def delete(self, owner: str, job_id: str) -> None:
+        if not self.delete_many(owner, [job_id]):
+            raise NotFoundError(_NO_SUCH_JOB)
+
+    def delete_many(self, owner: str, ids: Sequence[str], *, only_ended: bool = False) -> int:
+        return sum(
+            self._call("release", "delete", owner=keys.digest(owner), ids=group, only_ended=only_ended)
+            for group in _groups(ids)
+        )
+
+    def delete_ended(self, owner: str, wanted: JobFilter) -> int:
+        ids = [job_id for job_id, _ in self._search(owner, wanted, None, _GROUP)]
+        return self.delete_many(owner, ids, only_ended=True)
+
+
+class Batches:
+    def __init__(self, connection: Connection, jobs: Jobs, settings: Settings) -> None:
+        self._call = connection.call
+        self._jobs = jobs
+        self._settings = settings
+
+    def submit(self, owner: str, jobs: Sequence[NewJob], idempotency: Idempotency | None = None) -> Batch:
+        most_jobs, most_bytes = self._settings.max_batch_jobs, self._settings.max_batch_bytes
+        if not 1 <= len(jobs) <= most_jobs:
+            raise LimitError(f"A batch has from 1 to {most_jobs:,} variants, not {len(jobs):,}.")
+        if sum(len(new.spec) for new in jobs) > most_bytes:
+            raise LimitError(
+                f"The batch's specs come to more than {most_bytes.human_readable()}. "
+                "Upload the data that they share as a dataset."
+            )
+        return self.get(owner, self._jobs.submit_together(owner, jobs, new_id(), idempotency))
+
+    def get(self, owner: str, batch_id: str) -> Batch:
+        ids, counts, created_at = self._call("read", "get_batch", owner=keys.digest(owner), id=batch_id)
+        jobs = tuple(job_id.decode() for job_id in ids)
+        return Batch(batch_id, jobs, from_json(counts), encoding.decode_time(created_at))
+
+    def cancel(self, owner: str, batch_id: str) -> None:
+        self._jobs.cancel_many(owner, self.get(owner, batch_id).jobs)
+
+    def delete(self, owner: str, batch_id: str) -> None:
+        """A batch lasts as long as any of its jobs."""
+        self._jobs.delete_many(owner, self.get(owner, batch_id).jobs)

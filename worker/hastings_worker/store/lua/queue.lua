@@ -1,0 +1,86 @@
+-- Whose turn it is.
+--
+-- A task is a shard's number, or LEAD: the work between rounds. The RQ queue holds one ticket for each
+-- waiting task, and a worker that draws a ticket runs whichever task is then first here:
+--   * of the owners, the one that has had the least worker time since it began to wait;
+--   * of its jobs, the one due first. A job is due later the more time it has had, up to a limit, so
+--     small jobs pass long ones and none waits for ever.
+
+local LEAD = 'lead'
+local LONGEST_DELAY = 60
+local DELAY_PER_SECOND_SPENT = 50
+
+local function first(sorted_set)
+  return unpack(call('ZRANGE', sorted_set, 0, 0, 'WITHSCORES'))
+end
+
+local function due(job, delay)
+  return now() + math.min(LONGEST_DELAY, delay + DELAY_PER_SECOND_SPENT * job.spent)
+end
+
+local function enqueue(job, task, delay)
+  call('RPUSH', key('tasks', job.id), task)
+  call('ZADD', key('ready', job.owner), 'NX', due(job, delay or 0), job.id)
+  local _, least_time = first(key('owners'))
+  call('ZADD', key('owners'), 'NX', least_time or 0, job.owner)
+  call('HINCRBY', key('totals'), 'queued_slices', 1)
+  call('RPUSH', RQ_QUEUE, RQ_TICKET)
+end
+
+local function charge_time(job, seconds)
+  call('ZADD', key('owners'), 'XX', 'INCR', seconds, job.owner)
+end
+
+local function leave_queue(job)
+  call('ZREM', key('ready', job.owner), job.id)
+  if call('EXISTS', key('ready', job.owner)) == 0 then
+    call('ZREM', key('owners'), job.owner)
+  end
+end
+
+local function next_job_id()
+  local owner = first(key('owners'))
+  return owner and first(key('ready', owner))
+end
+
+local function dequeue(job)
+  local task = call('LPOP', key('tasks', job.id))
+  if not task then
+    return nil
+  end
+  call('HINCRBY', key('totals'), 'queued_slices', -1)
+  if call('EXISTS', key('tasks', job.id)) == 0 then
+    leave_queue(job)
+  else
+    call('ZADD', key('ready', job.owner), due(job, 1), job.id)
+  end
+  return task
+end
+
+-- Take back all of a job's tasks. Workers that hold one will be fenced off when they commit.
+local function withdraw(job)
+  local waiting = call('LLEN', key('tasks', job.id))
+  if waiting > 0 then
+    call('HINCRBY', key('totals'), 'queued_slices', -waiting)
+    call('LPOP', RQ_QUEUE, waiting)
+    leave_queue(job)
+  end
+  call('DEL', key('tasks', job.id), key('leases', job.id))
+end
+
+-- A ticket is lost with a worker that dies between drawing it and claiming a task.
+local function replace_lost_tickets()
+  for _ = call('LLEN', RQ_QUEUE) + 1, get_number(key('totals'), 'queued_slices') do
+    call('RPUSH', RQ_QUEUE, RQ_TICKET)
+  end
+end
+
+-- From 1, supposing that owners take turns.
+local function queue_position(owner, id)
+  local ahead = call('ZRANK', key('ready', owner), id) or 0
+  local position = 1
+  for _, other in ipairs(call('ZRANGE', key('owners'), 0, -1)) do
+    position = position + math.min(ahead, call('ZCARD', key('ready', other)))
+  end
+  return position
+end

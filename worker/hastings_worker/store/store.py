@@ -1,0 +1,88 @@
+"""The store's parts on one pool of connections, and its state as a whole."""
+
+import logging
+from contextlib import suppress
+
+import redis
+from pydantic_core import from_json
+
+from hastings_worker.errors import StartupError
+from hastings_worker.settings import Settings
+from hastings_worker.store import keys
+from hastings_worker.store.budget import Budget
+from hastings_worker.store.connection import Connection, translated_errors
+from hastings_worker.store.datasets import Datasets
+from hastings_worker.store.draws import Draws
+from hastings_worker.store.jobs import Batches, Jobs
+from hastings_worker.store.records import Health, Metrics, Usage
+from hastings_worker.store.tasks import Tasks
+
+log = logging.getLogger(__name__)
+
+_COUNTERS = (
+    "jobs_submitted",
+    "jobs_succeeded",
+    "jobs_failed",
+    "jobs_cancelled",
+    "slices",
+    "slices_recovered",
+    "worker_seconds",
+    "draw_bytes_written",
+)
+
+
+class Store:
+    """Safe to share between threads. An owner is any string, and sees only what it stored."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._connection = Connection(settings.require_redis_url())
+        self._budget = Budget(self._connection, settings.storage_bytes)
+        self.redis = self._connection.redis
+        self.jobs = Jobs(self._connection, self._budget, settings)
+        self.batches = Batches(self._connection, self.jobs, settings)
+        self.datasets = Datasets(self._connection, self._budget)
+        self.draws = Draws(self._connection)
+
+    def close(self) -> None:
+        self.redis.close()
+
+    def tasks(self, worker: str) -> Tasks:
+        return Tasks(self._connection, worker, self._settings.lease_seconds)
+
+    def usage(self, owner: str) -> Usage:
+        counts = from_json(self._connection.call("read", "usage", owner=keys.digest(owner)))
+        return Usage(budget_bytes=self._budget.bytes, **counts)
+
+    def health(self) -> Health:
+        overview = from_json(self._connection.call("read", "overview"))
+        return Health(overview["workers"], overview["queued_slices"])
+
+    def metrics(self) -> Metrics:
+        overview = from_json(self._connection.call("read", "overview"))
+        counters, jobs = overview.pop("counters"), overview.pop("jobs")
+        gauges = overview | {"budget_bytes": self._budget.bytes}
+        return Metrics({name: float(counters.get(name, 0)) for name in _COUNTERS}, gauges, jobs)
+
+    def check_server(self) -> None:
+        """Refuse a Redis that can't hold this release's data, and warn of one that may lose it."""
+        with translated_errors():
+            info = self.redis.info()
+        if int(str(info["redis_version"]).split(".")[0]) < 7:
+            raise StartupError(f"Hastings needs Redis 7 or later, and this is {info['redis_version']}.")
+        if info.get("cluster_enabled"):
+            raise StartupError("Hastings needs a single Redis server, and this one is part of a cluster.")
+        if info["maxmemory"] and info["maxmemory_policy"].startswith("allkeys"):
+            raise StartupError(
+                "This Redis evicts keys when it is full. Set its maxmemory-policy to noeviction."
+            )
+        self.health()
+        if not info["aof_enabled"]:
+            log.warning("This Redis has no append-only file, so a restart of it loses jobs.")
+            return
+        # Hosted services often withhold CONFIG.
+        with suppress(redis.ResponseError), translated_errors():
+            if self.redis.config_get("appendfsync").get("appendfsync") == "everysec":
+                log.warning(
+                    "Under appendfsync everysec, a Redis that is killed can lose two seconds of writes."
+                )

@@ -1,0 +1,220 @@
+"""The store as a worker sees it: claim a task, commit its slice, and keep the lease alive."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from hastings_sampler.limits import Limits
+from hastings_sampler.rounds import Ending, Goal, Round, ShardReport, Slice
+from hastings_sampler.table import Table
+from hastings_worker.store import keys
+from hastings_worker.store.blobs import NewBlob, spans
+from hastings_worker.store.blocks import encode_block
+from hastings_worker.store.connection import Access, Connection, translated_errors, without_none
+from hastings_worker.store.datasets import load_table
+from hastings_worker.store.encoding import as_json, decode_goal
+from hastings_worker.store.records import Failure
+
+_LEAD = "lead"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A task, and where its job stood when it was leased."""
+
+    job: str
+    # None for the lead: the task that checks a job and chooses its next round.
+    shard: int | None
+    token: str
+    goal: Goal
+    round: Round
+    # Worker time since the goal was set.
+    seconds_spent: float
+    # The draws that the stored summary covers.
+    checked: int
+    # Why the job will fail when its check is done.
+    halted: Failure | None
+    checkpoint: str | None
+    # Every shard's, for the lead alone.
+    reports: list[ShardReport]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What a job's plan is made from."""
+
+    spec: dict[str, Any]
+    seed: int
+    table: Table | None
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class Effort:
+    """How long a slice took, and whether the worker has time left for the job's next task."""
+
+    seconds: float
+    go_on: bool
+
+
+@dataclass(frozen=True)
+class ShardView:
+    """What clients are shown of a shard's slice."""
+
+    progress: float
+    # For each chain: over all steps, and after burn-in.
+    acceptance_rates: tuple[list[float | None], list[float | None]]
+    settings: dict[str, Any] | None
+    note: str | None
+
+
+def _decode_report(text: bytes) -> ShardReport:
+    return ShardReport(**from_json(text))
+
+
+def _decode_claim(reply: Any, token: str) -> Claim | None:
+    if reply is None:
+        return None
+    fields = from_json(reply[0])
+    return Claim(
+        job=fields["job"],
+        shard=None if fields["task"] == _LEAD else int(fields["task"]),
+        token=token,
+        goal=decode_goal(fields["goal"]),
+        round=Round(fields["round_kind"], int(fields["round_draws"]), int(fields["thin"]) or None),
+        seconds_spent=float(fields["spent"]) - float(fields["spent_before_goal"]),
+        checked=int(fields["checked"]),
+        halted=Failure(**from_json(fields["halted"])) if fields["halted"] else None,
+        checkpoint=fields["checkpoint"] or None,
+        reports=[_decode_report(text) for text in reply[1]],
+    )
+
+
+class Tasks:
+    """One worker's tasks. Each commit is atomic, raises LeaseLostError if the task is no longer this
+    worker's, and gives the job's next task if the worker can go on and one waits."""
+
+    def __init__(self, connection: Connection, worker: str, lease_seconds: float) -> None:
+        self._connection = connection
+        self._call = connection.call
+        self._worker = worker
+        self._lease_seconds = lease_seconds
+
+    def _identity(self, token: str) -> dict[str, object]:
+        return {"name": self._worker, "token": token, "lease_seconds": self._lease_seconds}
+
+    def claim(self) -> Claim | None:
+        token = secrets.token_hex(8)
+        return _decode_claim(self._call("write", "claim", worker=self._identity(token)), token)
+
+    def hand_back(self) -> None:
+        """Put the task that this worker holds, if any, back in the queue."""
+        self._call("release", "hand_back", name=self._worker)
+
+    def retire(self) -> None:
+        self._call("release", "retire", name=self._worker)
+
+    def heartbeat(self) -> list[str]:
+        """Renew the lease, and recover the tasks of workers whose leases ran out. Gives those tasks' jobs."""
+        recovered = self._call("release", "heartbeat", name=self._worker, lease_seconds=self._lease_seconds)
+        return [job_id.decode() for job_id in recovered]
+
+    def recover(self, cause: str) -> str | None:
+        """For a supervisor that saw this worker die: don't wait out its lease. Gives the job it held."""
+        job_id: bytes | None = self._call("release", "recover", name=self._worker, cause=cause)
+        return job_id.decode() if job_id else None
+
+    def recipe(self, job_id: str) -> Recipe:
+        spec, definition, table = self._call("read", "get_recipe", id=job_id)
+        fixed = from_json(definition)
+        loaded = load_table(self._connection, table.decode()) if table else None
+        return Recipe(from_json(spec), fixed["seed"], loaded, Limits(**fixed["limits"]))
+
+    def checkpoint(self, claim: Claim) -> bytes | None:
+        if claim.checkpoint is None:
+            return None
+        return b"".join(self._connection.fetch(list(spans(claim.checkpoint))))
+
+    def reports(self, job_id: str) -> list[ShardReport | None]:
+        return [text and _decode_report(text) for text in self._call("read", "get_reports", id=job_id)]
+
+    def summary(self, job_id: str) -> Any:
+        with translated_errors():
+            text = self._connection.redis.get(keys.key("summary", job_id))
+        return text and from_json(text)
+
+    def commit_slice(self, claim: Claim, effort: Effort, result: Slice, view: ShardView) -> Claim | None:
+        checkpoint = NewBlob(memoryview(result.checkpoint))
+        blobs, blocks = [checkpoint], {}
+        for phase, values in (("draws", result.draws), ("burn_in", result.burn_in_draws)):
+            if values.size:
+                blobs.append(NewBlob(encode_block(values)))
+                blocks[phase] = {"blob": blobs[-1].reference, "draws": values.shape[1]}
+        request = {
+            "checkpoint": checkpoint.reference,
+            "done": result.done,
+            "past_burn_in": result.report.burn_in is not None,
+            "progress": view.progress,
+            "shown": without_none({"settings": view.settings and as_json(view.settings), "note": view.note}),
+        }
+        texts = [to_json(result.report), as_json(view.acceptance_rates).encode()]
+        return self._commit("write", "commit_slice", claim, effort, request | blocks, texts, blobs)
+
+    def commit_unfinished_check(
+        self, claim: Claim, effort: Effort, check: Round, state: bytes
+    ) -> Claim | None:
+        checkpoint = NewBlob(memoryview(state))
+        request = {"round": without_none(vars(check)), "checkpoint": checkpoint.reference, "shown": {}}
+        return self._commit("write", "commit_lead", claim, effort, request, blobs=[checkpoint])
+
+    def commit_decision(
+        self,
+        claim: Claim,
+        effort: Effort,
+        decision: Round | Ending,
+        settings: dict[str, Any],
+        summary: Mapping[str, Any] | None,
+    ) -> Claim | None:
+        """Begin the next round or end the job, and store the summary of a check that was just completed."""
+        shown = {"settings": as_json(settings)}
+        request: dict[str, object] = {"shown": shown}
+        if summary is not None:
+            shown["precision"] = as_json({"ess": summary["ess"], "rhat": summary["rhat"]})
+            shown["verdict"] = as_json({"passed": summary["passed"], "findings": summary["findings"]})
+        if isinstance(decision, Round):
+            request["round"] = without_none(vars(decision))
+        elif decision.code is not None:
+            request["failure"] = as_json(decision)
+        texts = [] if summary is None else [as_json(summary).encode()]
+        return self._commit("write", "commit_lead", claim, effort, request, texts)
+
+    def commit_failure(self, claim: Claim, effort: Effort, failure: Failure) -> Claim | None:
+        """Stop the job. It fails once the draws so far have been checked."""
+        return self._commit("release", "commit_failure", claim, effort, {"failure": as_json(failure)})
+
+    def _commit(
+        self,
+        access: Access,
+        operation: str,
+        claim: Claim,
+        effort: Effort,
+        request: Mapping[str, Any],
+        texts: Sequence[bytes] = (),
+        blobs: Sequence[NewBlob] = (),
+    ) -> Claim | None:
+        reply = self._call(
+            access,
+            operation,
+            texts=texts,
+            blobs=blobs,
+            worker=self._identity(claim.token),
+            job=claim.job,
+            task=_LEAD if claim.shard is None else str(claim.shard),
+            seconds=effort.seconds,
+            go_on=effort.go_on,
+            **request,
+        )
+        return _decode_claim(reply, claim.token)
