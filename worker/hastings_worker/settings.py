@@ -17,6 +17,7 @@ from pydantic import (
     SecretStr,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from redis.connection import parse_url
 
 from hastings_sampler.limits import Limits
 from hastings_worker.errors import StartupError
@@ -95,7 +96,16 @@ class Settings(BaseSettings):
     def require_redis_url(self) -> str:
         if self.redis_url is None:
             raise StartupError(f"Say where Redis is, with --redis-url or {PREFIX}REDIS_URL.")
-        return self.redis_url.get_secret_value()
+        url = self.redis_url.get_secret_value()
+        try:
+            parse_url(url)
+        except ValueError:
+            # Its own message may quote part of the password.
+            raise StartupError(
+                "The Redis URL should look like redis://:PASSWORD@HOST:6379/0, rediss://... or unix:///PATH, "
+                "with any special characters in the password percent-encoded."
+            ) from None
+        return url
 
     def check_listening(self) -> None:
         """Refuse to let other machines in without a key."""

@@ -124,6 +124,14 @@ class Connection:
                 self._unstage(blobs)
             raise
 
+    def commit(self, operation: str, **request: Any) -> Any:
+        """A client's write. Redis acknowledges the write that finds its disk full, and refuses only what
+        follows, so a ping is what shows that this one reached the disk."""
+        reply = self.call("write", operation, **request)
+        with translated_errors():
+            self.redis.ping()
+        return reply
+
     def _send_with(self, blobs: Sequence[NewBlob], *command: object) -> Any:
         if not blobs:
             return self.redis.execute_command(*command)  # type: ignore[no-untyped-call]

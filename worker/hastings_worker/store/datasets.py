@@ -55,8 +55,7 @@ class Datasets:
         size = sum(column.values.nbytes for column in table.values())
         self._call("write", "require_dataset_room", bytes=size, budget=self._budget.bytes)
         blob = NewBlob(memoryview(_encode_table(table)))
-        reply = self._call(
-            "write",
+        reply = self._connection.commit(
             "add_dataset",
             texts=[to_json(description)],
             blobs=[blob],

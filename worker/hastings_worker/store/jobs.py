@@ -41,6 +41,7 @@ def _parse_cursor(cursor: str) -> int:
 class Jobs:
     def __init__(self, connection: Connection, budget: Budget, settings: Settings) -> None:
         self._call = connection.call
+        self._commit = connection.commit
         self._budget = budget
         self._settings = settings
 
@@ -53,8 +54,7 @@ class Jobs:
     ) -> str:
         """Accept all of the jobs or none. Gives the id of the batch, or without one, of the first job."""
         encoded = [encoding.encode_new_job(new, batch) for new in jobs]
-        accepted: bytes = self._call(
-            "write",
+        accepted: bytes = self._commit(
             "submit",
             texts=[text for _, texts in encoded for text in texts],
             owner=keys.digest(owner),
@@ -134,8 +134,7 @@ class Jobs:
         self, owner: str, job_id: str, more: int | Until, idempotency: Idempotency | None = None
     ) -> None:
         """Continue an ended job's chains, for `more` draws or to a precision."""
-        self._call(
-            "write",
+        self._commit(
             "extend",
             owner=keys.digest(owner),
             id=job_id,

@@ -1,6 +1,7 @@
 """The store as a worker sees it: claim a task, commit its slice, and keep the lease alive."""
 
 import secrets
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +17,7 @@ from hastings_worker.store.blocks import encode_block
 from hastings_worker.store.connection import Access, Connection, translated_errors, without_none
 from hastings_worker.store.datasets import load_table
 from hastings_worker.store.encoding import as_json, decode_goal
-from hastings_worker.store.records import Failure
+from hastings_worker.store.records import Failure, Layout
 
 _LEAD = "lead"
 
@@ -37,6 +38,9 @@ class Claim:
     checked: int
     # Why the job will fail when its check is done.
     halted: Failure | None
+    cancelled: bool
+    # Whether the shard had finished its burn-in.
+    past_burn_in: bool
     checkpoint: str | None
     # Every shard's, for the lead alone.
     reports: list[ShardReport]
@@ -50,6 +54,7 @@ class Recipe:
     seed: int
     table: Table | None
     limits: Limits
+    layout: Layout
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,8 @@ def _decode_claim(reply: Any, token: str) -> Claim | None:
         seconds_spent=float(fields["spent"]) - float(fields["spent_before_goal"]),
         checked=int(fields["checked"]),
         halted=Failure(**from_json(fields["halted"])) if fields["halted"] else None,
+        cancelled=fields["status"] == "cancelled",
+        past_burn_in=fields["past_burn_in"],
         checkpoint=fields["checkpoint"] or None,
         reports=[_decode_report(text) for text in reply[1]],
     )
@@ -102,19 +109,23 @@ class Tasks:
         self._call = connection.call
         self._worker = worker
         self._lease_seconds = lease_seconds
+        self._leaving = threading.Lock()
 
     def _identity(self, token: str) -> dict[str, object]:
         return {"name": self._worker, "token": token, "lease_seconds": self._lease_seconds}
 
     def claim(self) -> Claim | None:
         token = secrets.token_hex(8)
-        return _decode_claim(self._call("write", "claim", worker=self._identity(token)), token)
+        with self._leaving:
+            return _decode_claim(self._call("write", "claim", worker=self._identity(token)), token)
 
     def hand_back(self) -> None:
         """Put the task that this worker holds, if any, back in the queue."""
         self._call("release", "hand_back", name=self._worker)
 
     def retire(self) -> None:
+        """Hand back and leave, from any thread. A later claim never returns, so the process must now exit."""
+        self._leaving.acquire()
         self._call("release", "retire", name=self._worker)
 
     def heartbeat(self) -> list[str]:
@@ -131,7 +142,8 @@ class Tasks:
         spec, definition, table = self._call("read", "get_recipe", id=job_id)
         fixed = from_json(definition)
         loaded = load_table(self._connection, table.decode()) if table else None
-        return Recipe(from_json(spec), fixed["seed"], loaded, Limits(**fixed["limits"]))
+        layout = Layout(job_id, tuple(fixed["columns"]), tuple(fixed["shards"]))
+        return Recipe(from_json(spec), fixed["seed"], loaded, Limits(**fixed["limits"]), layout)
 
     def checkpoint(self, claim: Claim) -> bytes | None:
         if claim.checkpoint is None:

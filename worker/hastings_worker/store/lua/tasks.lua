@@ -9,7 +9,7 @@ local MAX_STRIKES = 3
 local OVERRUN_FACTOR, OVERRUN_BYTES = 1.15, 16 * 2 ^ 20
 
 local CLAIM_FIELDS = {
-  'goal', 'round_kind', 'round_draws', 'thin', 'checked', 'halted', 'spent', 'spent_before_goal',
+  'status', 'goal', 'round_kind', 'round_draws', 'thin', 'checked', 'halted', 'spent', 'spent_before_goal',
 }
 
 local function failure_of(code, message)
@@ -33,7 +33,8 @@ local function lease(job, task, worker)
     call('HSETNX', job.key, 'started_at', now())
     announce(job)
   end
-  local claim = { job = job.id, task = task, checkpoint = call('HGET', job.state, 'checkpoint:' .. task) }
+  local checkpoint, past_burn_in = unpack(call('HMGET', job.state, 'checkpoint:' .. task, 'past_burn_in:' .. task))
+  local claim = { job = job.id, task = task, checkpoint = checkpoint, past_burn_in = past_burn_in == '1' }
   for i, value in ipairs(call('HMGET', job.key, unpack(CLAIM_FIELDS))) do
     claim[CLAIM_FIELDS[i]] = value
   end

@@ -1,0 +1,1 @@
+"""Real servers for the tests and benchmarks, and ways to wait for them."""

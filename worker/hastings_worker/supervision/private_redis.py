@@ -1,0 +1,131 @@
+"""The Redis that `hastings serve` runs in its data folder, on a socket that only its user can open."""
+
+import fcntl
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+from hastings_worker.errors import StartupError
+from hastings_worker.settings import Settings
+from hastings_worker.store.budget import SHARE_OF_MACHINE_MEMORY, SHARE_OF_REDIS_MEMORY
+from hastings_worker.supervision.children import Child, describe_exit
+from hastings_worker.supervision.redis_program import find_redis_server
+
+SOCKET = "redis.sock"
+_LOG = "redis.log"
+_LONGEST_SOCKET_PATH = 100
+# Room for slices and replies in flight, however small the budget.
+_SPARE_MEMORY = 256 << 20
+# The children of a supervisor that was killed take a moment to follow it.
+_LOCK_SECONDS = 3
+
+
+def redis_options(settings: Settings) -> dict[str, str]:
+    """Paths are relative to the data folder."""
+    if settings.storage_bytes is None:
+        memory = SHARE_OF_MACHINE_MEMORY * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    else:
+        memory = settings.storage_bytes / SHARE_OF_REDIS_MEMORY + _SPARE_MEMORY
+    return {
+        "port": "0",
+        "unixsocket": SOCKET,
+        "unixsocketperm": "600",
+        "logfile": _LOG,
+        "maxmemory": str(int(memory)),
+        "maxmemory-policy": "noeviction",
+        "save": "",
+        "appendonly": "yes",
+        # Not "everysec": while a sync is slow, that mode acknowledges writes that are still only in Redis's
+        # memory. Under "no" each reaches the kernel before its reply, and we sync the file ourselves.
+        "appendfsync": "always" if settings.fsync == "always" else "no",
+        "auto-aof-rewrite-min-size": "512mb",
+        # Random floats don't compress.
+        "rdbcompression": "no",
+    }
+
+
+def redis_command(options: dict[str, str]) -> list[str]:
+    return [
+        str(find_redis_server()),
+        *(word for name, value in options.items() for word in (f"--{name}", value)),
+    ]
+
+
+class PrivateRedis(Child):
+    stop_seconds = 60
+
+    def __init__(self, settings: Settings, lock: IO[bytes], socket: Path) -> None:
+        # Redis holds the lock too, so that no second one can ever write to its files.
+        options = {"cwd": settings.data_dir, "pass_fds": [lock.fileno()]}
+        super().__init__("redis", redis_command(redis_options(settings)), os.environ, **options)
+        self.url = f"unix://{quote(str(socket))}"
+        self.has_answered = False
+        self._log = settings.data_dir / _LOG
+
+    def died(self, status: int) -> None:
+        if status > 0 and not self.has_answered:
+            raise StartupError(f"Redis {describe_exit(status)}. See {self._log}.")
+        super().died(status)
+
+
+@contextmanager
+def private_redis(settings: Settings) -> Iterator[PrivateRedis]:
+    """Take the data folder, and give the child that runs Redis in it."""
+    folder = settings.data_dir.absolute()
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = stack.enter_context((folder / "lock").open("ab"))
+        except OSError as error:
+            raise StartupError(f"Can't use {folder} as the data folder: {error.strerror}.") from error
+        _take(lock, folder)
+        stack.enter_context(_syncing(folder / "appendonlydir"))
+        yield PrivateRedis(settings, lock, stack.enter_context(short_path(folder)) / SOCKET)
+
+
+def _take(lock: IO[bytes], folder: Path) -> None:
+    deadline = time.monotonic() + _LOCK_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(BlockingIOError):
+            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.05)
+    raise StartupError(
+        f"Another `hastings serve` is using {folder}. Stop it, or give this one another --data-dir."
+    )
+
+
+@contextmanager
+def short_path(folder: Path) -> Iterator[Path]:
+    """A path to the folder that is short enough for a socket in it."""
+    if len(os.fsencode(folder / SOCKET)) <= _LONGEST_SOCKET_PATH:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="hastings-", dir="/tmp") as shortcut:
+        link = Path(shortcut, "data")
+        link.symlink_to(folder)
+        yield link
+
+
+@contextmanager
+def _syncing(log_folder: Path) -> Iterator[None]:
+    """Flush Redis's append-only files to the disk once a second."""
+    stop = threading.Event()
+
+    def sync() -> None:
+        while not stop.wait(1):
+            for path in log_folder.glob("*.incr.aof"):
+                # A rewrite may have removed it, and Redis itself reports a failing disk.
+                with suppress(OSError), path.open("rb") as file:
+                    os.fsync(file)
+
+    threading.Thread(target=sync, daemon=True).start()
+    try:
+        yield
+    finally:
+        stop.set()

@@ -1,0 +1,59 @@
+"""Finding a Redis server to run: on the PATH, or installed from conda-forge into the user's cache."""
+
+import asyncio
+import fcntl
+import logging
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from hastings_worker.errors import StartupError
+
+log = logging.getLogger(__name__)
+
+_OLDEST_VERSION = 7
+
+
+def find_redis_server() -> Path:
+    for name in ("redis-server", "valkey-server"):
+        if (program := shutil.which(name)) and _major_version(program) >= _OLDEST_VERSION:
+            return Path(program).absolute()
+    return _installed_copy(user_cache_path("hastings", ensure_exists=True))
+
+
+def _major_version(program: str) -> int:
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
+    return int(match[1]) if (match := re.search(r"v=(\d+)", banner)) else 0
+
+
+def _installed_copy(cache: Path) -> Path:
+    prefix = cache / "redis"
+    complete = prefix / "complete"
+    with (cache / "redis.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            log.warning(
+                f"There is no Redis {_OLDEST_VERSION} or later on the PATH. Installing conda-forge's in {prefix}."
+            )
+            shutil.rmtree(prefix, ignore_errors=True)
+            try:
+                asyncio.run(_install(prefix))
+            except Exception as error:
+                raise StartupError(
+                    f"Could not install Redis from conda-forge: {error}\n"
+                    "Put redis-server on the PATH, or pass --redis-url."
+                ) from error
+            complete.touch()
+    return prefix / "bin" / "redis-server"
+
+
+async def _install(prefix: Path) -> None:
+    # Imported here because few starts need it, and it is large.
+    from rattler import VirtualPackage, install, solve
+
+    wanted = [f"redis-server >={_OLDEST_VERSION}"]
+    records = await solve(["conda-forge"], wanted, virtual_packages=VirtualPackage.detect())
+    await install(records, prefix, show_progress=False)
