@@ -10,7 +10,8 @@ from hastings_sampler.diagnostics.ranks import Ranking
 from hastings_sampler.diagnostics.records import Floats, Statistics
 from hastings_sampler.diagnostics.tails import heavy_tail_shape
 
-LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
+LEVELS = np.array(list(QUANTILES.values()))
 # Columns are taken in blocks of about this many values, whose working arrays stay in the cache.
 BLOCK_VALUES = 1 << 15
 # Every statistic of mixing comes from these series. All but the first need an ESS.
@@ -76,13 +77,13 @@ def _measure_block(block: Floats, best: tuple[int, int], columns: int) -> Statis
     origin = levels[:, 2] / unit
     values = block / unit[:, None, None] - origin[:, None, None]
     rows = values.reshape(ascending.shape)
-    mean, sd = (origin + rows.sum(axis=1) / rows.shape[1]) * unit, np.sqrt(variance(rows)) * unit
+    mean, sd = (origin + rows.sum(axis=1) / block[0].size) * unit, np.sqrt(variance(rows)) * unit
     ess, rhat, disagrees = _mixing(block, values, cuts, columns)
     bulk, for_mean, tail = ess[0], ess[1], np.minimum(ess[2], ess[3])
     return Statistics(
-        mean,
-        sd,
-        *levels.T,
+        mean=mean,
+        sd=sd,
+        **dict(zip(QUANTILES, levels.T, strict=True)),
         mcse_mean=sd / np.sqrt(for_mean),
         ess_bulk=bulk,
         ess_tail=tail,

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from hastings_sampler.diagnostics.records import Floats
+from hastings_sampler.diagnostics.records import Flags, Floats
 
 # Most series lose their memory within a few lags, which cost less as dot products than an FFT of them all.
 DIRECT_LAGS = (24, 160)
@@ -24,7 +24,7 @@ def autocorrelation(draws: Floats, lags: int) -> Floats:
     if lags == 0:
         return np.empty((0, draws.shape[2]))
     with np.errstate(all="ignore"):
-        series = np.moveaxis(draws - draws[:, :1], 2, 0)
+        series = np.ascontiguousarray((draws - draws[:, :1]).transpose(2, 0, 1))
         series = series / magnitude(np.abs(series).max(axis=(1, 2)))[:, None, None]
         products = _lagged_products(series - series.mean(axis=2, keepdims=True), lags)
         products[products[:, 0] == 0, 0] = 1
@@ -57,7 +57,8 @@ def variance(rows: Floats) -> Floats:
     count = rows.shape[-1]
     deviations = rows - rows.sum(axis=-1, keepdims=True) / count
     squares: Floats = np.einsum("...i,...i->...", deviations, deviations)
-    return squares / (count - 1)
+    squares /= count - 1
+    return squares
 
 
 def effective_size(centred: Floats, means: Floats, within: Floats) -> Floats:
@@ -70,7 +71,8 @@ def effective_size(centred: Floats, means: Floats, within: Floats) -> Floats:
         time = np.maximum(2 * draws * variance((means[:, ::2] + means[:, 1::2]) / 2) / total, 1)
     else:
         time = np.maximum(_integrated_time(centred, within, total), 1 / math.log10(size))
-    return np.where(total == 0, size, size / time)
+    sizes: Floats = np.where(total == 0, size, size / time)
+    return sizes
 
 
 def _integrated_time(centred: Floats, within: Floats, total: Floats) -> Floats:
@@ -88,7 +90,7 @@ def _integrated_time(centred: Floats, within: Floats, total: Floats) -> Floats:
     return times
 
 
-def _geyer_sum(correlations: Floats) -> tuple[Floats, np.ndarray]:
+def _geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
     """Sums pairs of lags while they are positive, never letting them rise. Also says where lags ran out."""
     correlations[:, 0] = 1
     pairs = correlations[:, ::2] + correlations[:, 1::2]

@@ -60,9 +60,7 @@ def _low_ess(evidence: Evidence, statistics: Statistics) -> str | None:
     worst = ess[low].min()
     if not evidence.until and worst >= LEAST_ESS and 20 * low.sum() <= len(low):
         return None
-    more = (
-        f"Run about {_round_up(evidence.draws * 1.2 * wanted / worst):,} draws a chain, or more."
-    )
+    more = f"Run about {_round_up(evidence.draws * 1.2 * wanted / worst):,} draws a chain, or more."
     return (
         f"The effective sample size of {_name(evidence, low, -ess)} is as low as {math.floor(worst):,}, "
         f"where {wanted:,.0f} are needed. {_step_advice(evidence) or more}"
@@ -128,8 +126,8 @@ def _heavy_tails(evidence: Evidence, statistics: Statistics) -> str | None:
     shape = statistics.tail_shape[heavy].max()
     return (
         f"The draws of {_name(evidence, heavy, statistics.tail_shape)} have a heavy tail (Pareto shape "
-        f"{shape:.2f}), so the {'mean and sd' if shape > 0.8 else 'sd'} may not exist, and mcse_mean can't "
-        "be trusted. Report quantiles instead."
+        f"{shape:.2f}), so the {'mean and sd' if shape > 0.8 else 'sd'} may not exist, and mcse_mean "
+        "can't be trusted. Report quantiles instead."
     )
 
 

@@ -65,7 +65,7 @@ class Ranking:
         _share_places(places.ravel(), weights.ravel(), through.ravel(), tied.ravel().nonzero()[0])
         scores = np.empty(ascending.shape)
         scores.ravel()[order] = _score_table(self._size).take(places)
-        return scores if scores.shape[1] == self._size else scores.repeat(self._repeats, axis=1)
+        return scores if len(self._repeats) == self._size else scores.repeat(self._repeats, axis=1)
 
 
 def _share_places(places: Integers, weights: Integers, through: Integers, tied: Integers) -> None:

@@ -34,7 +34,7 @@ class Reach:
 def probe_proposal(
     points: Floats, log_target: LogDensity, log_proposal: LogDensity, discrete: Sequence[bool]
 ) -> Reach:
-    """Judges a proposal by some thousands of its draws, (point, coordinate). Densities may be unnormalised."""
+    """Judges a proposal by a few thousand draws, (point, coordinate). Densities may be unnormalised."""
     with np.errstate(all="ignore"):
         log_drawn = log_proposal(points)
         plain = np.sort(_log_weights(log_target(points), log_drawn))[::-1]

@@ -8,10 +8,17 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hastings_sampler.diagnostics.agreement import judge_agreement
-from hastings_sampler.diagnostics.columns import HIGH_TAIL, LEVELS, LOW_TAIL, SCORES, VALUES, quantiles
+from hastings_sampler.diagnostics.columns import (
+    HIGH_TAIL,
+    LEVELS,
+    LOW_TAIL,
+    QUANTILES,
+    SCORES,
+    VALUES,
+    quantiles,
+)
 from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
 from hastings_sampler.diagnostics.ranks import normal_score
 from hastings_sampler.diagnostics.records import Floats, Integers, Reader, Statistics
@@ -98,12 +105,32 @@ class Stream:
 
     def finish(self, best: float, columns: int) -> Floats:
         """(statistic, 1) in the order of `Statistics`, in a job of `columns` columns."""
-        chains, draws = len(self.sample), int(self.edges[-1])
-        size = chains * draws
+        size = len(self.sample) * int(self.edges[-1])
         totals = self.sums.sum(axis=(1, 2))
         # An indicator is its own square.
         squares = np.concatenate([self.squares, totals[LOW_TAIL:]])
         variances = np.maximum(squares - totals * (totals / size), 0) / (size - 1)
+        ess, rhat, disagrees = self._mixing(variances, columns)
+        ascending = np.sort(self.sample.reshape(1, -1))
+        sd, tail = np.sqrt(variances[VALUES]) * self.unit, ess[LOW_TAIL:].min(keepdims=True)
+        statistics = Statistics(
+            mean=self.cuts[2] + totals[VALUES] / size * self.unit,
+            sd=sd,
+            **dict(zip(QUANTILES, self._quantiles(ascending[0], size)[:, None], strict=True)),
+            mcse_mean=sd / np.sqrt(ess[VALUES]),
+            ess_bulk=ess[SCORES, None],
+            ess_tail=tail,
+            rhat=rhat,
+            disagrees=disagrees,
+            tail_shape=heavy_tail_shape(ascending, np.minimum(ess[SCORES], tail), columns),
+            best=np.array([best]),
+        )
+        return np.where(np.isnan(self.largest), np.nan, np.array(statistics))
+
+    def _mixing(self, variances: Floats, columns: int) -> tuple[Floats, Floats, Floats]:
+        """The ESS of each series, whose draws have these variances; R-hat; and whether chains disagree."""
+        draws = int(self.edges[-1])
+        size = len(self.sample) * draws
         halves = split(self.sums / np.diff(self.edges))
         batch_variances = variance(halves.reshape(5, -1))
         means, within = centre(halves)
@@ -115,27 +142,14 @@ class Stream:
         rhat, disagrees = judge_agreement(
             means[:VALUES, None], within_draws[:VALUES, None], draws // 2, columns
         )
-        ascending = np.sort(self.sample.reshape(1, -1))
-        sd, tail = np.sqrt(variances[VALUES]) * self.unit, ess[LOW_TAIL:].min(keepdims=True)
-        statistics = Statistics(
-            self.cuts[2] + totals[VALUES] / size * self.unit,
-            sd,
-            *self._quantiles(ascending[0], size)[:, None],
-            mcse_mean=sd / np.sqrt(ess[VALUES]),
-            ess_bulk=ess[SCORES, None],
-            ess_tail=tail,
-            rhat=rhat,
-            disagrees=disagrees.astype(float),
-            tail_shape=heavy_tail_shape(ascending, np.minimum(ess[SCORES], tail), columns),
-            best=np.array([best]),
-        )
-        return np.where(np.isnan(self.largest), np.nan, np.array(statistics))
+        return ess, rhat, disagrees.astype(float)
 
     def _quantiles(self, ascending: Floats, size: int) -> Floats:
         """The level of each cut is known exactly, so the sample only bridges the gap to the quantile."""
         gaps = (LEVELS - self.counts / size) * len(ascending)
         places = ascending.searchsorted(self.cuts, side="right") + np.floor(gaps).astype(np.intp)
-        return ascending.take(places, mode="clip")
+        levels: Floats = ascending.take(places, mode="clip")
+        return levels
 
 
 def _read_pilot(read: Reader, column: int, chains: int, draws: int) -> Floats:
@@ -145,7 +159,7 @@ def _read_pilot(read: Reader, column: int, chains: int, draws: int) -> Floats:
     return np.concatenate([read(range(column, column + 1), range(at, at + width)).ravel() for at in starts])
 
 
-def _buckets(distances: Floats) -> NDArray[np.intp]:
+def _buckets(distances: Floats) -> Integers:
     return (distances.astype(np.float32).view(np.uint32) >> 16).astype(np.intp)
 
 

@@ -4,11 +4,11 @@ import numpy as np
 
 from hastings_sampler.diagnostics.records import Floats
 
-# The sd ends at a shape of 0.5. This leaves room for the error of the estimate.
-HEAVY = 0.4
-# A real power law goes on in the outer fifth of the tail, where a small far mode or a bound would end it.
+# The sd ends at a shape of 0.5. Estimates are noisy, and low where a walk has not gone all the way out.
+HEAVY = 0.37
+# A small far mode also fits a large shape, but then the outer fifth of the tail ends sharply.
 OUTER_SHARE = 0.2
-OUTER_HEAVY = 0.1
+OUTER_HEAVY = -0.05
 # A tail is fitted at these evenly spaced depths, so that the cost doesn't grow with the draws.
 POINTS = 128
 DEPTHS = np.concatenate([[1], (np.arange(POINTS, 0, -1) - 0.5) / POINTS])
