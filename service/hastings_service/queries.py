@@ -1,0 +1,108 @@
+"""Query parameters and headers. An unknown parameter is refused, since a misspelt filter matches all."""
+
+from typing import Annotated, Literal
+
+from fastapi import Header
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from hastings_sampler.errors import suggest
+from hastings_service.exports import FormatName
+from hastings_service.problems import invalid
+from hastings_service.schemas import Status
+from hastings_service.tables import Decimal, Encoding
+from hastings_worker.store import Idempotency, JobFilter
+
+MAX_WAIT = 60
+MAX_PAGE = 1000
+
+Count = Annotated[int, Field(ge=0, le=2**53)]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(
+        alias="Idempotency-Key",
+        min_length=1,
+        max_length=255,
+        description="Any text of your own. A repeat of the request with the same key does nothing more.",
+    ),
+]
+
+
+def idempotency(key: str | None, body: bytes) -> Idempotency | None:
+    return None if key is None else Idempotency(key, body)
+
+
+class Parameters(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown(cls, given: dict[str, object]) -> dict[str, object]:
+        for name in given:
+            if name not in cls.model_fields:
+                raise invalid(
+                    ("query", name), f"There is no such parameter.{suggest(name, cls.model_fields)}"
+                )
+        return given
+
+
+class WaitQuery(Parameters):
+    wait: float = Field(default=0, ge=0, le=MAX_WAIT)
+    """Seconds to hold the reply while the work has not ended."""
+
+
+class JobQuery(WaitQuery):
+    include: Literal["spec"] | None = None
+    """`spec` adds the spec as it was submitted."""
+
+
+class FilterQuery(Parameters):
+    status: Status | None = None
+    label: list[str] = Field(default=[], max_length=100)
+    """`key:value`. Repeat it to ask for several at once."""
+    batch: str | None = Field(default=None, min_length=1)
+
+    def job_filter(self) -> JobFilter:
+        labels: dict[str, str] = {}
+        for label in self.label:
+            key, colon, value = label.partition(":")
+            if not colon:
+                raise invalid(("query", "label"), f"Write {label!r} as key:value.")
+            if labels.setdefault(key, value) != value:
+                raise invalid(("query", "label"), f"No job has two values of the label {key!r}.")
+        return JobFilter(status=self.status, labels=labels, batch=self.batch)
+
+
+class ListQuery(FilterQuery):
+    limit: int = Field(default=50, ge=1, le=MAX_PAGE)
+    cursor: str | None = None
+    """The `next_cursor` of the page before."""
+
+
+class BatchQuery(WaitQuery):
+    offset: Count = 0
+    limit: int = Field(default=MAX_PAGE, ge=0, le=MAX_PAGE)
+    """The most jobs to show. 0 gives the counts alone."""
+
+
+class SampleQuery(Parameters):
+    offset: Count = 0
+    """The first draw."""
+    limit: Annotated[Count, Field(ge=1)] | None = None
+    """The most draws of each chain."""
+    columns: list[str] = []
+    """Names, repeated or between commas. An array's name stands for its elements. Also `log_density`."""
+    chains: list[str] = []
+    """Numbers or ranges, repeated or between commas: `0,2,4:8`."""
+    phase: Literal["sampling", "burn_in"] = "sampling"
+    """`burn_in` reads the steps that `keep_burn_in` stored."""
+    format: Literal["json", FormatName] = "json"
+    wait: float = Field(default=0, ge=0, le=MAX_WAIT)
+    """Seconds to hold the reply while there is no draw at `offset` and the job has not ended."""
+
+
+class DatasetQuery(Parameters):
+    name: str | None = Field(default=None, max_length=255)
+    """A name to show it by, such as the file's."""
+    decimal: Decimal | None = None
+    """The decimal mark, for a CSV file that doesn't make it plain."""
+    encoding: Encoding = "utf-8"

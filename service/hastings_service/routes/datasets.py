@@ -1,0 +1,75 @@
+"""Uploaded tables, which targets name by their id."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from hastings_sampler.limits import Limits
+from hastings_sampler.table import Table
+from hastings_service import examples, schemas
+from hastings_service.bodies import read_body
+from hastings_service.dependencies import Caller
+from hastings_service.problems import invalid, problem_responses
+from hastings_service.queries import DatasetQuery
+from hastings_service.replies import JsonReply
+from hastings_service.tables import Description, TableError, describe, read_table
+from hastings_service.views import show_dataset
+
+router = APIRouter(prefix="/v1/datasets", tags=["datasets"], responses=problem_responses())
+
+# Reading a table gets a second for each of these, beyond the time limit of a check.
+BYTES_PER_EXTRA_SECOND = 1 << 20
+
+_TABLE_BODY = {
+    "required": True,
+    "content": {
+        "text/csv": {"schema": {"type": "string"}, "example": examples.TABLE},
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    },
+}
+
+
+@router.post(
+    "",
+    status_code=201,
+    response_model=schemas.Dataset,
+    responses=problem_responses(413, 507),
+    openapi_extra={"requestBody": _TABLE_BODY},
+)
+async def upload_dataset(caller: Caller, query: Annotated[DatasetQuery, Query()]) -> Response:
+    """Store the CSV or Parquet file that is the body, and describe its columns."""
+    body = await read_body(
+        caller.request, caller.settings.max_dataset_bytes, "Leave out the columns not needed."
+    )
+    extra_seconds = len(body) // BYTES_PER_EXTRA_SECOND
+    table, description = await caller.off_loop(
+        _read, body, query, caller.settings.limits, extra_seconds=extra_seconds
+    )
+    dataset = await caller.ask(caller.store.datasets.add, table, {"name": query.name, **description})
+    return JsonReply(show_dataset(dataset), 201, {"Location": f"{router.prefix}/{dataset.id}"})
+
+
+@router.get("", response_model=schemas.Datasets)
+def list_datasets(caller: Caller) -> Response:
+    """Your datasets, newest first."""
+    datasets = caller.store.datasets.list(caller.owner)
+    return JsonReply(schemas.Datasets(datasets=[show_dataset(dataset) for dataset in datasets]))
+
+
+@router.get("/{dataset_id}", response_model=schemas.Dataset, responses=problem_responses(404))
+def get_dataset(dataset_id: str, caller: Caller) -> Response:
+    return JsonReply(show_dataset(caller.store.datasets.get(caller.owner, dataset_id)))
+
+
+@router.delete("/{dataset_id}", status_code=204, responses=problem_responses(404, 409))
+def delete_dataset(dataset_id: str, caller: Caller) -> None:
+    """Delete a dataset that no stored job uses."""
+    caller.store.datasets.delete(caller.owner, dataset_id)
+
+
+def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Description]:
+    try:
+        table = read_table(body, decimal=query.decimal, encoding=query.encoding, limits=limits)
+    except TableError as error:
+        raise invalid(("body",), str(error), "invalid_table") from None
+    return table, describe(table)

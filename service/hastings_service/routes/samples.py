@@ -1,0 +1,116 @@
+"""A job's draws: bounded pages of JSON, or a file that streams the whole range."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from numpy.typing import NDArray
+
+from hastings_service import schemas
+from hastings_service.dependencies import Caller
+from hastings_service.exports import FORMATS, Draws, FormatName
+from hastings_service.problems import invalid, problem_responses
+from hastings_service.queries import SampleQuery
+from hastings_service.replies import JsonReply
+from hastings_service.selection import LOG_DENSITY, select_chains, select_columns
+from hastings_worker.store import Job, Store
+
+router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+PAGE_VALUES = 1_000_000
+FILE_HEADERS = ("Content-Disposition", "Hastings-Offset", "Hastings-Next-Offset", "Hastings-Complete")
+
+_FILES = {"content": {kind.media_type.partition(";")[0]: {} for kind in FORMATS.values()}}
+
+
+@dataclass(frozen=True)
+class _Selection:
+    job: Job
+    chains: list[int]
+    columns: list[int]
+    draws: range
+    burn_in: bool
+
+    @property
+    def names(self) -> list[str]:
+        names = (*self.job.columns, LOG_DENSITY)
+        return [names[column] for column in self.columns]
+
+    @property
+    def complete(self) -> bool:
+        return self.job.ended and self.draws.stop >= _available(self.job, self.burn_in)
+
+
+@router.get(
+    "/{job_id}/samples", response_model=schemas.SamplePage, responses={200: _FILES, **problem_responses(404)}
+)
+async def get_samples(job_id: str, caller: Caller, query: Annotated[SampleQuery, Query()]) -> Response:
+    """The draws so far, as [chain][draw][column]. Ask again from `next_offset` until `complete`."""
+
+    def has_news(job: Job) -> bool:
+        return job.ended or _available(job, query.phase == "burn_in") > query.offset
+
+    job = await caller.service.waiting.until(job_id, caller.job, has_news, query.wait, endings_only=False)
+    return await asyncio.to_thread(_respond, caller.store, job, query)
+
+
+def _available(job: Job, burn_in: bool) -> int:
+    return job.burn_in_available if burn_in else job.draws_available
+
+
+def _respond(store: Store, job: Job, query: SampleQuery) -> Response:
+    burn_in = query.phase == "burn_in"
+    if burn_in and not job.settings["keep_burn_in"]:
+        raise invalid(
+            ("query", "phase"), 'The job doesn\'t keep its burn-in. Submit it with "keep_burn_in": true.'
+        )
+    count = len(range(query.offset, _available(job, burn_in))[: query.limit])
+    chains, columns = select_chains(job.chains, query.chains), select_columns(job.columns, query.columns)
+    selection = _Selection(job, chains, columns, range(query.offset, query.offset + count), burn_in)
+    return _page(store, selection) if query.format == "json" else _file(store, selection, query.format)
+
+
+def _page(store: Store, whole: _Selection) -> Response:
+    width = len(whole.chains) * len(whole.columns)
+    if width > PAGE_VALUES:
+        message = (
+            f"One draw of these chains and columns has {width:,} values, and a page of JSON holds "
+            f"{PAGE_VALUES:,}. Ask for fewer with chains= or columns=, or use format=npy."
+        )
+        raise invalid(("query", "format"), message)
+    page = replace(whole, draws=whole.draws[: PAGE_VALUES // width])
+    values = store.draws.read(
+        page.job, page.draws, chains=page.chains, columns=page.columns, burn_in=page.burn_in
+    )
+    return JsonReply(
+        {
+            "columns": page.names,
+            "offset": page.draws.start,
+            "next_offset": page.draws.stop,
+            "complete": page.complete,
+            "samples": np.ascontiguousarray(values),
+        }
+    )
+
+
+def _file(store: Store, selection: _Selection, format_name: FormatName) -> Response:
+    job, chains, draws = selection.job, selection.chains, selection.draws
+
+    def pieces(positions: Sequence[int]) -> Iterator[NDArray[np.float64]]:
+        columns = [selection.columns[position] for position in positions]
+        for piece in store.draws.stream(
+            job, draws, chains=chains, columns=columns, burn_in=selection.burn_in
+        ):
+            yield piece.values
+
+    kind = FORMATS[format_name]
+    disposition = f'attachment; filename="{job.id}{kind.extension}"'
+    values = (disposition, str(draws.start), str(draws.stop), str(selection.complete).lower())
+    content = kind.write(Draws(selection.names, chains, draws, pieces))
+    return StreamingResponse(
+        content, headers=dict(zip(FILE_HEADERS, values, strict=True)), media_type=kind.media_type
+    )

@@ -1,0 +1,71 @@
+"""The catalogues of targets and proposals, and a target's log density at given points."""
+
+from typing import Annotated
+
+import numpy as np
+from fastapi import APIRouter, Response
+from hastings_sampler.spec import TargetSpec
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation
+
+from hastings_sampler import catalogue
+from hastings_sampler.targets import log_density_at
+from hastings_service import examples, schemas
+from hastings_service.bodies import parse_json, parse_model
+from hastings_service.dependencies import Caller
+from hastings_service.openapi import json_body
+from hastings_service.problems import invalid, problem_responses
+from hastings_service.replies import JsonReply
+from hastings_service.specs import SpecChecker
+
+router = APIRouter(prefix="/v1", tags=["targets"], responses=problem_responses())
+
+MAX_POINTS = 1_000_000
+
+
+class LogDensityRequest(BaseModel):
+    """A point has a value for each coordinate, in the order of the target's variables."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    target: SkipValidation[TargetSpec]
+    points: list[Annotated[list[float], Field(fail_fast=True)]] = Field(
+        min_length=1, max_length=MAX_POINTS, fail_fast=True
+    )
+
+
+@router.get("/targets", response_model=schemas.Targets)
+def list_targets() -> Response:
+    """Every named target, with its parameters, its formula and a spec that runs."""
+    return JsonReply(schemas.Targets(targets=catalogue.targets()))
+
+
+@router.get("/proposals", response_model=schemas.Proposals)
+def list_proposals() -> Response:
+    """Every kind of proposal, with its fields and a spec that runs."""
+    return JsonReply(schemas.Proposals(proposals=catalogue.proposals()))
+
+
+@router.post(
+    "/log-density",
+    response_model=schemas.LogDensities,
+    responses=problem_responses(413),
+    openapi_extra=json_body(LogDensityRequest, examples.LOG_DENSITIES),
+)
+async def evaluate_log_density(caller: Caller) -> Response:
+    """A target's log density at each point, as the sampler sees it. Nothing is queued or stored."""
+    return JsonReply(await caller.off_loop(_evaluate, caller.checker(), await caller.body()))
+
+
+def _evaluate(checker: SpecChecker, body: bytes) -> schemas.LogDensities:
+    request = parse_model(LogDensityRequest, parse_json(body))
+    target = checker.target(request.target)
+    for number, point in enumerate(request.points):
+        if len(point) != target.dimensions:
+            message = (
+                f"The point has {len(point)} values, and the target has {target.dimensions} coordinates."
+            )
+            raise invalid(("points", number), message)
+    values = log_density_at(target, np.array(request.points, dtype=np.float64))
+    return schemas.LogDensities(
+        columns=list(target.columns[: target.dimensions]), log_density=values.tolist()
+    )

@@ -1,0 +1,65 @@
+"""Which columns and chains a query asks for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from hastings_sampler.errors import suggest
+from hastings_service.problems import invalid
+
+LOG_DENSITY = "log_density"
+
+# A comma separates items unless it is inside brackets, as in w[1,2].
+_ITEM = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")
+_CHAINS = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9}))?")
+
+
+def select_columns(columns: Sequence[str], asked: Sequence[str] | None) -> list[int]:
+    """Positions in `columns`, in the order asked. The log density comes after the last column.
+
+    The name of an array stands for all of its elements.
+    """
+    if not asked:
+        return list(range(len(columns)))
+    known = defaultdict(list)
+    for position, name in enumerate([*columns, LOG_DENSITY]):
+        for alias in {name, name.partition("[")[0]}:
+            known[alias].append(position)
+
+    def positions(name: str) -> list[int]:
+        if name not in known:
+            raise invalid(("query", "columns"), f"The job has no column {name!r}.{suggest(name, known)}")
+        return known[name]
+
+    return _distinct("columns", map(positions, _items(asked)))
+
+
+def select_chains(count: int, asked: Sequence[str] | None) -> list[int]:
+    """Chain numbers, in the order asked. `4:8` stands for 4, 5, 6 and 7."""
+    if not asked:
+        return list(range(count))
+
+    def numbers(item: str) -> range:
+        match = _CHAINS.fullmatch(item)
+        chains = range(int(match[1]), int(match[2] or int(match[1]) + 1)) if match else None
+        if not chains or chains.stop > count:
+            message = f"{item!r} is not a chain from 0 to {count - 1}, or a range of them such as 0:{count}."
+            raise invalid(("query", "chains"), message)
+        return chains
+
+    return _distinct("chains", map(numbers, _items(asked)))
+
+
+def _items(values: Sequence[str]) -> Iterator[str]:
+    for value in values:
+        yield from _ITEM.findall(value.replace(" ", "")) or [value]
+
+
+def _distinct(parameter: str, groups: Iterable[Sequence[int]]) -> list[int]:
+    chosen: dict[int, None] = {}
+    for group in groups:
+        expected = len(chosen) + len(group)
+        chosen.update(dict.fromkeys(group))
+        if len(chosen) < expected:
+            raise invalid(("query", parameter), f"Some of these {parameter} are named twice.")
+    return list(chosen)

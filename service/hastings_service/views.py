@@ -1,0 +1,64 @@
+"""The store's records, as clients see them."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import cast
+
+from hastings_service import schemas
+from hastings_worker.store import Dataset, Job
+
+
+def show_job(job: Job) -> schemas.Job:
+    return schemas.Job(
+        id=job.id,
+        status=job.status,
+        progress=job.progress,
+        phase="checking" if job.checking else job.phase,
+        waiting=cast(schemas.Waiting, asdict(job.waiting)) if job.waiting else None,
+        chains=job.chains,
+        draws_available=job.draws_available,
+        burn_in_available=job.burn_in_available,
+        columns=list(job.columns),
+        seed=job.seed,
+        labels=dict(job.labels),
+        batch=job.batch,
+        dataset=job.dataset,
+        error=show_error(job),
+        notes=list(job.notes),
+        created_at=show_time(job.created_at),
+        started_at=show_time(job.started_at) if job.started_at else None,
+        ended_at=show_time(job.ended_at) if job.ended_at else None,
+        worker_seconds=job.worker_seconds,
+        stored_bytes=job.stored_bytes,
+        settings=job.settings,
+        ess=job.ess,
+        rhat=job.rhat,
+        passed=job.passed,
+        findings=cast(list[schemas.Notice] | None, job.findings),
+        acceptance_rate=job.acceptance_rate,
+        acceptance_rate_after_burn_in=job.acceptance_rate_after_burn_in,
+    )
+
+
+def show_error(job: Job) -> schemas.Notice | None:
+    return schemas.Notice(code=job.error.code, message=job.error.message) if job.error else None
+
+
+def show_time(moment: datetime) -> str:
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def is_settled(job: Job) -> bool:
+    """Whether nothing more will happen to it: a cancelled job ends first and is checked after."""
+    return job.ended and not job.checking
+
+
+def show_dataset(dataset: Dataset) -> schemas.Dataset:
+    return schemas.Dataset(
+        id=dataset.id,
+        name=dataset.description["name"],
+        created_at=show_time(dataset.created_at),
+        stored_bytes=dataset.bytes,
+        rows=dataset.description["rows"],
+        columns=dataset.description["columns"],
+    )
