@@ -84,12 +84,18 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
     return make(node.op, tuple(args), node.attr, node.shape, node.kind)
 
 
-def rewrite(outputs: Sequence[Node], rule: Callable[[Node], Node]) -> list[Node]:
+def _replace(outputs: Sequence[Node], done: dict[Node, Node], rule: Callable[[Node], Node]) -> list[Node]:
+    for node in ordered(outputs, lambda node: () if node in done else node.args):
+        if node not in done:
+            done[node] = rule(rebuild(node, [done[arg] for arg in node.args]))
+    return [done[output] for output in outputs]
+
+
+def rewrite(
+    outputs: Sequence[Node], rule: Callable[[Node], Node], *, leaving: Iterable[Node] = ()
+) -> list[Node]:
     """Applies `rule` to each node once, from the leaves up, after its args have been replaced."""
-    new: dict[Node, Node] = {}
-    for node in ordered(outputs):
-        new[node] = rule(rebuild(node, [new[arg] for arg in node.args]))
-    return [new[output] for output in outputs]
+    return _replace(outputs, {node: node for node in leaving}, rule)
 
 
 def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -97,32 +103,41 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
     for old, new in replacements.items():
         if (old.shape, old.kind) != (new.shape, new.kind):
             raise TypeError(f"{new} can't stand in for {old}")
-    done = dict(replacements)
-    for node in ordered(outputs, lambda node: () if node in replacements else node.args):
-        if node not in done:
-            done[node] = rebuild(node, [done[arg] for arg in node.args])
-    return [done[output] for output in outputs]
+    return _replace(outputs, dict(replacements), lambda node: node)
+
+
+def _total(outputs: Sequence[Node], measure: Callable[[Node], float], worst: bool) -> float:
+    regions = Regions()
+
+    def total(node: Node) -> float:
+        if node.op != "loop":
+            return measure(node)
+        count = node.args[0].value
+        passes = float(count) if worst and count is not None else node.attr.typical
+        return max(passes, 0) * (1 + sum(map(total, regions.body(node))))
+
+    return sum(map(total, regions.top(outputs)))
+
+
+def _work(node: Node) -> float:
+    if not node.args or node.op in VIEWS or node.op == "result":
+        return 0
+    if node.op in ELEMENTWISE:
+        return node.size * ELEMENTWISE[node.op].cost
+    if node.op in COMPOSITES:
+        return COMPOSITES[node.op].cost(*(arg.shape for arg in node.args))
+    if node.op == "call":
+        return float(node.attr[1] * max(node.size, 1))
+    if node.op == "scatter":
+        return 4 * node.args[1].size
+    return node.args[0].size if node.op in arrays.REDUCTIONS else node.size
 
 
 def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
     """One lane's work, in additions. Loops count their typical passes or, if `worst`, their most."""
-    regions = Regions()
+    return _total(outputs, _work, worst)
 
-    def work(node: Node) -> float:
-        if node.op == "loop":
-            count = node.args[0].value
-            passes = float(count) if worst and count is not None else node.attr.typical
-            return max(passes, 0) * (1 + sum(map(work, regions.body(node))))
-        if not node.args or node.op in VIEWS or node.op == "result":
-            return 0
-        if node.op in ELEMENTWISE:
-            return node.size * ELEMENTWISE[node.op].cost
-        if node.op in COMPOSITES:
-            return COMPOSITES[node.op].cost(*(arg.shape for arg in node.args))
-        if node.op == "call":
-            return float(node.attr[1] * max(node.size, 1))
-        if node.op == "scatter":
-            return 4 * node.args[1].size
-        return node.args[0].size if node.op in arrays.REDUCTIONS else node.size
 
-    return sum(map(work, regions.top(outputs)))
+def count_nodes(outputs: Sequence[Node]) -> float:
+    """The nodes that the evaluator computes, counting those in loops once for each typical pass."""
+    return _total(outputs, lambda node: node.value is None, worst=False)

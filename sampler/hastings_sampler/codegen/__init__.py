@@ -1,0 +1,17 @@
+"""Compiles graphs to vector machine code. It knows operations and loops, and nothing of sampling."""
+
+from hastings_sampler.codegen.choices import compute_once, is_light, lanes_for
+from hastings_sampler.codegen.kernel import Kernel
+from hastings_sampler.codegen.machine import AARCH64, AVX2, PLAIN_X86, Machine, host
+
+__all__ = [
+    "AARCH64",
+    "AVX2",
+    "PLAIN_X86",
+    "Kernel",
+    "Machine",
+    "compute_once",
+    "host",
+    "is_light",
+    "lanes_for",
+]

@@ -1,0 +1,191 @@
+"""Writes one LLVM function as text, putting each pure instruction outside every loop that it can leave.
+
+Text is several times quicker to make than llvmlite's objects. Only numbers and our own names go into it.
+"""
+
+import struct
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+_TYPES = {"real": "double", "integer": "i64", "boolean": "i1", "pointer": "ptr"}
+
+
+class Value(NamedTuple):
+    text: str
+    kind: str
+    # A vector, or one value that stands for all lanes.
+    wide: bool = False
+    # How many loops enclose its definition.
+    depth: int = 0
+    # For a vector of consecutive integers, the first of them.
+    first: "Value | int | None" = None
+
+
+# An integer, where Python's are known as the code is written.
+Index = Value | int
+
+
+def literal(value: float | int | bool, kind: str) -> Value:
+    if kind == "real":
+        return Value(f"0x{struct.pack('>d', value).hex()}", kind)
+    return Value(str(int(value) if kind == "integer" else bool(value)).lower(), kind)
+
+
+def as_value(index: Index) -> Value:
+    return literal(index, "integer") if isinstance(index, int) else index
+
+
+def depth_of(indices: Sequence[Index]) -> int:
+    return max([index.depth for index in indices if not isinstance(index, int)], default=0)
+
+
+@dataclass
+class Scope:
+    lines: list[str] = field(default_factory=list)
+    # Values already made here, by whatever describes them.
+    known: dict[Hashable, Value] = field(default_factory=dict)
+
+
+class Builder:
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self.scopes = [Scope()]
+        self.declarations: dict[str, None] = {}
+        self._allocations: list[str] = []
+        self._names = 0
+
+    @property
+    def depth(self) -> int:
+        return len(self.scopes) - 1
+
+    def type(self, kind: str, wide: bool) -> str:
+        return f"<{self.width} x {_TYPES[kind]}>" if wide else _TYPES[kind]
+
+    def typed(self, value: Value) -> str:
+        return f"{self.type(value.kind, value.wide)} {value.text}"
+
+    def name(self) -> str:
+        self._names += 1
+        return f"v{self._names}"
+
+    def emit(self, line: str) -> None:
+        """An instruction with an effect, which stays where it is."""
+        self.scopes[-1].lines.append(line)
+
+    def assign(self, instruction: str, kind: str, wide: bool) -> Value:
+        """An instruction with a result, which stays where it is."""
+        value = Value(f"%{self.name()}", kind, wide, self.depth)
+        self.emit(f"{value.text} = {instruction}")
+        return value
+
+    def pure(self, instruction: str, kind: str, wide: bool, depth: int) -> Value:
+        """An instruction whose result can't change within the scope at `depth`."""
+        scope = self.scopes[depth]
+        value = scope.known.get(instruction)
+        if value is None:
+            value = scope.known[instruction] = Value(f"%{self.name()}", kind, wide, depth)
+            scope.lines.append(f"{value.text} = {instruction}")
+        return value
+
+    def call(self, name: str, returns: str, args: Sequence[Value]) -> str:
+        """The instruction that calls an LLVM intrinsic."""
+        types = ", ".join(self.type(arg.kind, arg.wide) for arg in args)
+        overload = "".join(part for part in returns + types if part.isalnum())
+        self.declarations[f"declare {returns} @llvm.{name}.{overload}({types})"] = None
+        return f"call {returns} @llvm.{name}.{overload}({', '.join(map(self.typed, args))})"
+
+    def allocate(self, allocated: str) -> Value:
+        name = f"%{self.name()}"
+        self._allocations.append(f"{name} = alloca {allocated}, align 64")
+        return Value(name, "pointer")
+
+    def widen(self, value: Value) -> Value:
+        if value.wide:
+            return value
+        if not value.text.startswith("%"):
+            return Value(f"splat ({self.typed(value)})", value.kind, True)
+        vector = self.type(value.kind, True)
+        one = self.pure(
+            f"insertelement {vector} poison, {self.typed(value)}, i64 0", value.kind, True, value.depth
+        )
+        shuffle = f"shufflevector {self.typed(one)}, {vector} poison, <{self.width} x i32> zeroinitializer"
+        return self.pure(shuffle, value.kind, True, value.depth)
+
+    def alike(self, values: Sequence[Value]) -> Sequence[Value]:
+        """All wide if any is."""
+        return [self.widen(value) for value in values] if any(value.wide for value in values) else values
+
+    def lane_numbers(self) -> Value:
+        return Value(f"<{', '.join(f'i64 {lane}' for lane in range(self.width))}>", "integer", True, 0, 0)
+
+    def binary(self, instruction: str, a: Index, b: Index, kind: str | None = None) -> Value:
+        a, b = self.alike([as_value(a), as_value(b)])
+        return self.pure(
+            f"{instruction} {self.typed(a)}, {b.text}", kind or a.kind, a.wide, max(a.depth, b.depth)
+        )
+
+    def add(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a + b
+        if a == 0 or b == 0:
+            return b if a == 0 else a
+        total = self.binary("add", a, b)
+        for run, other in ((as_value(a), b), (as_value(b), a)):
+            if run.first is not None and not as_value(other).wide:
+                return total._replace(first=self.add(run.first, other))
+        return total
+
+    def multiply(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
+            return a * b
+        return 0 if a == 0 else a if b == 1 else self.binary("mul", a, b)
+
+    def any_lane(self, condition: Value) -> Value:
+        if not condition.wide:
+            return condition
+        return self.assign(self.call("vector.reduce.or", "i1", [condition]), "boolean", False)
+
+    @contextmanager
+    def outside(self, depth: int) -> Iterator[None]:
+        """What is written meanwhile goes before the open loops deeper than `depth`."""
+        inner = self.scopes[depth + 1 :]
+        del self.scopes[depth + 1 :]
+        yield
+        self.scopes += inner
+
+    @contextmanager
+    def _scope(self) -> Iterator[None]:
+        self.scopes.append(Scope())
+        yield
+        lines = self.scopes.pop().lines
+        self.scopes[-1].lines += lines
+
+    def leave_unless(self, condition: Value, end: str) -> None:
+        label = self.name()
+        self.emit(f"br {self.typed(condition)}, label %{label}, label %{end}\n{label}:")
+
+    @contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        end = self.name()
+        with self._scope():
+            self.leave_unless(condition, end)
+            yield
+            self.emit(f"br label %{end}\n{end}:")
+
+    @contextmanager
+    def loop(self, stop: Index, step: int = 1) -> Iterator[tuple[Value, str]]:
+        """Gives the index, and the label that leaves the loop."""
+        before, head, latch, end, index, after = (self.name() for _ in range(6))
+        with self._scope():
+            self.leave_unless(self.binary("icmp sgt", stop, 0, "boolean"), end)
+            self.emit(f"br label %{before}\n{before}:\nbr label %{head}\n{head}:")
+            self.emit(f"%{index} = phi i64 [0, %{before}], [%{after}, %{latch}]")
+            yield Value(f"%{index}", "integer", False, self.depth), end
+            self.emit(f"br label %{latch}\n{latch}:\n%{after} = add nuw nsw i64 %{index}, {step}")
+            again = self.assign(f"icmp slt i64 %{after}, {as_value(stop).text}", "boolean", False)
+            self.emit(f"br i1 {again.text}, label %{head}, label %{end}\n{end}:")
+
+    def function(self, signature: str) -> str:
+        return "\n".join([f"define {signature} nounwind {{", *self._allocations, *self.scopes[0].lines, "}"])

@@ -1,0 +1,173 @@
+"""A graph compiled and bound to its data, as a function on NumPy arrays."""
+
+import ctypes
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hastings_sampler.codegen.lowering import lower
+from hastings_sampler.codegen.machine import Machine, MachineCode, host
+from hastings_sampler.codegen.memory import Slot
+from hastings_sampler.codegen.module import write_module
+from hastings_sampler.graph import Array, Node, Shape, ordered
+from hastings_sampler.graph.node import DTYPES, OPEN
+
+_CACHED_KERNELS = 128
+_CALLBACK = ctypes.CFUNCTYPE(None)
+
+
+def _cell(node: Node) -> type[np.generic]:
+    return np.float64 if node.kind == "real" else np.int64
+
+
+def _address(array: Array) -> int:
+    return int(array.ctypes.data)
+
+
+def _aligned(count: int, dtype: type[np.generic] = np.float64) -> Array:
+    """Cells that start on a cache line, so that no vector straddles two."""
+    memory = np.empty(count + 7, dtype)
+    start = -_address(memory) % 64 // 8
+    return memory[start : start + count]
+
+
+def _lanes_first(cells: Array, shape: Shape, lanes: int) -> Array:
+    return cells.reshape(*shape, lanes).transpose(len(shape), *range(len(shape)))
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """Equal for graphs that differ only in the values of their data and the functions that they call."""
+
+    key: Hashable
+    lanes: int
+    machine: Machine
+    # Lent for compiling, and emptied after, so that the cache keeps no data alive.
+    outputs: dict[str, Node] = field(compare=False)
+
+
+def _structure_key(outputs: Mapping[str, Node], nodes: Sequence[Node]) -> Hashable:
+    numbers = {node: number for number, node in enumerate(nodes)}
+
+    def attribute(node: Node) -> Hashable:
+        if node.op == "loop":
+            return tuple(numbers.get(bound) for bound in (node.attr.index, *node.attr.carried))
+        return None if node.op == "call" else node.attr
+
+    rows = tuple((n.op, attribute(n), n.shape, n.kind, *[numbers[arg] for arg in n.args]) for n in nodes)
+    return rows, tuple((name, numbers[node]) for name, node in outputs.items())
+
+
+_machine_code = lru_cache(_CACHED_KERNELS)(MachineCode)
+
+
+@lru_cache(_CACHED_KERNELS)
+def _compile(structure: _Structure) -> tuple[MachineCode, tuple[Slot, ...]]:
+    """The code, and its slots with each node replaced by its number."""
+    module = write_module(structure.outputs, structure.lanes, structure.machine.vector)
+    numbers: dict[Hashable, int] = {node: n for n, node in enumerate(ordered(structure.outputs.values()))}
+    structure.outputs.clear()
+    slots = tuple(Slot(role, numbers.get(subject, subject)) for role, subject in module.slots)
+    return _machine_code(module.text, structure.machine), slots
+
+
+class Kernel:
+    """Computes what `graph.evaluate` does, `lanes` at a time. One thread at a time may call it.
+
+    A kernel of one lane takes exactly one, and puts the elements of its arrays in the machine's lanes.
+    """
+
+    def __init__(self, outputs: Mapping[str, Node], lanes: int = 8, machine: Machine | None = None) -> None:
+        self.lanes = lanes
+        self._outputs = lower(outputs, single=lanes == 1)
+        nodes = ordered(self._outputs.values())
+        key = _structure_key(self._outputs, nodes)
+        self._code, slots = _compile(_Structure(key, lanes, machine or host(), dict(self._outputs)))
+        self._table = (ctypes.c_int64 * len(slots))()
+        # What the table points to, by slot.
+        self._held: dict[int, Array] = {}
+        self._callbacks: list[object] = []
+        self._errors: list[BaseException] = []
+        self._inputs: dict[int, Node] = {}
+        self._results: dict[int, str] = {}
+        for number, slot in enumerate(slots):
+            self._bind(number, slot, nodes)
+
+    def _point(self, slot: int, array: Array) -> None:
+        self._held[slot], self._table[slot] = array, _address(array)
+
+    def _bind(self, number: int, slot: Slot, nodes: Sequence[Node]) -> None:
+        match slot:
+            case Slot("size", int(size)):
+                self._table[number] = size
+            case Slot("scratch", int(count)):
+                self._point(number, _aligned(count))
+            case Slot("output", str(name)):
+                self._results[number] = name
+            case Slot("array", int(node)) if nodes[node].op == "input":
+                self._inputs[number] = nodes[node]
+            case Slot("array", int(node)):
+                self._point(number, np.ascontiguousarray(nodes[node].value, _cell(nodes[node])))
+            case Slot("call", int(node)):
+                callback = _CALLBACK(self._callback(number, nodes[node]))
+                self._callbacks.append(callback)
+                self._table[number] = ctypes.cast(callback, ctypes.c_void_p).value
+
+    def _callback(self, slot: int, node: Node) -> Callable[[], None]:
+        *operands, result = (
+            _lanes_first(self._held[number].view(_cell(each)), each.shape, self.lanes)
+            for number, each in enumerate((*node.args, node), slot - len(node.args) - 1)
+        )
+        function, errors = node.attr[0], self._errors
+
+        def callback() -> None:
+            # An exception can't cross machine code, so the kernel runs out on NaN and raises it then.
+            try:
+                result[...] = np.nan if errors else function(*operands)
+            except BaseException as error:
+                errors.append(error)
+                result[...] = np.nan
+
+        return callback
+
+    def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        given = {slot: np.asarray(inputs[node.attr[0]], _cell(node)) for slot, node in self._inputs.items()}
+        count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
+        if self.lanes > 1:
+            self._table[0] = padded = -(-count // self.lanes) * self.lanes
+        elif (padded := count) != 1:
+            raise ValueError(f"a kernel of one lane was given {count}")
+        for slot, node in self._inputs.items():
+            self._point(slot, _laid_out(given[slot], node, padded))
+        results = {}
+        for slot, name in self._results.items():
+            node = self._outputs[name]
+            shape = _closed(node, inputs)
+            cells = _aligned(padded * int(np.prod(shape)), _cell(node))
+            self._table[slot] = _address(cells)
+            results[name] = _lanes_first(cells, shape, padded)[:count]
+        self._code.run(self._table)
+        if self._errors:
+            raise self._errors.pop()
+        return {name: a.astype(DTYPES[self._outputs[name].kind], copy=False) for name, a in results.items()}
+
+
+def _closed(node: Node, inputs: Mapping[str, ArrayLike]) -> Shape:
+    """An output's shape, with an open axis as long as its loop's count."""
+    if OPEN not in node.shape:
+        return node.shape
+    count = node.args[0].args[0]
+    return (max(int(np.asarray(inputs[count.attr[0]])), 0), *node.shape[1:])
+
+
+def _laid_out(array: Array, node: Node, lanes: int) -> Array:
+    """An input with its lanes last. Spare lanes repeat the last one, so that they too do sensible work."""
+    if not node.varying:
+        return np.ascontiguousarray(array.reshape(node.shape))
+    by_lane = array.reshape(len(array), node.size).T
+    if len(array) == lanes:
+        return np.ascontiguousarray(by_lane)
+    return np.take(by_lane, np.arange(lanes), 1, mode="clip")

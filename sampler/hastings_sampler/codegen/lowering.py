@@ -1,0 +1,77 @@
+"""Rewrites a graph into the operations that the emitter knows."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import cast
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.codegen.instructions import INSTRUCTIONS
+from hastings_sampler.graph import Array, Kind, Node
+from hastings_sampler.graph.composite import COMPOSITES
+from hastings_sampler.graph.elementwise import ELEMENTWISE
+
+
+@cache
+def expansion(op: str, kind: str, arity: int) -> tuple[tuple[Node, ...], Node]:
+    """The parameters and result of an elementwise operation's definition."""
+    parameters = tuple(graph.placeholder(f"x{number}", kind=cast(Kind, kind)) for number in range(arity))
+    define = ELEMENTWISE[op].expansion
+    assert define is not None
+    return parameters, define(*parameters)
+
+
+@cache
+def _compiles(op: str, kind: str, arity: int) -> bool:
+    if op in INSTRUCTIONS or op not in ELEMENTWISE:
+        return True
+    if ELEMENTWISE[op].expansion is None:
+        return False
+    nodes = graph.ordered([expansion(op, kind, arity)[1]])
+    return all(node.op != "data" and _compiles(node.op, node.kind, len(node.args)) for node in nodes)
+
+
+def _call_out(node: Node, function: Callable[..., Array], operands: list[Node]) -> Node:
+    def quietly(*arrays: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return function(*arrays)
+
+    return graph.convert(graph.call(quietly, operands, node.shape), node.kind)
+
+
+def _fused(node: Node) -> Node:
+    """A sum with a product as one operation, unless the product is smaller and so better made apart."""
+    a, b = node.args
+    sign = 1 if node.op == "add" else -1
+    if b.op == "multiply" and b.shape == node.shape and b.loops == node.loops:
+        return graph.multiply_add(b.args[0] if sign > 0 else -b.args[0], b.args[1], a)
+    if a.op == "multiply" and a.shape == node.shape and a.loops == node.loops:
+        return graph.multiply_add(a.args[0], a.args[1], b if sign > 0 else -b)
+    return node
+
+
+def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
+    def rule(node: Node) -> Node:
+        if node.op in COMPOSITES:
+            composite = COMPOSITES[node.op]
+            if composite.expansion is None:
+                return _call_out(node, composite.numpy, list(node.args))
+            return graph.rewrite([composite.expansion(*node.args)], rule, leaving=node.args)[0]
+        if not _compiles(node.op, node.kind, len(node.args)):
+            return _call_out(
+                node, ELEMENTWISE[node.op].numpy, [graph.broadcast(a, node.shape) for a in node.args]
+            )
+        if node.op in ("add", "subtract") and node.kind == "real":
+            return _fused(node)
+        if single and node.op == "data" and node.ndim == 2 and node.shape[0] > node.shape[1] > 1:
+            return _by_columns(node)
+        return node
+
+    return dict(zip(outputs, graph.rewrite(list(outputs.values()), rule), strict=True))
+
+
+def _by_columns(table: Node) -> Node:
+    """The same table with its rows side by side in memory, so that the lanes can take them."""
+    assert table.value is not None
+    return Node("transpose", (graph.data(table.value.T),), (1, 0), table.shape, table.kind)

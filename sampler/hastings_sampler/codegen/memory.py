@@ -1,0 +1,137 @@
+"""Where a kernel's arrays live, and how it reads and writes them.
+
+An array that varies by lane has its lanes side by side, so one element is one vector. Booleans are stored as
+integers. A kernel's one argument is a table of 64-bit slots, which holds addresses and large sizes.
+"""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from hastings_sampler.codegen.builder import Builder, Index, Value, as_value, depth_of, literal
+from hastings_sampler.codegen.instructions import instruction
+from hastings_sampler.graph import Shape
+
+# Sizes up to this are written into the code. Larger ones come from the table, so one kernel serves them all.
+WRITTEN_SIZE = 64
+_STACK_BYTES = 256 << 10
+
+
+class Slot(NamedTuple):
+    """What the caller puts in one slot. A "scratch" slot's `subject` is its count of 8-byte cells."""
+
+    role: Literal["lanes", "size", "scratch", "array", "output", "call"]
+    subject: Hashable = None
+
+
+@dataclass(frozen=True)
+class Buffer:
+    address: Value
+    shape: Shape
+    kind: str
+    wide: bool
+    # Cells from one element to the next.
+    stride: Index
+    # The depth of the scope throughout which its contents stay as they are.
+    depth: int
+
+
+class Memory:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.slots: list[Slot] = []
+        # Which lanes are in range, inside a loop that gives its elements to the lanes.
+        self.mask: Value | None = None
+        self._sizes: dict[int, Value] = {}
+        self._stack_bytes = 0
+
+    def slot(self, slot: Slot) -> Value:
+        self.slots.append(slot)
+        kind = "integer" if slot.role in ("lanes", "size") else "pointer"
+        address = self.offset(Value("%table", "pointer"), len(self.slots) - 1)
+        return self.builder.pure(f"load {self.builder.type(kind, False)}, ptr {address.text}", kind, False, 0)
+
+    def size(self, size: int) -> Index:
+        if abs(size) <= WRITTEN_SIZE:
+            return size
+        if size not in self._sizes:
+            self._sizes[size] = self.slot(Slot("size", size))
+        return self._sizes[size]
+
+    def allocate(self, shape: Shape, kind: str, wide: bool, *, shared: bool = False) -> Buffer:
+        """A buffer on the stack, where LLVM may keep it in registers, unless large or `shared` with Python."""
+        stride, count = self.builder.width if wide else 1, math.prod(shape)
+        if count > 1 and (count > WRITTEN_SIZE or self._stack_bytes > _STACK_BYTES) or shared:
+            address = self.slot(Slot("scratch", count * stride))
+        else:
+            self._stack_bytes += 8 * count * stride
+            address = self.builder.allocate(f"[{count} x {self.builder.type(_stored(kind), wide)}]")
+        return Buffer(address, shape, kind, wide, stride, self.builder.depth)
+
+    def offset(self, address: Value, cells: Index) -> Value:
+        if cells == 0:
+            return address
+        count = as_value(cells)
+        text = f"getelementptr double, ptr {address.text}, {self.builder.typed(count)}"
+        return self.builder.pure(text, "pointer", count.wide, depth_of([address, count]))
+
+    def ravel(self, index: Sequence[Index], shape: Shape) -> Index:
+        flat: Index = 0
+        for axis, position in enumerate(index):
+            flat = self.builder.add(
+                self.builder.multiply(flat, self.size(shape[axis])) if axis else 0, position
+            )
+        return flat
+
+    def rows(self, buffer: Buffer, first: Index, shape: Shape) -> Buffer:
+        """The part of a buffer that starts at a row, seen with another shape."""
+        cells = self.builder.multiply(first, self.size(math.prod(buffer.shape[1:])))
+        address = self.offset(buffer.address, self.builder.multiply(cells, buffer.stride))
+        return replace(buffer, address=address, shape=shape)
+
+    def _locate(self, buffer: Buffer, flat: Index) -> tuple[str, list[Value]]:
+        """How to reach an element ("plain", "run" or "apart"), and the address and mask to do it with."""
+        builder, position = self.builder, as_value(flat)
+        if not position.wide:
+            return "plain", [self.offset(buffer.address, builder.multiply(flat, buffer.stride))]
+        mask = self.mask or builder.widen(literal(True, "boolean"))
+        if position.first is not None and buffer.stride == 1:
+            return "run", [self.offset(buffer.address, position.first), mask]
+        cells = builder.multiply(flat, buffer.stride)
+        cells = builder.add(cells, builder.lane_numbers()) if buffer.wide else cells
+        return "apart", [self.offset(buffer.address, cells), mask]
+
+    def load(self, buffer: Buffer, flat: Index, *, changing: bool = False) -> Value:
+        """One element. Unless the buffer is `changing`, the load is shared and hoisted."""
+        builder, kind = self.builder, _stored(buffer.kind)
+        way, args = self._locate(buffer, flat)
+        wide = buffer.wide or way != "plain"
+        if way == "plain":
+            text = f"load {builder.type(kind, wide)}, ptr {args[0].text}, align 8"
+        else:
+            name = "masked.load" if way == "run" else "masked.gather"
+            text = builder.call(name, builder.type(kind, wide), [*args, builder.widen(literal(0, kind))])
+        if changing:
+            value = builder.assign(text, kind, wide)
+        else:
+            value = builder.pure(text, kind, wide, max(buffer.depth, depth_of(args)))
+        return builder.binary("icmp ne", value, 0, "boolean") if buffer.kind == "boolean" else value
+
+    def store(self, buffer: Buffer, flat: Index, value: Value) -> None:
+        builder = self.builder
+        way, args = self._locate(buffer, flat)
+        if buffer.kind == "boolean":
+            value = instruction(builder, "convert", [value], "integer")
+        if buffer.wide or way != "plain":
+            value = builder.widen(value)
+        if way == "plain":
+            builder.emit(f"store {builder.typed(value)}, ptr {args[0].text}, align 8")
+        else:
+            builder.emit(
+                builder.call("masked.store" if way == "run" else "masked.scatter", "void", [value, *args])
+            )
+
+
+def _stored(kind: str) -> str:
+    return "integer" if kind == "boolean" else kind
