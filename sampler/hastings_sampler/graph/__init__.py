@@ -71,6 +71,7 @@ from hastings_sampler.graph.functions import (
     tan,
     tanh,
 )
+from hastings_sampler.graph.gradient import gradient, value_and_gradient
 from hastings_sampler.graph.linear_algebra import (
     cholesky,
     cumsum,
@@ -92,13 +93,16 @@ from hastings_sampler.graph.node import (
     data,
     placeholder,
 )
+from hastings_sampler.graph.pullbacks import NotDifferentiableError
 from hastings_sampler.graph.random import Random, stream_keys
+from hastings_sampler.graph.simplify import simplify
 from hastings_sampler.graph.traverse import count_work, ordered, rewrite, substitute
 
 __all__ = [
     "Array",
     "Kind",
     "Node",
+    "NotDifferentiableError",
     "Operand",
     "Random",
     "Shape",
@@ -136,6 +140,7 @@ __all__ = [
     "flatten",
     "floor",
     "gather",
+    "gradient",
     "index",
     "inv_logit",
     "invert",
@@ -174,6 +179,7 @@ __all__ = [
     "scatter",
     "shift_left",
     "shift_right",
+    "simplify",
     "sin",
     "softplus",
     "solve",
@@ -188,6 +194,7 @@ __all__ = [
     "tan",
     "tanh",
     "transpose",
+    "value_and_gradient",
     "when",
     "where",
     "while_loop",

@@ -134,7 +134,7 @@ subtract = Elementwise(
 )
 multiply = Elementwise("multiply", np.multiply, lambda y, a, b: (b, a), takes="number", shortcut=_identity(1))
 divide = Elementwise(
-    "divide", np.divide, lambda y, a, b: (1 / b, -y / b), cost=8, shortcut=_right_identity(1)
+    "divide", np.divide, lambda y, a, b: (1 / b, -(y * (1 / b))), cost=8, shortcut=_right_identity(1)
 )
 # a * b + c, rounded once where the machine can and twice where it can't.
 multiply_add = Elementwise("multiply_add", lambda a, b, c: a * b + c, lambda y, a, b, c: (b, a, 1))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hastings_sampler.graph.elementwise import Elementwise
+from hastings_sampler.graph.exponential import exp, log
 from hastings_sampler.graph.node import Array, Node, Operand, as_node
 
 
@@ -19,25 +20,25 @@ def special(name: str) -> Callable[..., Array]:
     return apply
 
 
-log1p = Elementwise("log1p", np.log1p, cost=40)
-expm1 = Elementwise("expm1", np.expm1, cost=30)
-log10 = Elementwise("log10", np.log10, cost=36)
-sin = Elementwise("sin", np.sin, cost=40)
-cos = Elementwise("cos", np.cos, cost=40)
-tan = Elementwise("tan", np.tan, cost=50)
-atan = Elementwise("atan", np.arctan, cost=40)
-atan2 = Elementwise("atan2", np.arctan2, cost=50)
-tanh = Elementwise("tanh", np.tanh, cost=40)
-erf = Elementwise("erf", special("erf"), cost=60)
-lgamma = Elementwise("lgamma", special("gammaln"), cost=120)
+log1p = Elementwise("log1p", np.log1p, lambda y, x: (1 / (1 + x),), cost=40)
+expm1 = Elementwise("expm1", np.expm1, lambda y, x: (y + 1,), cost=30)
+log10 = Elementwise("log10", np.log10, lambda y, x: (0.4342944819032518 / x,), cost=36)
+sin = Elementwise("sin", np.sin, lambda y, x: (cos(x),), cost=40)
+cos = Elementwise("cos", np.cos, lambda y, x: (-sin(x),), cost=40)
+tan = Elementwise("tan", np.tan, lambda y, x: (1 + y * y,), cost=50)
+atan = Elementwise("atan", np.arctan, lambda y, x: (1 / (1 + x * x),), cost=40)
+atan2 = Elementwise("atan2", np.arctan2, lambda y, a, b: (b / (a * a + b * b), -a / (a * a + b * b)), cost=50)
+tanh = Elementwise("tanh", np.tanh, lambda y, x: (1 - y * y,), cost=40)
+erf = Elementwise("erf", special("erf"), lambda y, x: (1.1283791670955126 * exp(-x * x),), cost=60)
+lgamma = Elementwise("lgamma", special("gammaln"), lambda y, x: (digamma(x),), cost=120)
 digamma = Elementwise("digamma", special("digamma"), cost=120)
-normal_cdf = Elementwise("normal_cdf", special("ndtr"), cost=80)
-normal_logcdf = Elementwise("normal_logcdf", special("log_ndtr"), cost=120)
-logit = Elementwise("logit", special("logit"), cost=50)
-inv_logit = Elementwise("inv_logit", special("expit"), cost=36)
-softplus = Elementwise("softplus", lambda x: np.logaddexp(0, x), cost=64)
-logaddexp = Elementwise("logaddexp", np.logaddexp, cost=66)
-real_power = Elementwise("real_power", np.power, cost=90)
+normal_cdf = Elementwise("normal_cdf", special("ndtr"), lambda y, x: (0.3989422804014327 * exp(-0.5 * x * x),), cost=80)
+normal_logcdf = Elementwise("normal_logcdf", special("log_ndtr"), lambda y, x: (0.3989422804014327 * exp(-0.5 * x * x - y),), cost=120)
+logit = Elementwise("logit", special("logit"), lambda y, x: (1 / (x * (1 - x)),), cost=50)
+inv_logit = Elementwise("inv_logit", special("expit"), lambda y, x: (y * inv_logit(-x),), cost=36)
+softplus = Elementwise("softplus", lambda x: np.logaddexp(0, x), lambda y, x: (inv_logit(x),), cost=64)
+logaddexp = Elementwise("logaddexp", np.logaddexp, lambda y, a, b: (inv_logit(a - b), inv_logit(b - a)), cost=66)
+real_power = Elementwise("real_power", np.power, lambda y, a, b: (b * real_power(a, b - 1), y * log(a)), cost=90)
 
 
 def power(base: Operand, exponent: Operand) -> Node:

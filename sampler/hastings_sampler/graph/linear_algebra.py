@@ -8,6 +8,9 @@ import numpy as np
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import Composite
+from hastings_sampler.graph.elementwise import convert, equal, sqrt, where
+from hastings_sampler.graph.exponential import log
+from hastings_sampler.graph.loops import Values, repeat, scan
 from hastings_sampler.graph.node import Array, Node, Shape
 
 
@@ -62,6 +65,111 @@ def _logdet_numpy(a: Array) -> Array:
     return np.where(sign < 0, np.nan, magnitude)
 
 
+def _cumsum(a: Node) -> Node:
+    def add_row(index: Node, carried: Values) -> tuple[Values, Values]:
+        running = {"sum": carried["sum"] + a[index]}
+        return running, running
+
+    return scan(a.shape[0], {"sum": arrays.zeros(a.shape[1:])}, add_row)[1]["sum"]
+
+
+def _less_terms(start: Node, count: Node, term: Callable[[Node], Node], typical: float) -> Node:
+    """`start` minus the first `count` terms."""
+    return repeat(count, {"rest": start}, lambda k, c: {"rest": c["rest"] - term(k)}, typical=typical)["rest"]
+
+
+def _fill_rows(shape: Shape, row: Callable[[Node, Node], Node]) -> Node:
+    """The array whose row i is `row(i, the array so far)`."""
+
+    def fill(index: Node, carried: Values) -> Values:
+        return {"rows": arrays.scatter(carried["rows"], [index], row(index, carried["rows"]))}
+
+    return repeat(shape[0], {"rows": arrays.zeros(shape)}, fill)["rows"]
+
+
+def _cholesky(a: Node) -> Node:
+    size = a.shape[0]
+
+    def column(j: Node, columns: Node) -> Node:
+        rest = _less_terms(a.T[j], j, lambda k: columns[k] * columns[k, j], size / 2)
+        return where(arrays.arange(size) >= j, rest * (1 / sqrt(rest[j])), 0.0)
+
+    return _fill_rows(a.shape, column).T
+
+
+def _solve_lower(a: Node, b: Node) -> Node:
+    def unknown(i: Node, x: Node) -> Node:
+        return _less_terms(b[i], i, lambda k: a[i, k] * x[k], a.shape[0] / 2) * (1 / a[i, i])
+
+    return _fill_rows(b.shape, unknown)
+
+
+def _solve_upper(a: Node, b: Node) -> Node:
+    return solve_lower(a[::-1, ::-1], b[::-1])[::-1]
+
+
+def _eliminate(matrix: Node) -> tuple[Node, Node]:
+    """Gaussian elimination, each lane with its own pivots: the upper triangle, and the permutation's sign."""
+    size = matrix.shape[0]
+    rows = arrays.arange(size)
+
+    def clear_column(j: Node, carried: Values) -> Values:
+        before = carried["matrix"]
+        sizes = where(rows >= j, abs(before.T[j]), -1.0)
+        pivot = convert(arrays.min(where(sizes < arrays.max(sizes), np.inf, rows)), "integer")
+        top = before[pivot]
+        swapped = where(equal(rows, pivot)[:, None], before[j], before)
+        factors = swapped.T[j] * where(equal(top[j], 0.0), 0.0, 1 / top[j])
+        below = where((rows > j)[:, None], swapped - factors[:, None] * top, before)
+        sign = where(equal(pivot, j), carried["sign"], -carried["sign"])
+        return {"matrix": where(equal(rows, j)[:, None], top, below), "sign": sign}
+
+    after = repeat(size - 1, {"matrix": matrix, "sign": 1.0}, clear_column)
+    return after["matrix"], after["sign"]
+
+
+def _columns(b: Node) -> Node:
+    return b if b.ndim == 2 else b[:, None]
+
+
+def _solve(a: Node, b: Node) -> Node:
+    upper, _ = _eliminate(arrays.concatenate([a.T, _columns(b).T]).T)
+    return arrays.reshape(_solve_upper(upper[:, : a.shape[0]], upper[:, a.shape[0] :]), b.shape)
+
+
+def _logdet(a: Node) -> Node:
+    upper, sign = _eliminate(a)
+    pivots = diagonal(upper)
+    signs = where(pivots < 0.0, -1.0, pivots > 0.0)
+    return where(sign * arrays.prod(signs) < 0.0, np.nan, arrays.sum(log(abs(pivots))))
+
+
+def _lower(matrix: Node, on_diagonal: float = 1.0) -> Node:
+    rows = arrays.arange(matrix.shape[0])
+    return where(rows[:, None] > rows, matrix, where(equal(rows[:, None], rows), on_diagonal * matrix, 0.0))
+
+
+def _cholesky_pullback(cotangent: Node, factor: Node, a: Node) -> tuple[Node]:
+    """Murray, "Differentiation of the Cholesky decomposition" (2016)."""
+    inner = _lower(factor.T @ _lower(cotangent), 0.5)
+    whole = _solve_upper(factor.T, _solve_upper(factor.T, inner).T)
+    return (_lower(whole + whole.T, 0.5),)
+
+
+def _negative_outer(a: Node, b: Node) -> Node:
+    return (-a)[:, None] * b if b.ndim == 1 else -a @ b.T
+
+
+def _solve_lower_pullback(cotangent: Node, x: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    back = _solve_upper(a.T, cotangent)
+    return _lower(_negative_outer(back, x)), back
+
+
+def _solve_pullback(cotangent: Node, x: Node, a: Node, b: Node) -> tuple[Node, Node]:
+    back = solve(a.T, cotangent)
+    return _negative_outer(back, x), back
+
+
 matmul = Composite(
     "matmul",
     _product_shape,
@@ -71,21 +179,49 @@ matmul = Composite(
     _product_pullback,
 )
 # Along the first axis.
-cumsum = Composite("cumsum", lambda a: a, lambda a: np.cumsum(a, 1), math.prod)
+cumsum: Composite = Composite(
+    "cumsum",
+    lambda a: a,
+    lambda a: np.cumsum(a, 1),
+    math.prod,
+    _cumsum,
+    lambda cotangent, sums, a: (cumsum(cotangent[::-1])[::-1],),
+)
 # The lower factor. It reads only the lower triangle.
-cholesky = Composite("cholesky", _square, _each_lane(np.linalg.cholesky), lambda a: a[0] ** 3 / 3)
+cholesky = Composite(
+    "cholesky",
+    _square,
+    _each_lane(np.linalg.cholesky),
+    lambda a: a[0] ** 3 / 2,
+    _cholesky,
+    _cholesky_pullback,
+)
 # solve_lower(L, b) is L^-1 b, for a vector or a matrix b. It reads only the lower triangle.
 solve_lower = Composite(
     "solve_lower",
     _solution_shape,
     _each_lane(lambda a, b: np.linalg.solve(np.tril(a), b)),
     lambda a, b: a[0] * math.prod(b),
+    _solve_lower,
+    _solve_lower_pullback,
 )
 solve = Composite(
-    "solve", _solution_shape, _each_lane(np.linalg.solve), lambda a, b: a[0] ** 3 + a[0] * math.prod(b)
+    "solve",
+    _solution_shape,
+    _each_lane(np.linalg.solve),
+    lambda a, b: a[0] ** 3 + a[0] * math.prod(b),
+    _solve,
+    _solve_pullback,
 )
 # The log of the determinant: NaN where that is negative.
-logdet = Composite("logdet", lambda a: _square(a)[2:], _logdet_numpy, lambda a: a[0] ** 3)
+logdet = Composite(
+    "logdet",
+    lambda a: _square(a)[2:],
+    _logdet_numpy,
+    lambda a: a[0] ** 3,
+    _logdet,
+    lambda cotangent, result, a: (cotangent * solve(a.T, np.eye(a.shape[0])),),
+)
 
 
 def diagonal(matrix: Node) -> Node:
