@@ -173,7 +173,7 @@ class Runner:
         return ShardView(progress, engine.acceptance_rates([report]), settings, note)
 
     def _lead(self, claim: Claim, turn: _Turn) -> Claim | None:
-        """When every shard has finished a round: check the draws if that comes next, and decide what follows."""
+        """After a round: check the draws if that comes next, and decide what follows."""
         job, check = self._know(claim), claim.round
         if check.kind == "sample":
             following = engine.next_round(job.plan, claim.goal, claim.round, claim.reports, job.summary)

@@ -21,7 +21,7 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | workers                   | zset   | workers, scored by when they will be given up for dead           |
 | held:WORKER, struck:WORKER| hash   | the task that a worker holds; the one it lost by falling silent  |
 | totals, counters          | hash   | sizes of the whole store; counts that only grow                  |
-| statuses, bytes           | hash   | jobs by status; reserved bytes by owner                          |
+| statuses, bytes, served   | hash   | jobs by status; reserved bytes and worker time by owner          |
 """
 
 import hashlib

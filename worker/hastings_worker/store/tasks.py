@@ -217,16 +217,18 @@ class Tasks:
         texts: Sequence[bytes] = (),
         blobs: Sequence[NewBlob] = (),
     ) -> Claim | None:
+        next_token = secrets.token_hex(8)
         reply = self._call(
             access,
             operation,
             texts=texts,
             blobs=blobs,
-            worker=self._identity(claim.token),
+            worker=self._identity(next_token),
+            token=claim.token,
             job=claim.job,
             task=_LEAD if claim.shard is None else str(claim.shard),
             seconds=effort.seconds,
             go_on=effort.go_on,
             **request,
         )
-        return _decode_claim(reply, claim.token)
+        return _decode_claim(reply, next_token)

@@ -108,7 +108,8 @@ def _wait_for_store(supervisor: Supervisor, store: Store, seconds: float) -> Non
     deadline = time.monotonic() + seconds
     while supervisor.tend():
         try:
-            return store.check_server()
+            store.check_server()
+            return
         except FormatError as error:
             raise StartupError(str(error)) from error
         except UnavailableError as error:

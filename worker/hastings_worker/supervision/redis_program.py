@@ -35,9 +35,7 @@ def _installed_copy(cache: Path) -> Path:
     with (cache / "redis.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            log.warning(
-                f"There is no Redis {_OLDEST_VERSION} or later on the PATH. Installing conda-forge's in {prefix}."
-            )
+            log.warning(f"No Redis {_OLDEST_VERSION}+ is on the PATH. Installing conda-forge's in {prefix}.")
             shutil.rmtree(prefix, ignore_errors=True)
             try:
                 asyncio.run(_install(prefix))

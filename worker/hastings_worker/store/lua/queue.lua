@@ -2,7 +2,7 @@
 --
 -- A task is a shard's number, or LEAD: the work between rounds. The RQ queue holds one ticket for each
 -- waiting task, and a worker that draws a ticket runs whichever task is then first here:
---   * of the owners, the one that has had the least worker time since it began to wait;
+--   * of the owners, the one that has had the least worker time;
 --   * of its jobs, the one due first. A job is due later the more time it has had, up to a limit, so
 --     small jobs pass long ones and none waits for ever.
 
@@ -18,17 +18,23 @@ local function due(job, delay)
   return now() + math.min(LONGEST_DELAY, delay + DELAY_PER_SECOND_SPENT * job.spent)
 end
 
+-- An owner earns no credit by being idle: it is level with the last one to have had a turn, or behind.
+local function time_served(owner)
+  return math.max(get_number(key('served'), owner), get_number(key('totals'), 'last_served'))
+end
+
 local function enqueue(job, task, delay)
   call('RPUSH', key('tasks', job.id), task)
   call('ZADD', key('ready', job.owner), 'NX', due(job, delay or 0), job.id)
-  local _, least_time = first(key('owners'))
-  call('ZADD', key('owners'), 'NX', least_time or 0, job.owner)
+  call('ZADD', key('owners'), 'NX', time_served(job.owner), job.owner)
   call('HINCRBY', key('totals'), 'queued_slices', 1)
   call('RPUSH', RQ_QUEUE, RQ_TICKET)
 end
 
 local function charge_time(job, seconds)
-  call('ZADD', key('owners'), 'XX', 'INCR', seconds, job.owner)
+  local served = time_served(job.owner) + seconds
+  call('HSET', key('served'), job.owner, served)
+  call('ZADD', key('owners'), 'XX', served, job.owner)
 end
 
 local function leave_queue(job)
@@ -39,8 +45,11 @@ local function leave_queue(job)
 end
 
 local function next_job_id()
-  local owner = first(key('owners'))
-  return owner and first(key('ready', owner))
+  local owner, served = first(key('owners'))
+  if owner then
+    call('HSET', key('totals'), 'last_served', served)
+    return (first(key('ready', owner)))
+  end
 end
 
 local function dequeue(job)

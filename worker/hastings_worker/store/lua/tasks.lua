@@ -80,7 +80,7 @@ end
 -- is given the job's next task, if one waits, and that task's ticket is taken back.
 local function committing(apply)
   return function(request, texts)
-    if call('HGET', key('leases', request.job), request.task) ~= request.worker.token then
+    if call('HGET', key('leases', request.job), request.task) ~= request.token then
       refuse('FENCED', 'The task was cancelled or given to another worker.')
     end
     require_staged(request.checkpoint)
