@@ -1,0 +1,28 @@
+"""Draws as a table with a row for each draw of each chain, which CSV and Parquet share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from hastings_service.exports.draws import Draws, distinct_names
+
+INDEX = ("chain", "draw")
+
+
+def row_schema(draws: Draws) -> pa.Schema:
+    index = [pa.field(name, pa.int64(), nullable=False) for name in INDEX]
+    values = [pa.field(name, pa.float64(), nullable=False) for name in distinct_names(draws.columns, INDEX)]
+    return pa.schema(index + values)
+
+
+def row_batches(draws: Draws) -> Iterator[pa.RecordBatch]:
+    schema = row_schema(draws)
+    chain_numbers = np.asarray(draws.chains, dtype=np.int64)
+    done = 0
+    for piece in draws.all_pieces():
+        rows = piece.reshape(-1, len(draws.columns))
+        chain, draw = np.divmod(np.arange(done, done + len(rows)), len(draws.draws))
+        done += len(rows)
+        columns = [chain_numbers[chain], draw + draws.draws.start, *np.ascontiguousarray(rows.T)]
+        yield pa.record_batch(columns, schema=schema)

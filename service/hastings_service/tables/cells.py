@@ -1,0 +1,51 @@
+"""A column of text, before anything is made of it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from hastings_service.tables.errors import quote
+
+Flags = NDArray[np.bool_]
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+# With the byte-order mark and the zero-width space, which come along when text is pasted.
+SPACES = " \t\n\r\v\f\u00a0\u2007\u2009\u200b\u202f\u3000\ufeff"
+# How programs, spreadsheets and people say that there is no value.
+MISSING = r"(?i:|na|n/a|n\.a\.|<na>|-?nan|null|\\N|\?|\.+|-+|#n/a|#[a-z/0]+[!?]|##+" + "|\u2013|\u2014)"
+
+
+@dataclass(frozen=True)
+class Cells:
+    header: str
+    # Trimmed, and each used by some cell. A cell's text is `words[positions[i]]`.
+    words: pa.Array
+    positions: Integers
+    # Each cell's row, as a spreadsheet numbers it.
+    rows: Integers
+
+    def first(self, flagged: Flags) -> tuple[str, str]:
+        """Where the first cell with a flagged word is, and that word in quotes."""
+        index = int(flagged[self.positions].argmax())
+        word = self.words[int(self.positions[index])].as_py()
+        return place(int(self.rows[index]), self.header), quote(word)
+
+
+def place(row: int, header: str) -> str:
+    return f"Row {row}, column {quote(header)}"
+
+
+def trim(words: pa.Array) -> pa.Array:
+    return pc.utf8_trim(words, SPACES)
+
+
+def matching(words: pa.Array, pattern: str) -> Flags:
+    return as_flags(pc.match_substring_regex(words, f"^(?:{pattern})$"))
+
+
+def as_flags(booleans: pa.Array) -> Flags:
+    return np.asarray(booleans, dtype=np.bool_)
