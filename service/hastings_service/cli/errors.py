@@ -2,6 +2,7 @@
 
 FAILED = 1
 REFUSED = 2
+INTERRUPTED = 130
 
 
 class CommandError(Exception):

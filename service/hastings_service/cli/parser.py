@@ -1,14 +1,156 @@
-"""The commands and their options."""
+"""The commands and their options. Each option's default comes from the HASTINGS_* variable of its name."""
 
-from argparse import ArgumentParser
+import os
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+EPILOG = (
+    "An option such as --data-dir can also be set by a variable such as HASTINGS_DATA_DIR. "
+    "A server's key is read from HASTINGS_API_KEY."
+)
 
 
 def build_parser() -> ArgumentParser:
-    parser = ArgumentParser(prog="hastings")
+    parser = ArgumentParser(prog="hastings", description="Metropolis-Hastings sampling.", epilog=EPILOG)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name in ("serve", "worker"):
-        command = commands.add_parser(name)
-        command.set_defaults(action=("service", name))
-        for option in ("--host", "--port", "--data-dir") * (name == "serve") + ("--workers", "--redis-url"):
-            command.add_argument(option)
+    for name, (module, function, add_options, purpose) in _COMMANDS.items():
+        command = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=EPILOG, allow_abbrev=False
+        )
+        command.set_defaults(module=module, function=function)
+        add_options(command)
     return parser
+
+
+def _serve(command: ArgumentParser) -> None:
+    # These have no defaults here: the settings read the variables themselves.
+    command.add_argument("--host", help="the address to listen on (default 127.0.0.1)")
+    command.add_argument("--port", help="the port to listen on (default 8000)")
+    command.add_argument("--workers", metavar="N", help="default one a core; 0 for the API alone")
+    command.add_argument("--data-dir", metavar="FOLDER", help="where the private Redis keeps its data")
+    command.add_argument("--redis-url", metavar="URL", help="a Redis to use instead of a private one")
+
+
+def _worker(command: ArgumentParser) -> None:
+    command.add_argument("--redis-url", metavar="URL", help="the Redis that the API uses")
+    command.add_argument("--workers", metavar="N", help="default one a core")
+
+
+def _run(command: ArgumentParser) -> None:
+    command.add_argument("spec", metavar="SPEC", help="a JSON or TOML file, or - for JSON on standard input")
+    _option(command, "url", "URL", "a server to sample on, instead of this process")
+    _option(command, "data", "TABLE", "a CSV or Parquet file whose columns the target uses", Path)
+    _table_options(command)
+    _file_options(command)
+    _summary_options(command)
+
+
+def _describe(command: ArgumentParser) -> None:
+    command.add_argument("data", metavar="TABLE", type=Path, help="a CSV or Parquet file")
+    _table_options(command)
+    _json_option(command)
+
+
+def _list(command: ArgumentParser) -> None:
+    _url_option(command)
+    _option(command, "status", "STATUS", "queued, running, succeeded, failed or cancelled")
+    _option(command, "batch", "ID", "only the jobs of this batch")
+    _option(command, "limit", "N", "the most jobs to show (default 50)", _positive, "50")
+    label = "only jobs with this label; may be repeated"
+    command.add_argument("--label", metavar="KEY:VALUE", action="append", help=label)
+    command.set_defaults(default_label=os.environ.get("HASTINGS_LABEL"))
+    _json_option(command)
+
+
+def _inspect(command: ArgumentParser) -> None:
+    _one_job(command)
+    _summary_options(command)
+
+
+def _fetch(command: ArgumentParser) -> None:
+    _one_job(command)
+    _file_options(command)
+    _option(command, "columns", "NAMES", "the columns to save, between commas; log_density is one too")
+    _show_option(command)
+
+
+def _extend(command: ArgumentParser) -> None:
+    _one_job(command)
+    _option(command, "draws", "N", "how many more draws of each chain", _positive)
+    _option(command, "ess", "N", "or the effective sample size to reach", _positive)
+    _file_options(command)
+    _summary_options(command)
+
+
+def _several_jobs(command: ArgumentParser) -> None:
+    command.add_argument("jobs", metavar="JOB", nargs="+", help="a job's id")
+    _url_option(command)
+
+
+def _one_job(command: ArgumentParser) -> None:
+    command.add_argument("job", metavar="JOB", help="the job's id")
+    _url_option(command)
+
+
+def _table_options(command: ArgumentParser) -> None:
+    _option(command, "decimal", "MARK", "point or comma, where the table doesn't make it plain")
+    _option(command, "encoding", "NAME", "the table's encoding (default utf-8)", str.lower, "utf-8")
+    _option(command, "header-row", "N", "the row that names the columns, counted from 1", _positive)
+
+
+def _file_options(command: ArgumentParser) -> None:
+    _option(command, "out", "FILE", "save the draws as .npy, .csv, .parquet or .nc", Path)
+    _option(command, "plot", "FILE", "save histograms and traces as .png, .svg or .pdf", Path)
+
+
+def _summary_options(command: ArgumentParser) -> None:
+    _show_option(command)
+    _json_option(command)
+
+
+def _show_option(command: ArgumentParser) -> None:
+    _option(command, "show", "NAMES", "the columns to print and plot, between commas")
+
+
+def _url_option(command: ArgumentParser) -> None:
+    _option(command, "url", "URL", "the server (default http://127.0.0.1:8000)")
+
+
+def _json_option(command: ArgumentParser) -> None:
+    default = os.environ.get("HASTINGS_JSON", "").lower() in ("1", "true", "yes", "on")
+    command.add_argument("--json", action=BooleanOptionalAction, default=default, help="print JSON")
+
+
+def _option(
+    command: ArgumentParser,
+    name: str,
+    value: str,
+    purpose: str,
+    parse: Callable[[str], Any] = str,
+    default: str | None = None,
+) -> None:
+    default = os.environ.get(f"HASTINGS_{name.replace('-', '_').upper()}") or default
+    command.add_argument(f"--{name}", metavar=value, help=purpose, type=parse, default=default)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+# For each command: the module and function that carry it out, what adds its options, and its purpose.
+_COMMANDS = {
+    "serve": ("service", "serve", _serve, "Run the API, its workers and, unless given one, a Redis."),
+    "worker": ("service", "worker", _worker, "Run workers alone."),
+    "run": ("run", "run", _run, "Sample a spec, here or on a server, and print the summary."),
+    "describe": ("tables", "describe_table", _describe, "Show a table's columns as a model sees them."),
+    "list": ("jobs", "list_jobs", _list, "List a server's jobs, newest first."),
+    "inspect": ("jobs", "inspect", _inspect, "Show a job and its summary."),
+    "fetch": ("jobs", "fetch", _fetch, "Save a job's draws or plots."),
+    "extend": ("jobs", "extend", _extend, "Go on with a job's chains, and print the new summary."),
+    "cancel": ("jobs", "cancel", _several_jobs, "Stop jobs, keeping their draws."),
+    "delete": ("jobs", "delete", _several_jobs, "Delete jobs and their draws."),
+}

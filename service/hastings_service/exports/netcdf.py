@@ -6,7 +6,7 @@ the values filling each gap as it comes.
 """
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import h5netcdf
 import h5py
@@ -70,9 +70,9 @@ def write(draws: Draws) -> Iterator[Chunk]:
     yield skeleton.read(skeleton.size - skeleton.tell())
 
 
-def _lay_out(skeleton: _SparseFile, draws: Draws) -> dict[int, Iterable[Chunk]]:
+def _lay_out(skeleton: _SparseFile, draws: Draws) -> dict[int, Iterator[Chunk]]:
     """Write all but the large arrays. Gives the bytes of each of those, not yet read, by its offset."""
-    contents: dict[str, Iterable[Chunk]] = {}
+    contents: dict[str, Iterator[Chunk]] = {}
     with h5py.File(skeleton, "w", track_order=True) as container:
         with h5netcdf.File(container, "w") as file:
             for name, variables in arviz_groups(draws.columns).items():
@@ -82,7 +82,7 @@ def _lay_out(skeleton: _SparseFile, draws: Draws) -> dict[int, Iterable[Chunk]]:
 
 def _add_group(
     group: h5netcdf.Group, variables: Sequence[Variable], draws: Draws
-) -> dict[str, Iterable[Chunk]]:
+) -> dict[str, Iterator[Chunk]]:
     group.attrs["inference_library"] = "hastings"
     _add_axis(group, "chain", draws.chains)
     group.dimensions["draw"] = len(draws.draws)

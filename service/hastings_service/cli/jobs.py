@@ -1,0 +1,175 @@
+"""The commands that talk to a server."""
+
+import itertools
+import sys
+from argparse import Namespace
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from hastings_service.cli.errors import FAILED, REFUSED, CommandError
+from hastings_service.cli.inputs import check_destinations, read_file, with_dataset
+from hastings_service.cli.output import say, show, show_json, show_table
+from hastings_service.cli.report import narrowed, report
+from hastings_service.cli.tables import table_options
+from hastings_service.client import ApiError, Client, ClientError, Job, JobFailedError
+
+if TYPE_CHECKING:
+    from hastings_sampler.diagnostics import Summary
+
+
+def run_on_server(spec: dict[str, Any], options: Namespace) -> None:
+    with _connect(options) as client:
+        job = _submit_with_table(client, spec, options) if options.data else client.submit(spec)
+        say(f"Submitted job {job.id}")
+        _see_through(job, options)
+
+
+def extend(options: Namespace) -> None:
+    if bool(options.draws) == bool(options.ess):
+        raise CommandError("Give either --draws or --ess.")
+    check_destinations(options)
+    with _connect(options) as client:
+        until = {"ess": options.ess} if options.ess else None
+        _see_through(client.job(options.job).extend(options.draws, until=until), options)
+
+
+def list_jobs(options: Namespace) -> None:
+    with _connect(options) as client:
+        found = client.jobs(status=options.status, labels=_label_filter(options), batch=options.batch)
+        jobs = [job.state for job in itertools.islice(found, options.limit)]
+    if options.json:
+        show_json(jobs)
+        return
+    rows = [
+        (job["id"], job["status"], f"{job['progress']:.0%}", _time(job["created_at"]), _labels(job["labels"]))
+        for job in jobs
+    ]
+    show_table([("job", "status", "done", "created (UTC)", "labels"), *rows], to_the_right={2})
+
+
+def inspect(options: Namespace) -> None:
+    with _connect(options) as client:
+        job = client.job(options.job)
+        summary = _summary(job)
+    if options.json:
+        show_json({**job.state, "summary": summary and narrowed(summary, options)})
+        return
+    show_table(_facts(job))
+    if summary:
+        show()
+        report(summary, job.state["acceptance_rate"], job.state["seed"], options)
+
+
+def fetch(options: Namespace) -> None:
+    if not options.out and not options.plot:
+        raise CommandError("Say what to save, with --out FILE or --plot FILE.")
+    check_destinations(options)
+    with _connect(options) as client:
+        job = client.job(options.job)
+        if job.status != "succeeded":
+            say(f"The job's status is {job.status}, so these are only the draws so far.")
+        _save_draws(job, options, options.columns)
+
+
+def cancel(options: Namespace) -> None:
+    with _connect(options) as client:
+        for job in [client.job(job_id) for job_id in options.jobs]:
+            show(f"{job.id} {job.cancel().status}")
+
+
+def delete(options: Namespace) -> None:
+    with _connect(options) as client:
+        for job in [client.job(job_id) for job_id in dict.fromkeys(options.jobs)]:
+            job.delete()
+            show(f"{job.id} deleted")
+
+
+@contextmanager
+def _connect(options: Namespace) -> Iterator[Client]:
+    try:
+        with Client(options.url) as client:
+            yield client
+    except ApiError as error:
+        advice = " Put the key in HASTINGS_API_KEY." if error.status == 401 else ""
+        raise CommandError(f"{error}{advice}", REFUSED if error.status < 500 else FAILED) from error
+    except ClientError as error:
+        raise CommandError(str(error), FAILED) from error
+
+
+def _submit_with_table(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
+    dataset = client.upload(read_file(options.data), name=options.data.name, **table_options(options))
+    try:
+        return client.submit(with_dataset(spec, dataset["id"]))
+    except ApiError:
+        with suppress(ClientError):
+            client.delete_dataset(dataset["id"])
+        raise
+
+
+def _see_through(job: Job, options: Namespace) -> None:
+    """Wait, then save and show whatever there is, even of a job that failed."""
+    try:
+        job.wait(progress=sys.stderr.isatty(), check=False)
+    except KeyboardInterrupt:
+        job.cancel()
+        say(f"Cancelled job {job.id}. Its draws are kept, and `hastings extend` goes on with it.")
+        raise
+    if job.state["draws_available"]:
+        _save_draws(job, options)
+        if summary := _summary(job):
+            report(summary, job.state["acceptance_rate"], job.state["seed"], options)
+    if job.status != "succeeded":
+        raise JobFailedError(job)
+
+
+def _save_draws(job: Job, options: Namespace, columns: str | None = None) -> None:
+    if options.out:
+        job.download(options.out, columns=[columns] if columns else None)
+        say(f"Saved the draws in {options.out}")
+
+
+def _summary(job: Job) -> "Summary | None":
+    try:
+        return job.summary()
+    except ApiError as error:
+        if error.code != "no_summary":
+            raise
+        return None
+
+
+def _facts(job: Job) -> list[tuple[str, str]]:
+    state = job.state
+    facts = {
+        "job": job.id,
+        "status": f"{job.status}, {state['phase']}, {state['progress']:.0%}"
+        if state["phase"]
+        else job.status,
+        "waiting": state["waiting"] and state["waiting"]["message"],
+        "error": state["error"] and f"{state['error']['code']}: {state['error']['message']}",
+        "notes": " ".join(state["notes"]),
+        "created (UTC)": _time(state["created_at"]),
+        "draws": f"{state['draws_available']:,} in each of {state['chains']:,} chains",
+        "worker time": f"{state['worker_seconds']:.2f} s",
+        "labels": _labels(state["labels"]),
+        "dataset": state["dataset"],
+        "batch": state["batch"],
+    }
+    return [(name, fact) for name, fact in facts.items() if fact]
+
+
+def _label_filter(options: Namespace) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for label in options.label or filter(None, [options.default_label]):
+        key, colon, value = label.partition(":")
+        if not colon or labels.setdefault(key, value) != value:
+            raise CommandError(f"--label {label}: Write key:value, with one value for each key.")
+    return labels
+
+
+def _labels(labels: Mapping[str, str]) -> str:
+    return ", ".join(f"{key}:{value}" for key, value in labels.items())
+
+
+def _time(iso: str) -> str:
+    return iso[:19].replace("T", " ")

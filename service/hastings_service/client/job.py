@@ -1,0 +1,160 @@
+"""One job on a server: waiting for it, steering it, and reading its draws."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from io import BytesIO
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, Self, TypedDict, Unpack, cast
+
+import httpx
+import numpy as np
+from numpy.typing import NDArray
+
+from hastings_service import schemas
+from hastings_service.client.connection import LONGEST_WAIT, Connection, path_of
+from hastings_service.client.errors import JobFailedError
+from hastings_service.client.waiting import Progress, wait_until_ended
+from hastings_service.exports import FormatName, format_of
+from hastings_service.files import replacing
+
+if TYPE_CHECKING:
+    import arviz
+    import pandas as pd
+
+    from hastings_sampler.diagnostics import Summary
+
+STREAMED_VALUES = 1 << 21
+
+
+class Selection(TypedDict, total=False):
+    """Which draws to read. An array's name stands for all its elements, and `log_density` is a column too."""
+
+    columns: Sequence[str] | None
+    chains: Sequence[int] | None
+    offset: int
+    limit: int
+    phase: Literal["sampling", "burn_in"]
+
+
+class Job:
+    """`state` is the job as the server last showed it."""
+
+    def __init__(self, connection: Connection, state: schemas.Job) -> None:
+        self._connection = connection
+        self._path = path_of("jobs", state["id"])
+        self.state = state
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} {self.status}>"
+
+    @property
+    def id(self) -> str:
+        return self.state["id"]
+
+    @property
+    def status(self) -> schemas.Status:
+        return self.state["status"]
+
+    @property
+    def columns(self) -> list[str]:
+        return self.state["columns"]
+
+    def refresh(self) -> Self:
+        self.state = self._connection.get(self._path)
+        return self
+
+    def wait(self, timeout: float | None = None, *, progress: bool = True, check: bool = True) -> Self:
+        """Wait until the job has ended and been checked. With `check`, raise unless it succeeded."""
+        wait_until_ended(self._look, timeout, progress)
+        if check and self.status != "succeeded":
+            raise JobFailedError(self)
+        return self
+
+    def cancel(self) -> Self:
+        """Stop the job. Its draws are kept."""
+        self.state = self._connection.post(f"{self._path}/cancel")
+        return self
+
+    def extend(
+        self, draws: int | None = None, *, until: Mapping[str, float] | None = None, key: str | None = None
+    ) -> Self:
+        """Go on with the same chains, for `draws` more of each or `until` a precision."""
+        goal = {name: value for name, value in (("draws", draws), ("until", until)) if value is not None}
+        self.state = self._connection.post(f"{self._path}/extend", goal, key=key)
+        return self
+
+    def delete(self) -> None:
+        self._connection.delete(self._path)
+
+    def spec(self) -> dict[str, Any]:
+        return cast("dict[str, Any]", self._connection.get(self._path, include="spec")["spec"])
+
+    def summary(self) -> "Summary":
+        return cast("Summary", self._connection.get(f"{self._path}/summary"))
+
+    def plot_data(self, plot: str, **parameters: Any) -> Any:
+        return self._connection.get(f"{self._path}/plots/{plot}", **parameters)
+
+    def samples(self, **selection: Unpack[Selection]) -> NDArray[np.float64]:
+        """The draws so far, as (chain, draw, column)."""
+        return _as_array(self._in_memory("npy", selection))
+
+    def stream(self, **selection: Unpack[Selection]) -> Iterator[NDArray[np.float64]]:
+        """Arrays (chain, draw, column) of new draws as they come. Raises at the end if the job failed."""
+        offset = selection.get("offset", 0)
+        stop = offset + selection["limit"] if "limit" in selection else None
+        step = max(1, STREAMED_VALUES // (self.state["chains"] * len(self.columns)))
+        complete = False
+        while not complete and offset != stop:
+            page = {"offset": offset, "limit": step if stop is None else min(step, stop - offset)}
+            headers = self._fetch("npy", {**selection, **page, "wait": LONGEST_WAIT}, file := BytesIO())
+            offset, complete = int(headers["Hastings-Next-Offset"]), headers["Hastings-Complete"] == "true"
+            if (block := _as_array(file)).size:
+                yield block
+        if complete and self.refresh().status == "failed":
+            raise JobFailedError(self)
+
+    def to_pandas(self, **selection: Unpack[Selection]) -> "pd.DataFrame":
+        """A row for each draw, with the columns `chain`, `draw`, and then the job's."""
+        import pandas as pd
+
+        return pd.read_parquet(self._in_memory("parquet", selection))
+
+    def to_arviz(self, **selection: Unpack[Selection]) -> "arviz.InferenceData":
+        import arviz
+
+        data = arviz.from_netcdf(self._in_memory("netcdf", selection))  # type: ignore[no-untyped-call]
+        return cast("arviz.InferenceData", data.load())
+
+    def download(self, path: str | PathLike[str], **selection: Unpack[Selection]) -> None:
+        """Save the draws in the format that the extension names: .npy, .csv, .parquet or .nc."""
+        format_name = format_of(Path(path).suffix)
+        with replacing(Path(path)) as file:
+            self._fetch(format_name, selection, file)
+
+    def _look(self, seconds: float) -> Progress:
+        self.state = state = self._connection.get(self._path, wait=seconds)
+        ended = self.status not in ("queued", "running") and state["phase"] is None
+        activity = state["waiting"]["message"] if state["waiting"] else state["phase"] or self.status
+        return Progress(ended, state["progress"], activity)
+
+    def _in_memory(self, format_name: FormatName, selection: Selection) -> BytesIO:
+        self._fetch(format_name, selection, file := BytesIO())
+        file.seek(0)
+        return file
+
+    def _fetch(self, format_name: FormatName, selection: Mapping[str, Any], sink: BinaryIO) -> httpx.Headers:
+        parameters = {**selection, "format": format_name}
+        for name in ("columns", "chains"):
+            if parameters.get(name) is not None:
+                # Left empty, a list would vanish from the query and so select everything.
+                parameters[name] = np.atleast_1d(parameters[name]).tolist() or ""
+        return self._connection.download(f"{self._path}/samples", parameters, sink)
+
+
+def _as_array(file: BytesIO) -> NDArray[np.float64]:
+    """The array in an npy file, sharing its memory."""
+    file.seek(0)
+    np.lib.format.read_magic(file)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    return np.frombuffer(file.getbuffer(), dtype, offset=file.tell()).reshape(shape)
