@@ -1,11 +1,17 @@
 """The two ways a job goes wrong: a spec that is refused, and a run that fails."""
 
+from __future__ import annotations
+
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from hastings_sampler.local import Result
 
 Location = tuple[str | int, ...]
 
@@ -42,10 +48,14 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 class SamplingError(RuntimeError):
-    """A job that failed while it ran. `samples` holds the draws so far, as (chain, draw, column)."""
+    """A job that failed while it ran.
 
-    def __init__(self, code: str, message: str, samples: NDArray[np.float64] | None = None) -> None:
+    From `sample()` it carries the draws so far: as `samples`, and as a `result` with their findings.
+    """
+
+    def __init__(self, code: str, message: str) -> None:
         super().__init__(f"{code}: {message}")
         self.code = code
         self.message = message
-        self.samples = samples
+        self.samples: NDArray[np.float64] | None = None
+        self.result: Result | None = None

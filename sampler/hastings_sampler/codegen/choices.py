@@ -16,16 +16,19 @@ _NODE_WORK = 20_000
 _EVALUATED_WORK = 40_000_000
 
 
+def calls_out(outputs: Mapping[str, Node]) -> bool:
+    return any(node.op == "call" for node in graph.ordered(outputs.values()))
+
+
 def lanes_for(chains: int, outputs: Mapping[str, Node]) -> int:
     """Two registers at once hide each other's latency, where there are chains to fill them."""
     if chains == 1:
         return 1
-    calls_out = any(node.op == "call" for node in graph.ordered(outputs.values()))
-    widest = 64 if calls_out else max(2 * host().vector, 8)
+    widest = 64 if calls_out(outputs) else max(2 * host().vector, 8)
     return min(1 << (chains - 1).bit_length(), widest)
 
 
-def is_light(outputs: Mapping[str, Node], lanes: int) -> bool:
+def _is_light(outputs: Mapping[str, Node], lanes: int) -> bool:
     """Whether NumPy gives these outputs sooner than a new kernel would."""
     nodes = list(outputs.values())
     return count_nodes(nodes) * _NODE_WORK + lanes * graph.count_work(nodes) <= _EVALUATED_WORK
@@ -34,6 +37,6 @@ def is_light(outputs: Mapping[str, Node], lanes: int) -> bool:
 def compute_once(outputs: Mapping[str, Node], inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
     varying = [n.attr[0] for n in graph.ordered(outputs.values()) if n.op == "input" and n.varying]
     lanes = max([len(np.asarray(inputs[name])) for name in varying], default=1)
-    if is_light(outputs, lanes):
+    if _is_light(outputs, lanes):
         return graph.evaluate(outputs, inputs)
     return Kernel(outputs, lanes_for(lanes, outputs))(inputs)

@@ -1,6 +1,7 @@
 """A graph compiled and bound to its data, as a function on NumPy arrays."""
 
 import ctypes
+import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -133,22 +134,33 @@ class Kernel:
 
         return callback
 
-    def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+    def _padded(self, count: int) -> int:
+        if self.lanes == 1 and count != 1:
+            raise ValueError(f"a kernel of one lane was given {count}")
+        return -(-count // self.lanes) * self.lanes
+
+    def empty(self, count: int, shape: Shape, dtype: type[np.generic] = np.float64) -> Array:
+        """Room for an output in `count` lanes, laid out as the kernel writes it. So is any `[:, a:b]` of it."""
+        padded = self._padded(count)
+        return _lanes_first(_aligned(padded * math.prod(shape), dtype), shape, padded)[:count]
+
+    def __call__(self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] = {}) -> dict[str, Array]:
+        """The outputs. Those named in `out` are written there, in room that `empty` made."""
         given = {slot: np.asarray(inputs[node.attr[0]], _cell(node)) for slot, node in self._inputs.items()}
         count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
+        padded = self._padded(count)
         if self.lanes > 1:
-            self._table[0] = padded = -(-count // self.lanes) * self.lanes
-        elif (padded := count) != 1:
-            raise ValueError(f"a kernel of one lane was given {count}")
+            self._table[0] = padded
         for slot, node in self._inputs.items():
             self._point(slot, _laid_out(given[slot], node, padded))
         results = {}
         for slot, name in self._results.items():
             node = self._outputs[name]
             shape = _closed(node, inputs)
-            cells = _aligned(padded * int(np.prod(shape)), _cell(node))
-            self._table[slot] = _address(cells)
-            results[name] = _lanes_first(cells, shape, padded)[:count]
+            results[name] = out[name] if name in out else self.empty(count, shape, _cell(node))
+            if results[name].shape != (count, *shape):
+                raise ValueError(f"{name} needs room of shape {(count, *shape)}")
+            self._table[slot] = _address(results[name])
         self._code.run(self._table)
         if self._errors:
             raise self._errors.pop()

@@ -62,7 +62,7 @@ class Memory:
     def allocate(self, shape: Shape, kind: str, wide: bool, *, shared: bool = False) -> Buffer:
         """A buffer on the stack, where LLVM may keep it in registers, unless large or `shared` with Python."""
         stride, count = self.builder.width if wide else 1, math.prod(shape)
-        if count > 1 and (count > WRITTEN_SIZE or self._stack_bytes > _STACK_BYTES) or shared:
+        if (count > 1 and (count > WRITTEN_SIZE or self._stack_bytes > _STACK_BYTES)) or shared:
             address = self.slot(Slot("scratch", count * stride))
         else:
             self._stack_bytes += 8 * count * stride

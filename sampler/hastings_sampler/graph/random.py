@@ -13,7 +13,7 @@ import numpy as np
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import convert, reinterpret, sqrt
 from hastings_sampler.graph.exponential import ONE_BITS, log_of_normal, polynomial
-from hastings_sampler.graph.node import Array, Node, Operand, as_node, data
+from hastings_sampler.graph.node import Array, Node, Operand, data
 
 _GOLDEN, _FIRST, _SECOND = (
     int(bits)
@@ -118,19 +118,21 @@ class Random:
 
 
 class RandomAhead(Random):
-    """`Random(key).fork(first + row)`, with its draws made for `rows` rows at once, before the loop over them.
+    """`Random(key).fork(first + row)`, with each draw picked from a block that is made for `rows` rows.
 
     This is how a single chain fills vector lanes: with the noise of its coming steps.
     """
 
     def __init__(self, key: Node, first: Node, rows: int, row: Node) -> None:
         super().__init__(Random(key).fork(first + arrays.arange(rows)).key)
+        self._single = Random(key).fork(first + row)
         self._row = row
+        self.blocks: list[Node] = []
 
     def fork(self, number: Operand = 0) -> Random:
-        single = Random(self.key[self._row])
-        single._places, self._places = self._places, self._places + 1
-        return single.fork(as_node(number))
+        self._single._places, self._places = self._places, self._places + 1
+        return self._single.fork(number)
 
     def _shaped(self, draws: Node, shape: Sequence[int]) -> Node:
+        self.blocks.append(draws)
         return arrays.reshape(draws[:, self._row], shape)

@@ -12,7 +12,7 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.targets.target import Target
 
 if TYPE_CHECKING:
-    from hastings_sampler.engine.group import Group
+    from hastings_sampler.chains.group import Group
 
 Arrays = dict[str, Array]
 # Running totals that every chain's state holds, beside what its transition keeps.
@@ -88,6 +88,8 @@ class Proposal(ABC):
     """A proposal that has been checked against its target."""
 
     adapts: ClassVar[bool] = False
+    # Whether its steps have a scale that the user chose, so that findings can say which way to change it.
+    random_walk: bool = False
     independence: Independence | None = None
 
     @abstractmethod

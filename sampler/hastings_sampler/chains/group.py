@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hastings_sampler.engine.stepper import Stepper
+from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.proposals.base import TALLIES, Arrays
 

@@ -1,0 +1,1 @@
+"""Moves chains: the pieces that tuning and the engine share."""

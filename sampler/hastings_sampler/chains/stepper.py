@@ -1,0 +1,114 @@
+"""A transition compiled into a loop that takes steps and keeps draws."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+from hastings_sampler import graph
+from hastings_sampler.codegen import Kernel, calls_out, compute_once, lanes_for
+from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.graph.random import RandomAhead
+from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
+
+# A single chain with few dimensions draws the noise of this many steps at a time.
+_STEPS_AHEAD = 64
+_DIMENSIONS_AHEAD = 32
+
+
+def _count(name: str) -> Node:
+    return graph.placeholder(name, kind="integer", varying=False)
+
+
+_KEY = graph.placeholder("key", kind="integer")
+_FIRST_STEP, _DRAWS, _THIN = _count("first step"), _count("draws"), _count("thin")
+
+# From the carried values and a step's number, the carried values after it.
+Step = Callable[[Values, Node], Values]
+
+
+def _with_noise_ahead(transition: Transition, state: Values) -> tuple[Step, Values]:
+    """A step that gives the same draws but makes its noise in blocks, and the blocks to carry for it."""
+    first, row = _count("block"), _count("row")
+    random = RandomAhead(_KEY, first, _STEPS_AHEAD, row)
+    after = transition.step(state, random, first + row)
+    blocks = {f"noise {number}": block for number, block in enumerate(random.blocks)}
+
+    def at(values: Values, replacements: Mapping[Node, Node]) -> Values:
+        return dict(zip(values, graph.substitute(list(values.values()), replacements), strict=True))
+
+    def step(carried: Values, number: Node) -> Values:
+        place, start = number & (_STEPS_AHEAD - 1), number & -_STEPS_AHEAD
+        due = graph.equal(place, 0) | graph.equal(number, _FIRST_STEP)
+        noise = graph.repeat(
+            due,
+            {name: carried[name] for name in blocks},
+            lambda zero, _: at(blocks, {first: start + zero}),
+            typical=1 / _STEPS_AHEAD,
+        )
+        current = {node: (carried | noise)[name] for name, node in (state | blocks).items()}
+        return at(after, current | {first: start, row: place}) | noise
+
+    return step, {name: graph.zeros(block.shape) for name, block in blocks.items()}
+
+
+class Stepper:
+    """Steps chains: exactly one if built for one, else any number. Every array's first axis is the chains."""
+
+    def __init__(self, transition: Transition, chains: int) -> None:
+        self.transition = transition
+        self._chains = chains
+        self._begin = transition.begin(graph.placeholder("position", (transition.target.dimensions,)))
+        self._begin |= dict.fromkeys(TALLIES, graph.constant(0.0))
+        self._outputs = self._loop()
+        # One chain's work for one step, in additions. That of a Python function is only a guess.
+        self.work = graph.count_work([*self._outputs.values()])
+        self.calls_out = calls_out(self._outputs)
+
+    @cached_property
+    def _kernel(self) -> Kernel:
+        return Kernel(self._outputs, lanes_for(self._chains, self._outputs))
+
+    def _step(self, state: Values, number: Node) -> Values:
+        return self.transition.step(state, Random(_KEY).fork(number), number)
+
+    def _loop(self) -> Values:
+        start = {name: graph.placeholder(f"state {name}", v.shape, v.kind) for name, v in self._begin.items()}
+        ahead = self._chains == 1 and self.transition.target.dimensions <= _DIMENSIONS_AHEAD
+        step, noise = _with_noise_ahead(self.transition, start) if ahead else (self._step, {})
+
+        def draw(row: Node, state: Values) -> tuple[Values, Values]:
+            first = _FIRST_STEP + row * _THIN
+            state = graph.repeat(_THIN, state, lambda offset, state: step(state, first + offset))
+            record = self.transition.record(state)
+            columns = [record.pop("position"), record.pop("log_density")[None]]
+            return state, record | {"draws": graph.concatenate(columns)}
+
+        state, rows = graph.scan(_DRAWS, start | noise, draw)
+        return {f"state {name}": state[name] for name in start} | rows
+
+    def begin(self, position: Array, tuning: Mapping[str, Array]) -> Arrays:
+        """The state of chains at these positions, with their tallies at zero."""
+        return compute_once(self._begin, {**tuning, "position": position})
+
+    def empty(self, chains: int, draws: int) -> Array:
+        """Room for "draws", of which `run` can fill any range."""
+        return self._kernel.empty(chains, (draws, self.transition.target.dimensions + 1))
+
+    def run(
+        self,
+        state: Mapping[str, Array],
+        keys: Array,
+        tuning: Mapping[str, Array],
+        *,
+        first_step: int,
+        draws: int,
+        thin: int = 1,
+        out: Array | None = None,
+    ) -> tuple[Arrays, Arrays]:
+        """The state after `draws * thin` steps, and what the transition records, as (chain, draw, ...).
+
+        The record's "draws" has the position's columns and then the log density.
+        """
+        inputs = {**tuning, **{f"state {name}": value for name, value in state.items()}, "key": keys}
+        counts = {"first step": first_step, "draws": draws, "thin": thin}
+        outputs = self._kernel(inputs | counts, {} if out is None else {"draws": out})
+        return {name: outputs.pop(f"state {name}") for name in self._begin}, outputs

@@ -1,0 +1,64 @@
+"""Which round comes next. Nothing here reads a clock, so the same seed stops at the same draw."""
+
+import math
+from collections.abc import Sequence
+
+from hastings_sampler.diagnostics import Summary
+from hastings_sampler.plan import Plan
+from hastings_sampler.rounds import Ending, Goal, Round, ShardReport, Until
+
+# Under `until`, checks fall on a ladder of draw counts. The last check says how many rungs to climb.
+_FEWEST_DRAWS = 128
+_RUNG = 2**0.25
+_MARGIN, _LONGEST_CLIMB = 1.1, 4
+# A failed check gets until the ESS is this many times the goal to clear up.
+_PATIENCE = 2
+
+
+def _rung(draws: float) -> int:
+    """The first rung at or above this many draws."""
+    return round(_FEWEST_DRAWS * _RUNG ** max(math.ceil(math.log(draws / _FEWEST_DRAWS, _RUNG) - 1e-9), 0))
+
+
+def _first_draws(plan: Plan, goal: Goal) -> int:
+    return goal if isinstance(goal, int) else min(_rung(2 * goal.ess / plan.chains), plan.limits.max_draws)
+
+
+def first_round(plan: Plan) -> Round:
+    return Round("sample", 0 if plan.thin is None else _first_draws(plan, plan.goal), plan.thin)
+
+
+def shortfall(until: Until, summary: Summary | None) -> float:
+    """By what factor the draws seem too few: at most 1 if they meet `until`."""
+    if summary is None or not summary["ess"] or summary["rhat"] is None:
+        return math.inf
+    return max(until.ess / summary["ess"], (summary["rhat"] - 1) / (until.rhat - 1))
+
+
+def next_round(
+    plan: Plan, goal: Goal, finished: Round, reports: Sequence[ShardReport], summary: Summary | None
+) -> Round | Ending:
+    """What follows a finished round. An extended job asks again, with its new goal and its last check."""
+    thin = finished.thin or max((report.thin for report in reports if report), default=1)
+    if finished.draws == 0:
+        return Round("sample", _first_draws(plan, goal), thin)
+    if finished.kind == "sample":
+        return Round("check", finished.draws, thin)
+    if isinstance(goal, int):
+        return Round("sample", goal, thin) if goal > finished.draws else Ending()
+    factor = shortfall(goal, summary)
+    if summary is not None and factor <= 1:
+        if summary["passed"]:
+            return Ending()
+        if (summary["ess"] or 0) >= _PATIENCE * goal.ess:
+            codes = ", ".join(finding["code"] for finding in summary["findings"])
+            return Ending(
+                "checks_failed", f"The draws meet `until`, but can't be trusted. See the findings: {codes}."
+            )
+        factor = _PATIENCE
+    draws = _rung(finished.draws * min(factor * _MARGIN, _LONGEST_CLIMB))
+    if draws > plan.limits.max_draws or plan.steps(draws, thin) > plan.limits.max_steps:
+        return Ending(
+            "precision_not_reached", "The job reached the limit on draws or steps before it met `until`."
+        )
+    return Round("sample", draws, thin)

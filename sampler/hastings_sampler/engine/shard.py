@@ -1,0 +1,180 @@
+"""Takes one shard's chains through tuning, burn-in and sampling, one short kernel call at a time."""
+
+from collections.abc import Iterator
+from time import perf_counter
+
+import numpy as np
+
+from hastings_sampler.chains.group import Group
+from hastings_sampler.engine.checkpoint import Progress
+from hastings_sampler.engine.runtime import runtime_of
+from hastings_sampler.engine.thinning import suggest_thin, window_steps
+from hastings_sampler.errors import SamplingError
+from hastings_sampler.graph import Array, stream_keys
+from hastings_sampler.plan import Plan
+from hastings_sampler.proposals.base import TALLIES, Tuned
+from hastings_sampler.rounds import Round, ShardReport
+from hastings_sampler.starts import describe
+
+# After tuning, so many steps at least show how the chains mix.
+_LEAST_SETTLING = 32
+_RUNAWAY = 1e300
+# One call keeps this many values at most, and computes derived columns with this much work at most.
+_CALL_VALUES = 1 << 20
+_DERIVED_WORK = 2e8
+
+
+def new_group(plan: Plan, chains: range) -> Group:
+    starts = np.array(plan.starts[chains.start : chains.stop])
+    return Group(plan.seed, chains, starts, plan.spec.start is not None, plan.burn_in)
+
+
+class Shard:
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self.plan, self.progress, self.group = plan, progress, progress.group
+        self._runtime = runtime_of(plan)
+        self._keys = stream_keys(plan.seed, "steps", self.group.chains)
+        rows = min(_CALL_VALUES / (len(plan.columns) + 1), _DERIVED_WORK / (self._runtime.derived_work + 1))
+        self._most_rows = max(int(rows / len(self.group.chains)), 1)
+        # What has been made since `take` was last called.
+        self._draws: list[Array] = []
+        self._burn_in_draws: list[Array] = []
+
+    def has_finished(self, round: Round) -> bool:
+        return bool(self.progress.in_burn_in) and self.progress.draws >= round.draws
+
+    def work(self, round: Round, most_draws: int) -> Iterator[None]:
+        """Works towards the round's end, yielding after each call, until `most_draws` more have been kept."""
+        while not self.progress.in_burn_in:
+            if self.progress.tuned is None:
+                self._tune()
+            else:
+                self._burn_in()
+            yield
+            if sum(draws.shape[1] for draws in self._burn_in_draws) >= most_draws:
+                return
+        if (count := min(round.draws - self.progress.draws, most_draws)) > 0:
+            yield from self._sample(count, round.thin or 1)
+
+    def _tune(self) -> None:
+        plan, progress, group = self.plan, self.progress, self.group
+        first = group.steps
+        if plan.proposal.adapts:
+            progress.tuned = plan.proposal.tune(group)
+        else:
+            progress.tuned, group.state = Tuned(), self._runtime.first_state(group)
+        # As a checkpoint would give them back: the layout of an array can change how its sums round.
+        for arrays in (group.state, group.tuning):
+            arrays.update({name: np.array(value, order="C") for name, value in arrays.items()})
+        for draws in group.path:
+            self._keep_burn_in(self._checked(draws), first)
+            first += draws.shape[1]
+        group.path.clear()
+        if progress.tuned is not None:
+            settled = group.steps + max(progress.tuned.settle, _LEAST_SETTLING)
+            progress.burn_in = settled if plan.burn_in is None else plan.burn_in
+
+    def _burn_in(self) -> None:
+        progress, first = self.progress, self.group.steps
+        assert progress.burn_in is not None
+        stepper, pace = self._runtime.stepper(self.group)
+        left, watched = progress.burn_in - first, 0
+        if self.plan.thin is None:
+            watched = window_steps(
+                progress.burn_in, stepper.work, len(self.group.chains) * self.plan.dimensions
+            )
+        if left > watched:
+            steps = min(left - watched, pace.steps, self._most_rows if self.plan.keep_burn_in else left)
+            self._keep_burn_in(self._run(steps, 1) if self.plan.keep_burn_in else self._run(1, steps), first)
+        elif left > 0:
+            draws = self._run(left, 1)
+            progress.suggested_thin = suggest_thin(draws, stepper.work)
+            self._keep_burn_in(draws, first)
+        if self.group.steps >= progress.burn_in:
+            progress.in_burn_in = {name: self.group.state[name] for name in TALLIES}
+
+    def _keep_burn_in(self, draws: Array, first: int) -> None:
+        if self.plan.keep_burn_in and draws.size:
+            steps = range(first + 1, first + 1 + draws.shape[1])
+            self._burn_in_draws.append(self._runtime.with_derived(draws, self.group.chains, steps))
+
+    def _sample(self, count: int, thin: int) -> Iterator[None]:
+        progress, group = self.progress, self.group
+        assert progress.burn_in is not None
+        stepper, pace = self._runtime.stepper(group)
+        # Without derived columns, the kernel writes each draw where it will stay.
+        shape = len(group.chains), count, len(self.plan.columns) + 1
+        room = np.empty(shape) if self.plan.derived else stepper.empty(*shape[:2])
+        self._draws.append(room[:, :0])
+        kept = 0
+        while kept < count:
+            due = progress.burn_in + (progress.draws + 1) * thin
+            if due - group.steps > pace.steps:
+                self._run(1, pace.steps)
+            else:
+                whole = due - group.steps == thin
+                rows = min(count - kept, pace.steps // thin, self._most_rows) if whole else 1
+                place = room[:, kept : kept + rows]
+                draws = self._run(rows, due - group.steps, None if self.plan.derived else place)
+                if self.plan.derived:
+                    place[...] = self._runtime.with_derived(
+                        draws, group.chains, range(due, group.steps + 1, thin)
+                    )
+                kept, progress.draws = kept + rows, progress.draws + rows
+                self._draws[-1] = room[:, :kept]
+            yield
+
+    def _run(self, draws: int, thin: int, out: Array | None = None) -> Array:
+        group, (stepper, pace) = self.group, self._runtime.stepper(self.group)
+        began = perf_counter()
+        group.state, record = stepper.run(
+            group.state, self._keys, group.tuning, first_step=group.steps, draws=draws, thin=thin, out=out
+        )
+        pace.note(draws * thin, perf_counter() - began)
+        group.steps += draws * thin
+        return self._checked(record["draws"])
+
+    def _checked(self, draws: Array) -> Array:
+        """A chain can't leave a point whose log density is +inf, so its last draw shows if it met one."""
+        target, last = self.plan.target, draws[:, -1:]
+        if (np.abs(last) < _RUNAWAY).all():
+            return draws
+        for *point, log_density in last[:, 0]:
+            position, where = np.array(point), describe(target, np.array(point))
+            if log_density == np.inf:
+                cause = target.explain(position) or "The log density there is +inf."
+                raise SamplingError("invalid_density", f"A chain reached {where}. {cause}")
+            if not (np.abs(position) < _RUNAWAY).all():
+                message = f"A chain ran off to {where}, so the density seems to have no finite integral."
+                raise SamplingError(
+                    "improper_target", f"{message} Give each variable a proper prior, or bounds."
+                )
+        return draws
+
+    def take(self) -> tuple[Array, Array]:
+        """The draws, and the kept steps of burn-in, since this was last called."""
+        none = np.empty((len(self.group.chains), 0, len(self.plan.columns) + 1))
+        draws, burn_in = (join(parts or [none], 1) for parts in (self._draws, self._burn_in_draws))
+        self._draws, self._burn_in_draws = [], []
+        return draws, burn_in
+
+    def report(self) -> ShardReport:
+        progress, group = self.progress, self.group
+        now = {name: group.state.get(name, np.zeros(len(group.chains))) for name in TALLIES}
+        before, tuned = progress.in_burn_in or now, progress.tuned or Tuned()
+        return ShardReport(
+            steps=group.steps,
+            burn_in=progress.burn_in if progress.in_burn_in else None,
+            draws=progress.draws,
+            accepted=now["accepted"].tolist(),
+            accepted_in_burn_in=before["accepted"].tolist(),
+            nan_densities=int(now["nan_densities"].sum()),
+            divergences=int((now["divergences"] - before["divergences"]).sum()),
+            tuned=tuned.report,
+            thin=progress.suggested_thin,
+            modes=tuned.modes,
+        )
+
+
+def join(parts: list[Array], axis: int) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)

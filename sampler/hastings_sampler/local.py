@@ -1,0 +1,151 @@
+"""`sample()`: a job's rounds, run in this process."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from time import monotonic
+from typing import Any, cast
+
+import numpy as np
+
+from hastings_sampler import engine
+from hastings_sampler.diagnostics import Finding, Summary
+from hastings_sampler.engine.checkpoint import Progress
+from hastings_sampler.engine.shard import Shard, join, new_group
+from hastings_sampler.errors import SamplingError
+from hastings_sampler.graph import Array
+from hastings_sampler.plan import Plan, make_plan
+from hastings_sampler.rounds import Ending, Round, ShardReport, Until
+from hastings_sampler.spec import parse_spec
+from hastings_sampler.table import Table
+
+OnProgress = Callable[[float, str], None]
+# A job under `until` that would need more memory than this for its draws stops short.
+MAX_UNTIL_BYTES = 4 << 30
+
+
+class Result:
+    """`samples` and `burn_in_samples` are (chain, draw, column), and `log_density` is (chain, draw)."""
+
+    def __init__(
+        self, plan: Plan, round: Round, reports: list[ShardReport], draws: Array, burn_in: Array
+    ) -> None:
+        self._plan, self._reports, self._draws = plan, reports, draws
+        self._check = Round("check", draws.shape[1], round.thin)
+        self.samples, self.log_density, self.burn_in_samples = (
+            draws[..., :-1],
+            draws[..., -1],
+            burn_in[..., :-1],
+        )
+        self.columns, self.seed = list(plan.columns), plan.seed
+        self.acceptance_rate, self.acceptance_rate_after_burn_in = (
+            np.array(rates, float) for rates in engine.acceptance_rates(reports)
+        )
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return engine.resolved_settings(self._plan, self._plan.goal, self._check, self._reports)
+
+    @cached_property
+    def summary(self) -> Summary:
+        def read(columns: range, draws: range) -> Array:
+            return self._draws[:, draws.start : draws.stop, columns.start : columns.stop]
+
+        return cast(
+            Summary,
+            engine.check_slice(
+                self._plan, self._plan.goal, self._check, self._reports, read, None, seconds=math.inf
+            ),
+        )
+
+    @property
+    def passed(self) -> bool:
+        return self.summary["passed"]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.summary["findings"]
+
+
+class _Run:
+    def __init__(self, plan: Plan, on_progress: OnProgress | None) -> None:
+        self.plan, self.on_progress = plan, on_progress
+        self.until = plan.goal if isinstance(plan.goal, Until) else None
+        self.deadline = monotonic() + (self.until.max_seconds if self.until else math.inf)
+        # Where the split can't matter, one shard lets the kernel write straight into the result.
+        split = plan.shards if plan.proposal.adapts or self.until else [range(plan.chains)]
+        self.shards = [Shard(plan, Progress(new_group(plan, chains))) for chains in split]
+        self.kept = [shard.take() for shard in self.shards]
+        self.round = engine.first_round(plan)
+        self.summary: Summary | None = None
+
+    def reports(self) -> list[ShardReport]:
+        return [shard.report() for shard in self.shards]
+
+    def result(self) -> Result:
+        for number, shard in enumerate(self.shards):
+            draws, burn_in = (_appended(*pair) for pair in zip(self.kept[number], shard.take(), strict=True))
+            self.kept[number] = draws, burn_in
+        draws, burn_in = (_side_by_side(parts) for parts in zip(*self.kept, strict=True))
+        return Result(self.plan, self.round, self.reports(), draws, burn_in)
+
+    def finish(self) -> Result:
+        while True:
+            if self.round.kind == "sample":
+                self.sample()
+            else:
+                result = self.result()
+                if not self.until:
+                    return result
+                self.show()
+                self.summary = result.summary
+            following = engine.next_round(self.plan, self.plan.goal, self.round, self.reports(), self.summary)
+            if isinstance(following, Ending):
+                if following.code:
+                    raise SamplingError(following.code, following.message)
+                return result
+            self.round = following
+
+    def sample(self) -> None:
+        if self.until and 8 * self.plan.chains * self.round.draws * len(self.plan.columns) > MAX_UNTIL_BYTES:
+            message = f"The draws would pass {MAX_UNTIL_BYTES >> 30} GiB before they met `until`. Set a larger `thin`."
+            raise SamplingError("precision_not_reached", message)
+        working = [shard.work(self.round, self.plan.limits.max_steps) for shard in self.shards]
+        # The shards take turns, so that a job that is stopped has draws from every chain.
+        while working := [work for work in working if next(work, StopIteration) is not StopIteration]:
+            self.show()
+            if self.until and monotonic() > self.deadline:
+                message = f"The job used its {self.until.max_seconds:g} s before it met `until`."
+                raise SamplingError("precision_not_reached", f"{message} Raise `until.max_seconds`.")
+
+    def show(self) -> None:
+        if self.on_progress:
+            self.on_progress(
+                *engine.progress(self.plan, self.plan.goal, self.round, self.reports(), self.summary)
+            )
+
+
+def _appended(old: Array, new: Array) -> Array:
+    return join([part for part in (old, new) if part.size] or [old], 1)
+
+
+def _side_by_side(parts: tuple[Array, ...]) -> Array:
+    common = min(part.shape[1] for part in parts)
+    return join([part[:, :common] for part in parts], 0)
+
+
+def sample(
+    spec: Mapping[str, Any], *, table: Table | None = None, on_progress: OnProgress | None = None
+) -> Result:
+    """Runs a job spec here, and gives the same draws as the service.
+
+    `table` stands for the target's dataset, and `on_progress` is told the share done and the phase. Raises
+    SpecError for a spec that the service would refuse, and SamplingError where its job would fail.
+    """
+    run = _Run(make_plan(parse_spec(spec), table=table), on_progress)
+    try:
+        return run.finish()
+    except SamplingError as error:
+        error.result = run.result()
+        error.samples = error.result.samples
+        raise

@@ -1,0 +1,155 @@
+"""Where chains start: the spec's `start` in each of its forms, and a search for whatever it leaves open."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.codegen import compute_once
+from hastings_sampler.errors import Location, refuse, suggest
+from hastings_sampler.fields import to_array
+from hastings_sampler.graph import Array, Node, Random, Shape
+from hastings_sampler.proposals.base import Independence
+from hastings_sampler.targets.target import Target
+from hastings_sampler.targets.transforms import random_position
+
+# Each chain first tries points of its own. Those still without a start share what a wider search finds.
+_OWN_TRIES = 3
+_RADII = (2, 0.5, 10, 0.05, 100, 1e3, 1e-3, 1e4, 1e6, 1e-6, 1e9, 1e-9)
+_SEARCH_POINTS = 1024
+_SEARCH_WORK = 1e9
+
+
+def _rows(value: Any, shape: Shape, loc: Location) -> Array:
+    """One row, or a row for each chain, of a value that has this shape."""
+    try:
+        array = to_array(value)
+    except ValueError as error:
+        raise refuse(loc, str(error)) from None
+    size = math.prod(shape)
+    if array.shape in ((), shape):
+        return np.broadcast_to(array, shape).reshape(1, size)
+    if array.size and (array.shape[1:] == shape or (size == 1 and array.ndim == 1)):
+        return array.reshape(-1, size)
+    raise refuse(
+        loc,
+        f"A start here is a number, shape {list(shape)}, or one such for each chain, "
+        f"but this has shape {list(array.shape)}.",
+    )
+
+
+def read_start(start: Any, target: Target) -> Array:
+    """The spec's `start` as one row, or one for each chain. NaN stands for what it leaves open."""
+    if start is None:
+        start = {}
+    elif not isinstance(start, dict):
+        return _rows(start, (target.dimensions,), ("start",))
+    parts = {variable.name: np.full((1, variable.size), np.nan) for variable in target.variables}
+    shapes = {variable.name: variable.shape for variable in target.variables}
+    for name, value in start.items():
+        if name not in parts:
+            raise refuse(("start", name), f"There is no variable {name!r}.{suggest(name, parts)}")
+        parts[name] = _rows(value, shapes[name], ("start", name))
+    counts = {len(part) for part in parts.values()} - {1}
+    if len(counts) > 1:
+        raise refuse(
+            ("start",), f"The variables have starts for different numbers of chains: {sorted(counts)}."
+        )
+    return np.hstack([np.broadcast_to(part, (max(counts | {1}), part.shape[1])) for part in parts.values()])
+
+
+def describe(target: Target, position: Array) -> str:
+    shown = [f"{column} = {value:.6g}" for column, value in zip(target.columns[:8], position, strict=False)]
+    return ", ".join(shown + ["..."] * (target.dimensions > 8))
+
+
+class StartSearch:
+    """A start has a finite log density, and an independence proposal can come back to it."""
+
+    def __init__(self, target: Target, independence: Independence | None, seed: int) -> None:
+        self._target, self._seed = target, seed
+        position = target.wrap(graph.placeholder("position", (target.dimensions,)))
+        self._outputs = {"position": position, "target": target.log_density(position)}
+        self._outputs["proposal"] = (
+            independence.log_density(position) if independence else graph.constant(0.0)
+        )
+        self._exact = [draw for draw in (target.draw, independence and independence.draw) if draw]
+
+    def find(self, given: Array, chains: int) -> Array:
+        """A start for each chain, that agrees with `given` wherever that isn't NaN."""
+        if not np.isnan(given).any():
+            return np.broadcast_to(self._checked(given), (chains, given.shape[1]))
+        given = np.broadcast_to(given, (chains, given.shape[1]))
+        starts, waiting = given.copy(), np.arange(chains)
+        for attempt, source in enumerate([*self._exact, *[self._spread(2)] * _OWN_TRIES]):
+            points, sound = self._try(source, f"start {attempt}", waiting, given[waiting])
+            starts[waiting], waiting = points, waiting[~sound]
+            if not waiting.size:
+                return starts
+        rows, row_of = np.unique(np.nan_to_num(given[waiting]), axis=0, return_inverse=True)
+        for row in range(len(rows)):
+            sharing = waiting[row_of == row]
+            found = self._search(given[sharing[0]])
+            starts[sharing] = found[sharing % len(found)]
+        return starts
+
+    def _spread(self, radius: float, fold: bool = False) -> Callable[[Random], Node]:
+        def source(random: Random) -> Node:
+            position = random_position(self._target, random, graph.data(float(radius)))
+            return abs(position) if fold else position
+
+        return source
+
+    def _wider_sources(self) -> Iterator[Callable[[Random], Node]]:
+        yield from self._exact
+        for radius in _RADII:
+            yield self._spread(radius)
+            # A support that wasn't declared is most often the positive numbers.
+            yield self._spread(radius, fold=True)
+
+    def _try(
+        self, source: Callable[[Random], Node], purpose: str, numbers: Array, given: Array
+    ) -> tuple[Array, Array]:
+        drawn = {"position": source(Random(graph.placeholder("key", kind="integer")))}
+        points = graph.evaluate(drawn, {"key": graph.stream_keys(self._seed, purpose, numbers)})["position"]
+        found = compute_once(self._outputs, {"position": np.where(np.isnan(given), points, given)})
+        return found["position"], np.isfinite(found["target"]) & np.isfinite(found["proposal"])
+
+    def _search(self, given: Array) -> Array:
+        work = graph.count_work([*self._outputs.values()]) + 200 * len(given)
+        numbers = np.arange(int(np.clip(_SEARCH_WORK / len(_RADII) / work, 2, _SEARCH_POINTS)))
+        tried, found = [], []
+        for attempt, source in enumerate(self._wider_sources()):
+            points, sound = self._try(source, f"search {attempt}", numbers, given)
+            tried.append(points[0])
+            found += list(points[sound])
+            if len(found) >= min(8, len(numbers)):
+                break
+        if not found:
+            raise refuse(
+                ("start",),
+                f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or declare the "
+                f"variables' bounds. At {describe(self._target, tried[0])}: {self._fault(tried[0])}",
+            )
+        return np.array(found)
+
+    def _checked(self, given: Array) -> Array:
+        found = compute_once(self._outputs, {"position": given})
+        for row in np.flatnonzero(~(np.isfinite(found["target"]) & np.isfinite(found["proposal"]))):
+            which = f"The start of chain {row}" if len(given) > 1 else "The start"
+            point = found["position"][row]
+            raise refuse(
+                ("start",), f"{which} ({describe(self._target, point)}) won't do. {self._fault(point)}"
+            )
+        return found["position"]
+
+    def _fault(self, point: Array) -> str:
+        log_density = compute_once(self._outputs, {"position": point[None]})["target"][0]
+        if np.isfinite(log_density):
+            return "The proposal never proposes this point, so a chain could never leave it."
+        plain = (
+            "The density there is zero." if log_density < 0 else f"The log density there is {log_density}."
+        )
+        return self._target.explain(point) or plain
