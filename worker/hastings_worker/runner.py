@@ -9,13 +9,12 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from time import monotonic
 
-from hastings_sampler.plan import Plan, make_plan
-from hastings_sampler.spec import parse_spec
-
 from hastings_sampler import engine
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.errors import SamplingError, SpecError
+from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.rounds import Ending, Round, Slice, StaleCheckpointError, Until
+from hastings_sampler.spec import parse_spec
 from hastings_worker.errors import (
     FormatError,
     LeaseLostError,
@@ -79,10 +78,11 @@ class Runner:
         claim = self._tasks.claim()
         turn = _Turn(self._settings.slice_seconds)
         while claim is not None:
+            job_id = claim.job
             try:
                 claim = self._work(claim, turn)
             except LeaseLostError:
-                log.info("slice dropped: its job was stopped or its lease ran out", extra={"job": claim.job})
+                log.info("slice dropped: its job was stopped or its lease ran out", extra={"job": job_id})
                 return
 
     def _work(self, claim: Claim, turn: _Turn) -> Claim | None:

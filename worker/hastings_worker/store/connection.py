@@ -134,7 +134,7 @@ class Connection:
 
     def _send_with(self, blobs: Sequence[NewBlob], *command: object) -> Any:
         if not blobs:
-            return self.redis.execute_command(*command)  # type: ignore[no-untyped-call]
+            return self.redis.execute_command(*command)
         pipeline = self.redis.pipeline(transaction=False)
         for blob in blobs:
             for name, piece in blob.pieces():

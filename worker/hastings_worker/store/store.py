@@ -58,6 +58,10 @@ class Store:
         overview = from_json(self._connection.call("read", "overview"))
         return Health(overview["workers"], overview["queued_slices"])
 
+    def workers(self) -> list[str]:
+        """The names of those whose leases have not run out."""
+        return [name.decode() for name in self._connection.call("read", "list_workers")]
+
     def metrics(self) -> Metrics:
         overview = from_json(self._connection.call("read", "overview"))
         counters, jobs = overview.pop("counters"), overview.pop("jobs")

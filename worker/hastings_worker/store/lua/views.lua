@@ -116,6 +116,10 @@ function operations.usage(request)
   })
 end
 
+function operations.list_workers()
+  return call('ZRANGE', key('workers'), now(), '+inf', 'BYSCORE')
+end
+
 function operations.overview()
   return cjson.encode({
     workers = live_workers(),
