@@ -146,7 +146,8 @@ negative = Elementwise(
     shortcut=lambda a: a.args[0] if a.op == "negative" else None,
 )
 absolute = Elementwise("absolute", np.abs, lambda y, a: (where(a < 0, -1.0, 1.0),), takes="number")
-sqrt = Elementwise("sqrt", np.sqrt, lambda y, a: (0.5 / y,), cost=12)
+# 0 stands for the infinite slope at 0, so that a zero distance under a root leaves a gradient finite.
+sqrt = Elementwise("sqrt", np.sqrt, lambda y, a: (where(equal(y, 0.0), 0.0, 0.5 * (1 / y)),), cost=12)
 floor = Elementwise("floor", np.floor)
 
 less = Elementwise("less", np.less, takes="number", gives="boolean")

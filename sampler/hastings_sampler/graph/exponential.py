@@ -16,7 +16,7 @@ _ROOT_HALF_BITS = 0x3FE6_A09E_667F_3BCD
 _MANTISSA_BITS = (1 << 52) - 1
 
 # Chebyshev fits: (exp(r) - 1 - r) / r^2 for |r| <= log(2) / 2, and (2 atanh(s) / s - 2) / s^2 in s^2.
-_EXP = (
+EXP_SERIES = (
     0.5000000000000001,
     0.16666666666666669,
     0.04166666666662413,
@@ -53,28 +53,39 @@ def reduced_expm1(x: Node) -> tuple[Node, Node]:
     shifted = multiply_add(x, 1 / np.log(2), ROUNDER)
     n = shifted - ROUNDER
     r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x))
-    return multiply_add(r * r, polynomial(r, _EXP), r), reinterpret(shifted)
+    return multiply_add(r * r, polynomial(r, EXP_SERIES), r), reinterpret(shifted)
 
 
-@function(np.exp, lambda y, x: (y,), cost=24)
-def exp(x: Node) -> Node:
-    x = where(x > 710.0, 710.0, x)
-    excess, n = reduced_expm1(where(x < -746.0, -746.0, x))
-    # 2^n is applied in two halves, so that overflow and subnormals come out of the last product.
+def scale_excess(excess: Node, n: Node) -> Node:
+    """(1 + excess) 2^n. 2^n comes in halves, so that only the last product overflows or is subnormal."""
     biased = n + 2046
     half = biased >> 1
     first = reinterpret(half << 52)
     return multiply_add(excess, first, first) * reinterpret((biased - half) << 52)
 
 
-def _split(x: Node) -> tuple[Node, Node]:
-    """f and k with x = (1 + f) 2^k and 1 + f within a factor sqrt(2) of 1, for a normal positive x."""
+@function(np.exp, lambda y, x: (y,), cost=24)
+def exp(x: Node) -> Node:
+    x = where(x > 710.0, 710.0, x)
+    return scale_excess(*reduced_expm1(where(x < -746.0, -746.0, x)))
+
+
+def split_exponent(x: Node) -> tuple[Node, Node, Node]:
+    """For a normal positive x = (1 + f) 2^k with sqrt(1/2) <= 1 + f < sqrt(2): f, k, and k + 1023's bits."""
     bits = reinterpret(x) + (ONE_BITS - _ROOT_HALF_BITS)
     k = reinterpret((bits >> 52) | reinterpret(2.0**52)) - (2.0**52 + 1023)
-    return reinterpret((bits & _MANTISSA_BITS) + _ROOT_HALF_BITS) - 1.0, k
+    return reinterpret((bits & _MANTISSA_BITS) + _ROOT_HALF_BITS) - 1.0, k, bits >> 52
 
 
-def _join(f: Node, k: Node) -> Node:
+def split_any(x: Node) -> tuple[Node, Node]:
+    """f and k for any x. Where the log is not finite, it stands in k's place, to be carried through sums."""
+    tiny = x < 2.0**-1022
+    f, k, _ = split_exponent(where(tiny, x * 2.0**54, x))
+    special = where(x < 0.0, np.nan, where(equal(x, 0.0), -np.inf, x))
+    return f, where((x > 0.0) & (x < np.inf), where(tiny, k - 54.0, k), special)
+
+
+def join_log(f: Node, k: Node) -> Node:
     """log(1 + f) + k log(2), by log(1 + f) = 2 atanh(s) = f - s f + s^3 p(s^2) with s = f / (2 + f)."""
     s = f / (2.0 + f)
     z = s * s
@@ -85,13 +96,9 @@ def _join(f: Node, k: Node) -> Node:
 @function(np.log, lambda y, x: (1 / x,), cost=26)
 def log_of_normal(x: Node) -> Node:
     """`log` for an x that is known to be positive, finite and not subnormal."""
-    return _join(*_split(x))
+    return join_log(*split_exponent(x)[:2])
 
 
 @function(np.log, lambda y, x: (1 / x,), cost=34)
 def log(x: Node) -> Node:
-    tiny = x < 2.0**-1022
-    f, k = _split(where(tiny, x * 2.0**54, x))
-    # Where there is no finite answer, it is put in the exponent's place and carried through by the sum.
-    special = where(x < 0.0, np.nan, where(equal(x, 0.0), -np.inf, x))
-    return _join(f, where((x > 0.0) & (x < np.inf), where(tiny, k - 54.0, k), special))
+    return join_log(*split_any(x))

@@ -1,0 +1,71 @@
+"""The log of the gamma function and its derivatives.
+
+Each takes one log. It is a ratio of polynomials below 8, with one step of the recurrence below 1,
+and the asymptotic series from 8. Negative arguments are reflected, off the usual path.
+"""
+
+import math
+
+import numpy as np
+
+from hastings_sampler.graph.elementwise import Elementwise, equal, function, multiply_add, reinterpret, where
+from hastings_sampler.graph.exponential import log, polynomial
+from hastings_sampler.graph.functions import coefficients
+from hastings_sampler.graph.functions.pieces import nearest_whole, rarely, special
+from hastings_sampler.graph.functions.trigonometry import sine_and_cosine
+from hastings_sampler.graph.node import Node
+
+_ASYMPTOTIC = 8.0
+# Nearer to 0 than this, the pole there is all that shows.
+_NEAR_POLE = 2.0**-60
+
+
+def _half_angle(magnitude: Node) -> tuple[Node, Node]:
+    """The sine and cosine of half of pi times the distance from the nearest whole number."""
+    return sine_and_cosine((magnitude - nearest_whole(magnitude)) * (math.pi / 2))
+
+
+def _reflect_lgamma(mirrored: Node, magnitude: Node) -> Node:
+    sine, cosine = _half_angle(magnitude)
+    product = abs(sine * cosine) * magnitude
+    return where(product > 0.0, -log(product * (2 / math.pi)) - mirrored, np.inf)
+
+
+@function(
+    lambda x: special("gammaln")(np.where(x == -np.inf, np.inf, x)), lambda y, x: (digamma(x),), cost=84
+)
+def lgamma(x: Node) -> Node:
+    size = abs(x)
+    large, below_one, logarithm = size >= _ASYMPTOTIC, size < 1.0, log(size)
+    u = where(below_one, size, size - 1.0)
+    top = u * (u - 1.0) * polynomial(u, coefficients.LGAMMA_TOP)
+    ratio = where(large, 1.0, top) / where(large, size, polynomial(u, coefficients.LGAMMA_BOTTOM))
+    series = multiply_add(ratio, polynomial(ratio * ratio, coefficients.STIRLING), 0.4189385332046728)
+    small = ratio - where(below_one, logarithm, 0.0)
+    value = where(large, multiply_add(size - 0.5, logarithm - 1.0, series), small)
+    return rarely(x < -_NEAR_POLE, value, size, _reflect_lgamma)
+
+
+def _reflect_digamma(mirrored: Node, magnitude: Node) -> Node:
+    sine, cosine = _half_angle(magnitude)
+    cotangent = where(equal(sine, 0.0), np.nan, (cosine - sine) * (cosine + sine) / (2.0 * sine * cosine))
+    return where(magnitude < _NEAR_POLE, -mirrored, mirrored + 1.0 / magnitude + math.pi * cotangent)
+
+
+@function(special("digamma"), lambda y, x: (polygamma(1, x),), cost=88)
+def digamma(x: Node) -> Node:
+    size = abs(x)
+    below_one, inverse = size < 1.0, 1.0 / size
+    u = where(below_one, size, size - 1.0)
+    root, root_low = coefficients.DIGAMMA_ROOT
+    ratio = polynomial(u, coefficients.DIGAMMA_TOP) / polynomial(u, coefficients.DIGAMMA_BOTTOM)
+    small = multiply_add((u - (root - 1)) - root_low, ratio, where(below_one, -inverse, 0.0))
+    series = multiply_add(inverse, polynomial(inverse * inverse, coefficients.DIGAMMA_TAIL), 0.5)
+    value = where(size >= _ASYMPTOTIC, multiply_add(-inverse, series, log(size)), small)
+    return rarely(reinterpret(x) < 0, value, size, _reflect_digamma)
+
+
+# Only a second derivative of lgamma needs it, so kernels call out for it.
+polygamma: Elementwise = Elementwise(
+    "polygamma", special("polygamma"), lambda y, order, x: (0, polygamma(order + 1, x)), cost=400
+)
