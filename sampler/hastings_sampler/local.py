@@ -108,8 +108,8 @@ class _Run:
 
     def sample(self) -> None:
         if self.until and 8 * self.plan.chains * self.round.draws * len(self.plan.columns) > MAX_UNTIL_BYTES:
-            message = f"The draws would pass {MAX_UNTIL_BYTES >> 30} GiB before they met `until`. Set a larger `thin`."
-            raise SamplingError("precision_not_reached", message)
+            message = f"The draws would pass {MAX_UNTIL_BYTES >> 30} GiB before they met `until`."
+            raise SamplingError("precision_not_reached", f"{message} Set a larger `thin`.")
         working = [shard.work(self.round, self.plan.limits.max_steps) for shard in self.shards]
         # The shards take turns, so that a job that is stopped has draws from every chain.
         while working := [work for work in working if next(work, StopIteration) is not StopIteration]:

@@ -115,7 +115,7 @@ class Kernel:
             case Slot("call", int(node)):
                 callback = _CALLBACK(self._callback(number, nodes[node]))
                 self._callbacks.append(callback)
-                self._table[number] = ctypes.cast(callback, ctypes.c_void_p).value
+                self._table[number] = ctypes.cast(callback, ctypes.c_void_p).value or 0
 
     def _callback(self, slot: int, node: Node) -> Callable[[], None]:
         *operands, result = (
@@ -140,7 +140,7 @@ class Kernel:
         return -(-count // self.lanes) * self.lanes
 
     def empty(self, count: int, shape: Shape, dtype: type[np.generic] = np.float64) -> Array:
-        """Room for an output in `count` lanes, laid out as the kernel writes it. So is any `[:, a:b]` of it."""
+        """Room for an output in `count` lanes, laid out as the kernel writes it, as is any `[:, a:b]`."""
         padded = self._padded(count)
         return _lanes_first(_aligned(padded * math.prod(shape), dtype), shape, padded)[:count]
 

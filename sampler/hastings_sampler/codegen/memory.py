@@ -60,7 +60,7 @@ class Memory:
         return self._sizes[size]
 
     def allocate(self, shape: Shape, kind: str, wide: bool, *, shared: bool = False) -> Buffer:
-        """A buffer on the stack, where LLVM may keep it in registers, unless large or `shared` with Python."""
+        """On the stack, where LLVM may keep it in registers, unless large or `shared` with Python."""
         stride, count = self.builder.width if wide else 1, math.prod(shape)
         if (count > 1 and (count > WRITTEN_SIZE or self._stack_bytes > _STACK_BYTES)) or shared:
             address = self.slot(Slot("scratch", count * stride))

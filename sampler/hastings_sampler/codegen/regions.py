@@ -54,7 +54,7 @@ class RegionWriter:
         count, starts, _, _, _ = node.attr.split(node)
         forms = dict(enumerate(node.attr.carried)) | {result.attr: result for result in results}
         buffers = {
-            number: self.given.get((node, number))
+            number: self.given.pop((node, number), None)
             or memory.allocate(form.shape, form.kind, not elements.single)
             for number, form in forms.items()
         }
@@ -112,7 +112,7 @@ class _Pass:
         return self.uses[node] == 1 and self.loop.number in node.loops
 
     def _lend(self, carried: Node, following: Node) -> None:
-        """An inner loop works in a carried value's own buffer, if only it reads that and it gives the next."""
+        """An inner loop works in a carried value's buffer, if only it reads that and it gives the next."""
         if following.op == "result" and self._alone(carried):
             inner, number = following.args[0], following.attr
             if number < len(inner.attr.carried) and inner.args[1 + number] is carried:
