@@ -1,4 +1,4 @@
-"""A container's health check: `python -m hastings_worker.probe` succeeds if a worker on this host is alive."""
+"""A container's health check: `python -m hastings_worker.probe` succeeds if this host has a live worker."""
 
 import socket
 import sys

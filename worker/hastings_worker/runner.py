@@ -169,7 +169,7 @@ class Runner:
             # Show what tuning chose now, not at the end of what may be a long round.
             reports = self._tasks.reports(claim.job)
             reports[shard] = report
-            settings = engine.resolved_settings(plan, claim.round, reports)
+            settings = engine.resolved_settings(plan, claim.goal, claim.round, reports)
         return ShardView(progress, engine.acceptance_rates([report]), settings, note)
 
     def _lead(self, claim: Claim, turn: _Turn) -> Claim | None:
@@ -180,28 +180,28 @@ class Runner:
             if isinstance(following, Ending) or following.kind == "sample":
                 return self._decide(job, claim, turn, following, None)
             check = following
-        fresh = None
-        if job.summary_draws != check.draws:
-            outcome = self._check(job, claim, check, turn)
-            if isinstance(outcome, bytes):
-                return self._tasks.commit_unfinished_check(claim, turn.lap(), check, outcome)
-            fresh = outcome
-        return self._decide(
-            job, claim, turn, _after_check(job.plan, claim, check, fresh or job.summary), fresh
-        )
+        if claim.checked == check.draws:
+            stored = self._tasks.summary(claim.job)
+            return self._decide(job, claim, turn, _after_check(job.plan, claim, check, stored), None)
+        outcome = self._check(job, claim, check, turn)
+        if isinstance(outcome, bytes):
+            return self._tasks.commit_unfinished_check(claim, turn.lap(), check, outcome)
+        return self._decide(job, claim, turn, _after_check(job.plan, claim, check, outcome), outcome)
 
     def _check(self, job: _KnownJob, claim: Claim, check: Round, turn: _Turn) -> bytes | Summary:
         def read(columns: range, draws: range) -> Array:
             return self._draws.read(job.layout, draws, columns=columns)
 
         state = self._tasks.checkpoint(claim)
-        return engine.check_slice(job.plan, check, claim.reports, read, state, seconds=turn.seconds_left)
+        return engine.check_slice(
+            job.plan, claim.goal, check, claim.reports, read, state, seconds=turn.seconds_left
+        )
 
     def _decide(
         self, job: _KnownJob, claim: Claim, turn: _Turn, decision: Round | Ending, summary: Summary | None
     ) -> Claim | None:
         latest = decision if isinstance(decision, Round) else claim.round
-        settings = engine.resolved_settings(job.plan, latest, claim.reports)
+        settings = engine.resolved_settings(job.plan, claim.goal, latest, claim.reports)
         following = self._tasks.commit_decision(claim, turn.lap(), decision, settings, summary)
         if isinstance(decision, Ending):
             del self._jobs[claim.job]

@@ -41,6 +41,6 @@ def prepare(raw: Mapping[str, Any], spec: JobSpec, plan: Plan) -> NewJob:
         dataset=spec.target.dataset,
         goal=plan.goal,
         round=first,
-        settings=engine.resolved_settings(plan, first, [None] * len(plan.shards)),
+        settings=engine.resolved_settings(plan, plan.goal, first, [None] * len(plan.shards)),
         working_bytes=_working_bytes(plan),
     )

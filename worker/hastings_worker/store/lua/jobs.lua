@@ -124,6 +124,8 @@ function operations.extend(request)
   update(job, {
     goal = request.goal or string.format('%.0f', total),
     planned = total,
+    -- Findings depend on the precision asked for.
+    checked = request.goal and 0 or job.checked,
     spent_before_goal = job.spent,
     progress = 0,
     ended_at = false,
