@@ -45,6 +45,10 @@ def parquet(columns, **options):
     return file.getvalue()
 
 
+def delta(encoding):
+    return {"use_dictionary": False, "column_encoding": {"x": encoding}}
+
+
 SAVED = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
@@ -224,6 +228,28 @@ def test_parquet_gives_what_csv_does():
     assert describe(table) == describe(read(CLEAN))
 
 
+@pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
+def test_parquet_text_in_delta_encodings(encoding):
+    assert values(read_table(parquet({"x": ["b", "a", "b"]}, **delta(encoding)))) == {"x": [1, 0, 1]}
+
+
+def test_rows_are_dropped_only_when_asked_and_then_listed():
+    text = lines("Is cured,dose,site,note", "yes,1,a,", ",,b,", "no,3,c,", "no,4,c,x")
+    same = parquet({"Is cured": [True, None, False, False], "dose": [1, None, 3, 4], "site": list("abcc")})
+    for body, row in ((text.encode(), 3), (same, 2)):
+        assert "drop_missing" in read_table(body)["dose"].flaw
+        for asked in (["Is cured"], ["Is_cured, site"]):
+            table = read_table(body, drop_missing=asked)
+            assert (describe(table)["dropped"], describe(table)["dropped_rows"]) == (1, [row])
+            table.pop("note", None)
+            assert values(table) == {"Is_cured": [1, 0, 0], "dose": [1, 3, 4], "site": [0, 1, 1]}
+    assert "Row 2, column 'note'" in read(text, drop_missing=["dose"])["note"].flaw
+    with pytest.raises(TableError, match="nearest known name is 'dose'"):
+        read(text, drop_missing=["dos"])
+    with pytest.raises(TableError, match="no rows"):
+        read("x,y\n1,\n,2\n", drop_missing=["x", "y"])
+
+
 def test_parquet_flaws():
     columns = {
         "nested": [{"a": 1, "b": "c"}] * 2,
@@ -233,8 +259,8 @@ def test_parquet_flaws():
     columns |= {"x": [1, None], "flag": [None, True], "word": ["a", None], "fine": [0.5, 1]}
     flaws = {name: column.flaw for name, column in read_table(parquet(columns)).items()}
     assert flaws.pop("fine") is None
-    assert flaws["x"] == "Row 2, column 'x' has no value."
-    assert flaws["word"] == "Row 2, column 'word' has no value."
+    assert flaws["x"].startswith("Row 2, column 'x' has no value.")
+    assert flaws["word"].startswith("Row 2, column 'word' has no value.")
     assert all(name in flaw for name, flaw in flaws.items())
     with pytest.raises(TableError, match="can't be read"):
         read_table(parquet(columns)[:-20])
@@ -247,6 +273,7 @@ def test_parquet_flaws():
         (lambda: b"x,y\n1,2\n" + b"\n" * 60_000 + b"1,2", "100,000 cells"),
         (lambda: b"x," * 10_001 + b"\n" + b"1," * 10_001, "10,002 columns"),
         (lambda: b"x," * 2_000_000, "first two rows"),
+        (lambda: parquet({"x": ["a" * 10_000] * 1000}, **delta("DELTA_BYTE_ARRAY")), "unpacks to"),
         (lambda: parquet({"x": np.zeros(200_000)}), "100,000 cells"),
         (lambda: parquet({"x": ["a" * 5_000_000]}, compression="zstd"), "unpacks to"),
     ],

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 from hastings_service.cli.errors import FAILED, INTERRUPTED, CommandError
-from hastings_service.cli.output import say
+from hastings_service.cli.output import as_flags, say
 from hastings_service.cli.parser import build_parser
 
 
@@ -16,7 +16,7 @@ def main(words: Sequence[str] | None = None) -> int:
         getattr(importlib.import_module(f"{__name__}.{options.module}"), options.function)(options)
         sys.stdout.flush()
     except CommandError as error:
-        say(f"hastings: {error}")
+        say(f"hastings: {as_flags(str(error))}")
         return error.status
     except BrokenPipeError:
         # The reader has had enough, as `head` does. Python would try to flush once more on the way out.

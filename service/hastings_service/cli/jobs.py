@@ -11,7 +11,7 @@ from hastings_service.cli.errors import FAILED, REFUSED, CommandError
 from hastings_service.cli.inputs import check_destinations, read_file, with_dataset
 from hastings_service.cli.output import say, show, show_json, show_table
 from hastings_service.cli.report import narrowed, report
-from hastings_service.cli.tables import table_options
+from hastings_service.cli.tables import say_dropped, table_options
 from hastings_service.client import ApiError, Client, ClientError, Job, JobFailedError
 
 if TYPE_CHECKING:
@@ -99,6 +99,7 @@ def _connect(options: Namespace) -> Iterator[Client]:
 
 def _submit_with_table(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
     dataset = client.upload(read_file(options.data), name=options.data.name, **table_options(options))
+    say_dropped(dataset)
     try:
         return client.submit(with_dataset(spec, dataset["id"]))
     except ApiError:

@@ -21,7 +21,8 @@ from hastings_service.progress import progress_bar
 def run_here(spec: dict[str, Any], options: Namespace) -> None:
     table = None
     if options.data:
-        table, spec = load_table(options), with_dataset(spec, "local")
+        table, _ = load_table(options)
+        spec = with_dataset(spec, "local")
     try:
         with progress_bar(sys.stderr.isatty()) as on_progress:
             result = hastings_sampler.sample(spec, table=table, on_progress=on_progress)

@@ -1,18 +1,26 @@
 """Text for a terminal. Users' words may be in it, so control characters are spelt out."""
 
 import json
+import re
 import sys
 from collections.abc import Collection, Iterable, Sequence
 
 
 def show(text: str = "") -> None:
     """A result, on standard output."""
-    print("\n".join(map(_printable, text.split("\n"))))
+    print(_printable_lines(text))
 
 
 def say(text: str) -> None:
     """A remark, on standard error."""
-    print("\n".join(map(_printable, text.split("\n"))), file=sys.stderr)
+    print(_printable_lines(text), file=sys.stderr)
+
+
+def as_flags(message: str) -> str:
+    """A message about a table names options as the API spells them. Here `header_row` is --header-row."""
+    return re.sub(
+        "`(decimal|encoding|header_row|drop_missing)`", lambda name: "--" + name[1].replace("_", "-"), message
+    )
 
 
 def show_json(document: object) -> None:
@@ -28,6 +36,10 @@ def show_table(rows: Iterable[Sequence[str]], *, to_the_right: Collection[int] =
             for index, cell in enumerate(row)
         )
         print("  ".join(padded).rstrip())
+
+
+def _printable_lines(text: str) -> str:
+    return "\n".join(map(_printable, text.split("\n")))
 
 
 def _printable(text: str) -> str:

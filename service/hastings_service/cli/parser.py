@@ -98,6 +98,7 @@ def _table_options(command: ArgumentParser) -> None:
     _option(command, "decimal", "MARK", "point or comma, where the table doesn't make it plain")
     _option(command, "encoding", "NAME", "the table's encoding (default utf-8)", str.lower, "utf-8")
     _option(command, "header-row", "N", "the row that names the columns, counted from 1", _positive)
+    _option(command, "drop-missing", "NAMES", "leave out the rows that lack a value in these columns")
 
 
 def _file_options(command: ArgumentParser) -> None:

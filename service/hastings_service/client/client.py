@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -100,6 +100,7 @@ class Client:
         decimal: Decimal | None = None,
         encoding: Encoding | None = None,
         header_row: int | None = None,
+        drop_missing: Sequence[str] = (),
     ) -> schemas.Dataset:
         """Store a CSV or Parquet file, given by its path or its bytes, or a data frame."""
         if isinstance(table, str | PathLike):
@@ -107,7 +108,8 @@ class Client:
         else:
             body = table if isinstance(table, bytes) else table.to_parquet()
         options = {"name": name, "decimal": decimal, "encoding": encoding, "header_row": header_row}
-        return cast("schemas.Dataset", self._connection.upload("/v1/datasets", body, **options))
+        dataset = self._connection.upload("/v1/datasets", body, drop_missing=drop_missing, **options)
+        return cast("schemas.Dataset", dataset)
 
     def dataset(self, dataset_id: str) -> schemas.Dataset:
         return cast("schemas.Dataset", self._connection.get(path_of("datasets", dataset_id)))

@@ -1,6 +1,7 @@
-"""A column of text, before anything is made of it."""
+"""A column as a file holds it, before anything is made of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,8 @@ MISSING = r"(?i:|na|n/a|n\.a\.|<na>|-?nan|null|\\N|\?|\.+|-+|#n/a|#[a-z/0]+[!?]|
 
 @dataclass(frozen=True)
 class Cells:
+    """A column of text."""
+
     header: str
     # Trimmed, and each used by some cell. A cell's text is `words[positions[i]]`.
     words: pa.Array
@@ -33,6 +36,36 @@ class Cells:
         index = int(flagged[self.positions].argmax())
         word = self.words[int(self.positions[index])].as_py()
         return place(int(self.rows[index]), self.header), quote(word)
+
+    def missing_words(self) -> Flags:
+        missing = matching(self.words, MISSING)
+        # Beside plus signs, a minus sign is a level.
+        return missing & ~matching(self.words, "-+") if matching(self.words, r"\++").any() else missing
+
+    def missing(self) -> Flags:
+        return self.missing_words()[self.positions]
+
+    def keep(self, kept: Flags) -> Self:
+        used, positions = np.unique(self.positions[kept], return_inverse=True)
+        return replace(self, words=self.words.take(used), positions=positions, rows=self.rows[kept])
+
+
+@dataclass(frozen=True)
+class Values:
+    """A column that the file holds as numbers, with NaN for a missing one."""
+
+    header: str
+    values: Floats
+    rows: Integers
+    boolean: bool = False
+    # The column's type in the file, if it is one that can't be read as numbers.
+    foreign_type: str | None = None
+
+    def missing(self) -> Flags:
+        return np.isnan(self.values) & (self.foreign_type is None)
+
+    def keep(self, kept: Flags) -> Self:
+        return replace(self, values=self.values[kept], rows=self.rows[kept])
 
 
 def place(row: int, header: str) -> str:

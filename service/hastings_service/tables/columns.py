@@ -3,50 +3,59 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from hastings_sampler.table import Column
-from hastings_service.tables.cells import MISSING, Cells, Flags, Floats, matching
+from hastings_service.tables.cells import Cells, Flags, Floats, Values, matching, place
+from hastings_service.tables.errors import quote
 from hastings_service.tables.numbers import NUMBER, Numbers
 
 LARGEST_EXACT_INTEGER = 2**53
+DROP_ADVICE = " To leave out such rows, name the column in the option `drop_missing`."
 
 _TRUE, _FALSE = r"(?i:yes|true|y|t|1)", r"(?i:no|false|n|f|0)"
 _CURRENCY = r"\p{Sc}"
 _TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?i: ?[ap]m)?"
-_DAY = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ](?:[0-9]{1,2}|\pL{3,9})[-/. ][0-9]{2,4}"
+_DAY = (
+    r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[a-zA-Zäéû]{3,9})[-/. ][0-9]{2,4}"
+)
 # Text that stands for a quantity. Its position among sorted levels would be the wrong number.
 _QUANTITIES = {
     "a date or time": rf"(?:{_DAY})(?:[T ]{_TIME}.*)?|{_TIME}",
     "a number with a sign of its unit": rf"-?{_CURRENCY}\pZ?(?:{NUMBER})|(?:{NUMBER})\pZ?(?:%|{_CURRENCY})",
-    "a number with a unit": r"[-+]?[0-9]+[.,][0-9]+\pZ?[\pL°].{0,8}",
+    "a number with a unit": r"[-+]?[0-9]+[.,][0-9]+[^0-9.,-][^0-9]{0,8}",
     "several numbers": rf"(?:{NUMBER})(?:\s+(?:{NUMBER}))+",
 }
 
 
-def numeric_column(header: str, values: Floats, flaw: str | None) -> Column:
+def _numeric_column(header: str, values: Floats, flaw: str | None) -> Column:
     known = values[np.isfinite(values)]
     whole = ((known == np.rint(known)) & (np.abs(known) <= LARGEST_EXACT_INTEGER)).all()
     return Column(header, "integer" if whole and len(known) else "real", values, flaw=flaw)
 
 
-def interpret(cells: Cells, numbers: Numbers) -> Column:
+def interpret_values(stored: Values) -> Column:
+    if stored.foreign_type:
+        flaw = f"Column {quote(stored.header)} holds {stored.foreign_type}. Save it as numbers or text."
+        return Column(stored.header, "text", stored.values, flaw=flaw)
+    column = _numeric_column(stored.header, stored.values, None)
+    if len(bad := np.flatnonzero(~np.isfinite(stored.values))):
+        fault = "has no value" if np.isnan(stored.values[bad[0]]) else "is infinite"
+        advice = DROP_ADVICE if stored.missing().any() else ""
+        column = replace(column, flaw=f"{place(int(stored.rows[bad[0]]), stored.header)} {fault}.{advice}")
+    return replace(column, type="boolean", levels=("false", "true")) if stored.boolean else column
+
+
+def interpret_cells(cells: Cells, numbers: Numbers) -> Column:
     if np.isfinite(numbers.values).all():
-        return numeric_column(cells.header, numbers.values[cells.positions], _ambiguity(cells, numbers))
-    missing = _missing(cells.words)
+        return _numeric_column(cells.header, numbers.values[cells.positions], _ambiguity(cells, numbers))
+    missing = cells.missing_words()
     column = _as_boolean(cells, missing) or _as_numeric(cells, numbers, missing) or _as_text(cells, missing)
     if column.flaw or not missing.any():
         return column
     where, word = cells.first(missing)
     shown = "" if word == "''" else f" ({word})"
-    return replace(column, flaw=f"{where} has no value{shown}{_others(cells, missing)}.")
-
-
-def _missing(words: pa.Array) -> Flags:
-    missing = matching(words, MISSING)
-    # Beside plus signs, a minus sign is a level.
-    return missing & ~matching(words, "-+") if matching(words, r"\++").any() else missing
+    return replace(column, flaw=f"{where} has no value{shown}{_others(cells, missing)}.{DROP_ADVICE}")
 
 
 def _as_boolean(cells: Cells, missing: Flags) -> Column | None:
@@ -54,7 +63,7 @@ def _as_boolean(cells: Cells, missing: Flags) -> Column | None:
     if not (true | false | missing).all():
         return None
     # A column of nothing but F is more likely to mean female.
-    letters_for_both = true.any() and false.any() and matching(cells.words, r"\pL").any()
+    letters_for_both = true.any() and false.any() and matching(cells.words, "[a-zA-Z]").any()
     if not (letters_for_both or matching(cells.words, "(?i:yes|no|true|false)").any()):
         return None
     levels = tuple(
@@ -73,13 +82,13 @@ def _as_numeric(cells: Cells, numbers: Numbers, missing: Flags) -> Column | None
         return None
     unreadable = ~np.isfinite(numbers.values) & ~missing
     flaw = _unreadable(cells, unreadable) if unreadable.any() else _ambiguity(cells, numbers)
-    return numeric_column(cells.header, numbers.values[cells.positions], flaw)
+    return _numeric_column(cells.header, numbers.values[cells.positions], flaw)
 
 
 def _as_text(cells: Cells, missing: Flags) -> Column:
     present = cells.words.filter(~missing)
-    for kind, pattern in _QUANTITIES.items():
-        if matching(present[:1], pattern).all() and matching(present, pattern).mean() > 0.5:
+    for kind, pattern in _QUANTITIES.items() if matching(present, ".*[0-9].*").any() else ():
+        if matching(present, pattern).mean() > 0.5:
             where, word = cells.first(matching(cells.words, pattern))
             flaw = f"{where} holds {word}, which is {kind}. Save the column as plain numbers."
             return Column(cells.header, "text", np.full(len(cells.rows), np.nan), flaw=flaw)

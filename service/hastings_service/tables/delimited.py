@@ -10,13 +10,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Column
 from hastings_service.tables.cells import SPACES, Cells, Integers, as_flags, trim
-from hastings_service.tables.columns import interpret
 from hastings_service.tables.errors import TableError, check_size, quote
 from hastings_service.tables.layout import Layout, find_layout
-from hastings_service.tables.numbers import read_numbers
-from hastings_service.tables.options import Decimal, Encoding
+from hastings_service.tables.options import Encoding
 
 BLOCK_BYTES = 16 << 20
 MAX_UNEVEN_EMPTY_ROWS = 100_000
@@ -30,16 +27,16 @@ _is_total = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|average:?|mean:?").ful
 
 
 def read_delimited(
-    body: bytes, decimal: Decimal | None, encoding: Encoding, header_row: int | None, limits: Limits
-) -> list[Column]:
+    body: bytes, encoding: Encoding, header_row: int | None, limits: Limits
+) -> tuple[list[Cells], str]:
+    """The columns, and what separated them."""
     text = _decode(body, encoding)
     layout = find_layout(text, header_row)
     text = text[layout.start :].rstrip("\n")
     check_size(text.count("\n") + 1, len(layout.headers), limits)
     columns = _read_cells(text, layout)
     _check_no_totals(columns)
-    numbers = read_numbers(columns, decimal, semicolons=layout.delimiter == ";")
-    return list(map(interpret, columns, numbers))
+    return columns, layout.delimiter
 
 
 def _decode(body: bytes, encoding: Encoding) -> str:

@@ -1,12 +1,13 @@
 """What a user is told about a table."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from typing_extensions import TypedDict
 
-from hastings_sampler.table import Table
+if TYPE_CHECKING:
+    from hastings_service.tables.sheet import Sheet
 
-SHOWN_LEVELS = 100
+SHOWN = 100
 
 
 class ColumnDescription(TypedDict):
@@ -25,20 +26,29 @@ class ColumnDescription(TypedDict):
 
 
 class Description(TypedDict):
+    """`dropped` counts the rows that `drop_missing` left out, and `dropped_rows` numbers the first 100."""
+
     rows: int
+    dropped: int
+    dropped_rows: list[int]
     columns: list[ColumnDescription]
 
 
-def describe(table: Table) -> Description:
+def describe(table: "Sheet") -> Description:
     columns = [
         ColumnDescription(
             name=name,
             header=column.header,
             type=column.type,
-            levels=list(column.levels[:SHOWN_LEVELS]),
+            levels=list(column.levels[:SHOWN]),
             level_count=len(column.levels),
             flaw=column.flaw,
         )
         for name, column in table.items()
     ]
-    return {"rows": len(next(iter(table.values())).values), "columns": columns}
+    return {
+        "rows": len(next(iter(table.values())).values),
+        "dropped": len(table.dropped_rows),
+        "dropped_rows": table.dropped_rows[:SHOWN].tolist(),
+        "columns": columns,
+    }

@@ -4,10 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
-
-from hastings_sampler.table import Column, Table
-from hastings_service.tables.errors import quote
 
 RESERVED = frozenset({"and", "or", "not", "for", "in", "require", "target", "ode", "from", "at", "pi", "inf"})
 # Letters that are no plain letter with an accent, and signs that tell one header from another.
@@ -17,20 +13,19 @@ _SPELLINGS = str.maketrans(
 )
 
 
-def by_name(columns: Sequence[Column]) -> Table:
+def names_for(headers: Sequence[str]) -> list[str]:
     """A header that is a name already keeps it. Others make do with what is left: `a_b`, then `a_b_2`."""
-    wanted = [_as_name(column.header, position) for position, column in enumerate(columns)]
-    own = {name for name, column in zip(wanted, columns, strict=True) if name == column.header}
-    repeats = Counter(column.header for column in columns if column.header)
+    wanted = [_as_name(header, position) for position, header in enumerate(headers)]
+    own = {name for name, header in zip(wanted, headers, strict=True) if name == header}
     suffixes: Counter[str] = Counter()
-    table: dict[str, Column] = {}
-    for stem, column in zip(wanted, columns, strict=True):
+    names: dict[str, None] = {}
+    for stem, header in zip(wanted, headers, strict=True):
         name = stem
-        while name in table or (name in own and name != column.header):
+        while name in names or (name in own and name != header):
             suffixes[stem] += 1
             name = f"{stem}_{suffixes[stem] + 1}"
-        table[name] = _repeated(column) if repeats[column.header] > 1 else column
-    return table
+        names[name] = None
+    return list(names)
 
 
 def _as_name(header: str, position: int) -> str:
@@ -42,8 +37,3 @@ def _as_name(header: str, position: int) -> str:
     if name[0].isdigit():
         return f"x{name}"
     return f"{name}_" if name in RESERVED else name
-
-
-def _repeated(column: Column) -> Column:
-    flaw = f"Several columns have the header {quote(column.header)}. Give each a header of its own."
-    return replace(column, flaw=flaw)

@@ -57,9 +57,7 @@ class Numbers:
     ambiguous: Flags
 
 
-def read_numbers(
-    columns: Sequence[Cells], decimal: Decimal | None, *, semicolons: bool = False
-) -> list[Numbers]:
+def read_numbers(columns: Sequence[Cells], decimal: Decimal | None, semicolons: bool) -> list[Numbers]:
     """`semicolons` says that they separate the fields, which is a sign that a point may not be decimal."""
     if decimal is None and not semicolons and not any(_holding(cells.words, ",").any() for cells in columns):
         decimal = "point"

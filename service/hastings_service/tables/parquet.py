@@ -1,85 +1,94 @@
 """Reads Parquet. Its sizes are checked before anything is decompressed."""
 
-from dataclasses import replace
-
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet
+import pyarrow.parquet as pq
 
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Column
-from hastings_service.tables.cells import Cells, place, trim
-from hastings_service.tables.columns import interpret, numeric_column
+from hastings_service.tables.cells import Cells, Floats, Integers, Values, trim
 from hastings_service.tables.errors import TableError, check_size, quote
-from hastings_service.tables.numbers import read_numbers
-from hastings_service.tables.options import Decimal
 
 # A table may unpack to twice what the most cells allowed take as floats, and a little for its framing.
 BYTES_PER_CELL = 16
 FRAMING_BYTES = 1 << 20
 
+_NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
+_TEXT = (pa.string(), pa.large_string(), pa.string_view())
 
-def read_parquet(body: bytes, decimal: Decimal | None, limits: Limits) -> list[Column]:
+
+def read_parquet(body: bytes, limits: Limits) -> list[Cells | Values]:
     try:
-        metadata = pyarrow.parquet.read_metadata(pa.BufferReader(body))
-        _check_sizes(metadata, limits)
-        # Text stays a dictionary, or one long value repeated would fill the memory.
-        file = pyarrow.parquet.ParquetFile(pa.BufferReader(body), read_dictionary=_text_leaves(metadata))
-        return [_read_column(file, index, field, decimal) for index, field in enumerate(file.schema_arrow)]
+        return _Reader(body, limits).columns()
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise TableError(f"The Parquet file can't be read: {error}") from error
 
 
-def _check_sizes(metadata: pyarrow.parquet.FileMetaData, limits: Limits) -> None:
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    rows = sum(abs(group.num_rows) for group in groups)
-    check_size(rows, metadata.num_columns, limits)
-    if not rows or not metadata.num_columns:
-        raise TableError("The file has no rows of data.")
-    chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
-    size = sum(abs(chunk.total_uncompressed_size) for chunk in chunks)
-    most = BYTES_PER_CELL * limits.max_elements + FRAMING_BYTES
-    if size > most:
-        raise TableError(f"The file unpacks to {size:,} bytes, and the limit is {most:,}.")
+class _Reader:
+    def __init__(self, body: bytes, limits: Limits) -> None:
+        metadata = pq.read_metadata(pa.BufferReader(body))
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        count = sum(abs(group.num_rows) for group in groups)
+        check_size(count, metadata.num_columns, limits)
+        if not count or not metadata.num_columns:
+            raise TableError("The file has no rows of data.")
+        self._rows: Integers = np.arange(1, count + 1)
+        self._most_bytes = BYTES_PER_CELL * limits.max_elements + FRAMING_BYTES
+        self._unpacked_bytes = 0
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        self._spend(sum(abs(chunk.total_uncompressed_size) for chunk in chunks))
+        # Text stays a dictionary, or one long value repeated would fill the memory. Arrow can't do that
+        # for the delta encodings, so such text is read a little at a time. No value is larger than its chunk.
+        deltas = [chunk for chunk in chunks if any(name.startswith("DELTA") for name in chunk.encodings)]
+        self._batch_rows = self._most_bytes // max([1, *(chunk.total_uncompressed_size for chunk in deltas)])
+        plain = {chunk.path_in_schema for chunk in deltas}
+        text = [index for index, leaf in enumerate(metadata.schema) if leaf.path not in plain]
+        text = [index for index in text if metadata.schema[index].physical_type == "BYTE_ARRAY"]
+        self._file = pq.ParquetFile(pa.BufferReader(body), read_dictionary=text)
+
+    def columns(self) -> list[Cells | Values]:
+        return [self._column(index, field) for index, field in enumerate(self._file.schema_arrow)]
+
+    def _column(self, index: int, field: pa.Field) -> Cells | Values:
+        kind = field.type
+        if any(test(kind) for test in _NUMERIC):
+            values = self._whole(field, self._file.reader.read_column(index))
+            return Values(field.name, _as_floats(values), self._rows, boolean=kind == pa.bool_())
+        if pa.types.is_dictionary(kind) and kind.value_type in _TEXT:
+            return _as_cells(field.name, self._whole(field, self._file.reader.read_column(index)), self._rows)
+        if kind in _TEXT:
+            return _as_cells(field.name, self._whole(field, self._read_in_batches(field)), self._rows)
+        return Values(field.name, np.full(len(self._rows), np.nan), self._rows, foreign_type=quote(str(kind)))
+
+    def _read_in_batches(self, field: pa.Field) -> pa.ChunkedArray:
+        parts = []
+        for batch in self._file.iter_batches(min(self._batch_rows, len(self._rows)), columns=[field.name]):
+            self._spend(batch.nbytes)
+            parts.append(batch.column(0).cast(pa.large_string()))
+        return pa.chunked_array(parts, pa.large_string()).dictionary_encode()
+
+    def _whole(self, field: pa.Field, values: pa.ChunkedArray) -> pa.Array:
+        if len(values) != len(self._rows):
+            raise TableError(
+                f"Column {quote(field.name)} has {len(values):,} values in {len(self._rows):,} rows."
+            )
+        values.validate(full=True)
+        return values.combine_chunks()
+
+    def _spend(self, size: int) -> None:
+        self._unpacked_bytes += size
+        if self._unpacked_bytes > self._most_bytes:
+            raise TableError(f"The file unpacks to more than the limit of {self._most_bytes:,} bytes.")
 
 
-def _text_leaves(metadata: pyarrow.parquet.FileMetaData) -> list[int]:
-    return [index for index, leaf in enumerate(metadata.schema) if leaf.logical_type.type == "STRING"]
-
-
-def _read_column(
-    file: pyarrow.parquet.ParquetFile, index: int, field: pa.Field, decimal: Decimal | None
-) -> Column:
-    kind, rows = field.type, file.metadata.num_rows
-    is_text = pa.types.is_dictionary(kind) and kind.value_type in (pa.string(), pa.large_string())
-    numeric = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
-    if not is_text and not any(test(kind) for test in numeric):
-        flaw = f"Column {quote(field.name)} holds {kind} values. Save it as numbers, booleans or text."
-        return Column(field.name, "text", np.full(rows, np.nan), flaw=flaw)
-    values = file.reader.read_column(index)
-    if len(values) != rows:
-        raise TableError(f"Column {quote(field.name)} has {len(values):,} values for {rows:,} rows.")
-    return _from_text(field.name, values, decimal) if is_text else _from_numbers(field.name, values)
-
-
-def _from_text(header: str, values: pa.ChunkedArray, decimal: Decimal | None) -> Column:
-    encoded = values.combine_chunks()
-    encoded.validate(full=True)
+def _as_cells(header: str, encoded: pa.Array, rows: Integers) -> Cells:
     words = pa.concat_arrays([encoded.dictionary.cast(pa.string()), pa.array([""])])
-    indices = encoded.indices.cast(pa.int64()).fill_null(len(words) - 1)
-    used, positions = np.unique(np.asarray(indices), return_inverse=True)
-    cells = Cells(header, trim(words.take(used)), positions, np.arange(1, len(positions) + 1))
-    return interpret(cells, *read_numbers([cells], decimal))
+    positions = np.asarray(encoded.indices.cast(pa.int64()).fill_null(len(words) - 1))
+    # Keeping every row leaves out the words that no cell uses.
+    return Cells(header, trim(words), positions, rows).keep(np.ones(len(rows), np.bool_))
 
 
-def _from_numbers(header: str, values: pa.ChunkedArray) -> Column:
+def _as_floats(values: pa.Array) -> Floats:
     if pa.types.is_decimal(values.type):
         # Arrow's own cast to a float is not always to the nearest one.
         values = values.cast(pa.string())
-    numbers = np.array(values.cast(pa.float64(), safe=False), dtype=np.float64)
-    flaw = None
-    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
-        fault = "has no value" if np.isnan(numbers[bad[0]]) else "is infinite"
-        flaw = f"{place(int(bad[0]) + 1, header)} {fault}."
-    column = numeric_column(header, numbers, flaw)
-    return replace(column, type="boolean", levels=("false", "true")) if values.type == pa.bool_() else column
+    return np.array(values.cast(pa.float64(), safe=False), dtype=np.float64)
