@@ -1,0 +1,179 @@
+"""What every distribution is made of, and the checks that they all share."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
+from hastings_sampler.graph import Node, Operand, Random, Shape, Values
+from hastings_sampler.targets.variables import Variable, VariableType
+
+
+class Distribution(ABC):
+    """A distribution with its arguments, which may be arrays and may depend on a target's variables.
+
+    A subclass declares its `Parameter`s in order, and its docstring is its formula in the catalogue. It
+    writes `_log_density` and `_draw` for valid parameters alone. Invalid ones are refused where they are
+    known, and give NaN where they are not.
+    """
+
+    name: ClassVar[str]
+    # Parameters for the catalogue and the shared tests.
+    example: ClassVar[dict[str, Any]]
+    discrete: ClassVar[bool] = False
+    multivariate: ClassVar[bool] = False
+    # The type of a variable that has this distribution.
+    variable_type: ClassVar[VariableType] = "real"
+    _signature: ClassVar[Signature]
+
+    def __init_subclass__(cls) -> None:
+        declared = tuple(value for value in vars(cls).values() if isinstance(value, Parameter))
+        cls._signature = Signature(getattr(cls, "name", ""), declared)
+
+    def __init__(self, arguments: Values) -> None:
+        self.arguments = arguments
+        given = [parameter for parameter in self.parameters() if parameter.name in arguments]
+        # The shape of the array of independent draws that the arguments describe, and that of each draw.
+        self.batch = self._batch(given)
+        self.event = self._event()
+        self._valid = [self._check(parameter) for parameter in given]
+
+    @classmethod
+    def bind(cls, positional: Sequence[Operand] = (), named: Mapping[str, Operand] | None = None) -> Self:
+        """Raises ParameterError."""
+        return cls(cls._signature.match(positional, named or {}))
+
+    @classmethod
+    def parameters(cls) -> tuple[Parameter, ...]:
+        return cls._signature.parameters
+
+    @classmethod
+    def signature(cls) -> str:
+        return str(cls._signature)
+
+    @property
+    def shape(self) -> Shape:
+        return self.batch + self.event
+
+    def log_density(self, x: Operand) -> Node:
+        """Normalised, for each element of x, or each vector along its last axis if `multivariate`."""
+        x = self._fitted(x)
+        density = graph.where(self._outside(x), -np.inf, self._log_density(x))
+        # A term of its own, so that a scalar's check stays out of a sum over observations.
+        for valid in self._valid:
+            density += graph.where(valid, 0.0, np.nan)
+        return density
+
+    def contains(self, x: Operand) -> Node:
+        """Whether x is within the support's bounds, in the shape of `log_density`."""
+        x = self._fitted(x)
+        batch = np.broadcast_shapes(self.batch, x.shape[: x.ndim - len(self.event)])
+        return graph.broadcast(~self._outside(x), batch)
+
+    def draw(self, random: Random, shape: Shape | None = None) -> Node:
+        """An array of independent draws. A multivariate distribution adds its own axis to `shape`."""
+        size = self.batch if shape is None else tuple(shape)
+        if _broadcast(size, self.batch) != size:
+            raise ParameterError(
+                f"{self.name} can't give draws of shape {list(size)} from parameters of shape {list(self.batch)}."
+            )
+        draws = graph.convert(self._draw(random, size), "real")
+        for valid in self._valid:
+            draws = graph.where(along(valid) if self.event else valid, draws, np.nan)
+        return draws
+
+    def variable(self, name: str) -> Variable:
+        """A variable whose constraints hold the support of every element."""
+        lower, upper = (graph.as_node(end).value for end in self._bounds())
+        return Variable(
+            name,
+            self.shape,
+            self.variable_type,
+            -math.inf if lower is None else float(np.min(lower, initial=np.inf)),
+            math.inf if upper is None else float(np.max(upper, initial=-np.inf)),
+        )
+
+    @abstractmethod
+    def _log_density(self, x: Node) -> Node: ...
+
+    @abstractmethod
+    def _draw(self, random: Random, size: Shape) -> Node: ...
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return -math.inf, math.inf
+
+    def _outside(self, x: Node) -> Node:
+        """False for NaN, so that a NaN's density is NaN."""
+        return graph.constant(False)
+
+    def _event(self) -> Shape:
+        return ()
+
+    def _require(self, condition: Node, message: str, parameter: str) -> None:
+        """Adds a condition that joins several parameters."""
+        if condition.value is not None and not condition.value.all():
+            raise ParameterError(message, parameter)
+        self._valid.append(condition)
+
+    def _check(self, parameter: Parameter) -> Node:
+        value = self.arguments[parameter.name]
+        valid = parameter.check(self.name, value)
+        batch_axes = max(value.ndim - parameter.axes, 0)
+        return graph.all_true(valid, range(batch_axes, valid.ndim)) if valid.ndim > batch_axes else valid
+
+    def _batch(self, given: Sequence[Parameter]) -> Shape:
+        shapes = {parameter.name: self.arguments[parameter.name].shape for parameter in given}
+        batch = _broadcast(*(shapes[each.name][: -each.axes or None] for each in given))
+        if batch is None:
+            listed = " and ".join(f"'{name}' has shape {list(shape)}" for name, shape in shapes.items())
+            raise ParameterError(f"The parameters of {self.name} don't fit together: {listed}.")
+        return batch
+
+    def _fitted(self, x: Operand) -> Node:
+        x = graph.convert(x, "real")
+        if _broadcast(x.shape, self.shape) is None or (self.event and x.shape[-1:] != self.event):
+            raise ParameterError(
+                f"The value has shape {list(x.shape)}, but the parameters of {self.name} "
+                f"describe values of shape {list(self.shape)}."
+            )
+        return x
+
+
+class Positive(Distribution):
+    """A distribution on the numbers from 0 up."""
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, math.inf
+
+    def _outside(self, x: Node) -> Node:
+        return (x < 0) | graph.equal(x, np.inf)
+
+
+class Discrete(Distribution):
+    """A distribution on the whole numbers within its bounds, which are by default those from 0 up."""
+
+    discrete = True
+    variable_type = "integer"
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, math.inf
+
+    def _outside(self, x: Node) -> Node:
+        lower, upper = self._bounds()
+        return (x < lower) | (x > upper) | (~(is_whole(x) & (x < np.inf)) & ~graph.is_nan(x))
+
+
+def along(values: Node) -> Node:
+    """With a last axis, to broadcast along vectors."""
+    return graph.reshape(values, (*values.shape, 1))
+
+
+def _broadcast(*shapes: Shape) -> Shape | None:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        return None

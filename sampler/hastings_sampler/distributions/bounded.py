@@ -1,0 +1,104 @@
+"""Distributions on an interval or on the circle."""
+
+import math
+
+from hastings_sampler import graph
+from hastings_sampler.distributions import variates
+from hastings_sampler.distributions.base import Distribution
+from hastings_sampler.distributions.bessel import log_scaled_bessel
+from hastings_sampler.distributions.logs import (
+    is_huge,
+    log_complement_power,
+    log_power,
+    saddle_binomial,
+    surely,
+)
+from hastings_sampler.distributions.parameters import NOT_NEGATIVE, POSITIVE, REAL, Parameter
+from hastings_sampler.graph import Node, Operand, Random, Shape, Values
+
+
+class Uniform(Distribution):
+    """1 / (high - low), for low <= x <= high"""
+
+    name = "uniform"
+    example = {"low": -1, "high": 3}
+    low = Parameter(REAL, 0)
+    high = Parameter(REAL, 1)
+
+    def __init__(self, arguments: Values) -> None:
+        super().__init__(arguments)
+        self._require(self.low < self.high, "In uniform, 'high' must be greater than 'low'.", "high")
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return self.low, self.high
+
+    def _outside(self, x: Node) -> Node:
+        return (x < self.low) | (x > self.high)
+
+    def _log_density(self, x: Node) -> Node:
+        return graph.where(graph.is_nan(x), math.nan, -graph.log(self.high - self.low))
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return self.low + (self.high - self.low) * random.uniform(size)
+
+
+class Beta(Distribution):
+    """x^(a - 1) (1 - x)^(b - 1) / B(a, b), for 0 <= x <= 1"""
+
+    name = "beta"
+    example = {"a": 2.2, "b": 4}
+    a = Parameter(POSITIVE)
+    b = Parameter(POSITIVE)
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, 1.0
+
+    def _outside(self, x: Node) -> Node:
+        return (x < 0) | (x > 1)
+
+    def _log_density(self, x: Node) -> Node:
+        a, b = self.a, self.b
+        constant = graph.lgamma(a + b) - graph.lgamma(a) - graph.lgamma(b)
+        textbook = log_power(x, a - 1) + log_complement_power(x, b - 1) + constant
+        if not is_huge(a, b):
+            return textbook
+        saddle = saddle_binomial(a, b, x, 1 - x) + graph.log(a / (a + b) * b) - graph.log(x * (1 - x))
+        return graph.where((x > 0) & (x < 1), saddle, textbook)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        if surely((self.a >= 1) & (self.b >= 1)):
+            first, second = (variates.standard_gamma(random, shape, size) for shape in (self.a, self.b))
+            return first / (first + second)
+        first, second = (variates.log_standard_gamma(random, shape, size) for shape in (self.a, self.b))
+        draws = graph.inv_logit(first - second)
+        return graph.minimum(graph.maximum(draws, variates.SMALLEST), variates.BELOW_ONE)
+
+
+class VonMises(Distribution):
+    """exp(kappa cos(x - loc)) / (2 pi I0(kappa)), for an angle x"""
+
+    name = "von_mises"
+    example = {"loc": 1, "kappa": 4}
+    variable_type = "angle"
+    loc = Parameter(REAL)
+    kappa = Parameter(NOT_NEGATIVE)
+
+    def _log_density(self, x: Node) -> Node:
+        # This is 1 - cos(x - loc), with its digits kept where a huge kappa needs them.
+        distance = 2 * graph.sin(0.5 * (x - self.loc)) ** 2
+        constant = log_scaled_bessel(graph.constant(1.0), self.kappa) + math.log(2 * math.pi)
+        return -self.kappa * distance - constant
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        """By rejection from a wrapped Cauchy (Best and Fisher, 1979), in the tangent of half the angle.
+
+        With y = kappa (1 - cos(angle)), the ratio of the densities is proportional to (1 + 2 y) exp(-y).
+        """
+        width = 1 / graph.sqrt(1 + 4 * self.kappa)
+
+        def attempt(random: Random) -> tuple[Node, Node]:
+            tangent = width * variates.standard_cauchy(random, size)
+            y = 2 * self.kappa * (tangent * tangent / (1 + tangent * tangent))
+            return tangent, (y >= 0) & (random.uniform(size) > (0.5 + y) * graph.exp(0.5 - y))
+
+        return self.variable("").wrap(self.loc + 2 * graph.atan(variates.rejection(random, size, attempt)))

@@ -1,0 +1,194 @@
+"""Distributions on the whole numbers."""
+
+import math
+
+from hastings_sampler import graph
+from hastings_sampler.distributions import variates
+from hastings_sampler.distributions.base import Discrete, along
+from hastings_sampler.distributions.logs import (
+    is_moderate,
+    log_binomial,
+    log_choose,
+    log_complement_power,
+    log_of,
+    log_poisson,
+    log_power,
+    rising_remainder,
+    saddle_binomial,
+)
+from hastings_sampler.distributions.parameters import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    PROBABILITY,
+    REAL,
+    WHOLE,
+    Domain,
+    Parameter,
+    ParameterError,
+)
+from hastings_sampler.graph import Node, Operand, Random, Shape, Values
+
+
+def _logit(arguments: Values) -> Node | None:
+    """The log odds, if they were given as such or as `inv_logit(...)`."""
+    if "logit" in arguments:
+        return arguments["logit"]
+    return arguments["p"].args[0] if arguments["p"].op == "inv_logit" else None
+
+
+class Bernoulli(Discrete):
+    """p^x (1 - p)^(1 - x), for x = 0 or 1, where p = inv_logit(logit)"""
+
+    name = "bernoulli"
+    example = {"p": 0.3}
+    p = Parameter(PROBABILITY, form=1)
+    logit = Parameter(REAL, named_only=True, form=2)
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, 1.0
+
+    def _log_density(self, x: Node) -> Node:
+        logit, shared = _logit(self.arguments), math.prod(self.batch) < x.size
+        if logit is None and shared:
+            return log_power(self.p, x) + log_complement_power(self.p, 1 - x)
+        if logit is None:
+            return graph.log((1 - x) + (2 * x - 1) * self.p)
+        return x * logit - graph.softplus(logit) if shared else -graph.softplus((1 - 2 * x) * logit)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return random.uniform(size) < (self.p if "p" in self.arguments else graph.inv_logit(self.logit))
+
+
+class Binomial(Discrete):
+    """choose(n, x) p^x (1 - p)^(n - x), for x = 0, ..., n, where p = inv_logit(logit)"""
+
+    name = "binomial"
+    example = {"n": 12, "p": 0.4}
+    n = Parameter(COUNT)
+    p = Parameter(PROBABILITY, form=1)
+    logit = Parameter(REAL, named_only=True, form=2)
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, self.n
+
+    def _chances(self) -> tuple[Node, Node]:
+        logit = _logit(self.arguments)
+        return (self.p, 1 - self.p) if logit is None else (graph.inv_logit(logit), graph.inv_logit(-logit))
+
+    def _log_density(self, x: Node) -> Node:
+        logit = _logit(self.arguments)
+        if logit is None:
+            return log_binomial(x, self.n, self.p)
+        if is_moderate(self.n):
+            return log_choose(self.n, x) + x * logit - self.n * graph.softplus(logit)
+        return saddle_binomial(x, self.n - x, *self._chances())
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        p, q = self._chances()
+        rarer = variates.binomial(random, self.n, graph.minimum(p, q), size)
+        return graph.where(p <= q, rarer, self.n - rarer)
+
+
+class Geometric(Discrete):
+    """p (1 - p)^x, for x = 0, 1, ...: the failures before the first success"""
+
+    name = "geometric"
+    example = {"p": 0.25}
+    p = Parameter(Domain("greater than 0 and at most 1", lambda p: (p > 0) & (p <= 1)))
+
+    def _log_density(self, x: Node) -> Node:
+        return log_of(self.p) + log_complement_power(self.p, x)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return graph.floor(random.log_uniform(size) * (1 / graph.log1p(-self.p)))
+
+
+class Poisson(Discrete):
+    """rate^x exp(-rate) / x!, for x = 0, 1, ..."""
+
+    name = "poisson"
+    example = {"rate": 4.5}
+    rate = Parameter(NOT_NEGATIVE)
+
+    def _log_density(self, x: Node) -> Node:
+        return log_poisson(x, self.rate)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return variates.poisson(random, self.rate, size)
+
+
+class NegativeBinomial(Discrete):
+    """poisson(rate), where rate is gamma(size, scale=mean / size): its variance is mean + mean^2 / size"""
+
+    name = "negative_binomial"
+    example = {"mean": 5, "size": 3}
+    mean = Parameter(NOT_NEGATIVE, named_only=True)
+    size = Parameter(POSITIVE, named_only=True)
+
+    def _log_density(self, x: Node) -> Node:
+        mean, size = self.mean, self.size
+        if is_moderate(x, mean):
+            ways = rising_remainder(size, x) - graph.lgamma(x + 1)
+            return ways + log_power(mean, x) - (x + size) * graph.log1p(mean * (1 / size))
+        total = mean + size
+        return saddle_binomial(size, x, size / total, mean / total) - graph.log1p(x * (1 / size))
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        rate = self.mean / self.size * variates.standard_gamma(random, self.size, size)
+        return variates.poisson(random, rate, size)
+
+
+def _are_probabilities(p: Node) -> Node:
+    return graph.all_true(p >= 0, -1) & (abs(graph.sum(p, -1) - 1) <= 1e-6)
+
+
+class Categorical(Discrete):
+    """p[x], for x = 0, ..., len(p) - 1"""
+
+    name = "categorical"
+    example = {"p": [0.2, 0.5, 0.3]}
+    p = Parameter(Domain("probabilities that are at least 0 and sum to 1", _are_probabilities), axes=1)
+
+    def _event(self) -> Shape:
+        if not self.p.shape or not self.p.size:
+            raise ParameterError("The parameter 'p' of categorical must be a list of probabilities.", "p")
+        return ()
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return 0.0, graph.data(self.p.shape[-1] - 1.0)
+
+    def _log_density(self, x: Node) -> Node:
+        rows = graph.reshape(self.p, (math.prod(self.batch), self.p.shape[-1]))
+        row = graph.reshape(graph.arange(rows.shape[0]), self.batch)
+        if rows.value is not None or rows.size < x.size:
+            picked = graph.gather(graph.log(rows), row, x)
+        else:
+            picked = graph.log(graph.gather(rows, row, x))
+        return graph.where(graph.is_nan(x), math.nan, picked)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        cumulative = graph.cumsum(self.p.T).T
+        return graph.sum(cumulative < along(random.uniform(size) * graph.max(cumulative, -1)), -1)
+
+
+class DiscreteUniform(Discrete):
+    """1 / (high - low + 1), for x = low, ..., high"""
+
+    name = "discrete_uniform"
+    example = {"low": -2, "high": 5}
+    low = Parameter(WHOLE)
+    high = Parameter(WHOLE)
+
+    def __init__(self, arguments: Values) -> None:
+        super().__init__(arguments)
+        self._require(self.low <= self.high, "In discrete_uniform, 'high' must be at least 'low'.", "high")
+
+    def _bounds(self) -> tuple[Operand, Operand]:
+        return self.low, self.high
+
+    def _log_density(self, x: Node) -> Node:
+        return graph.where(graph.is_nan(x), math.nan, -graph.log(self.high - self.low + 1))
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return self.low + graph.floor((self.high - self.low + 1) * random.uniform(size))

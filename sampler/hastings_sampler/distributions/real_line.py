@@ -1,0 +1,103 @@
+"""Distributions on the whole real line."""
+
+import math
+
+from hastings_sampler import graph
+from hastings_sampler.distributions.base import Distribution
+from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder
+from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter
+from hastings_sampler.distributions.variates import chi_squared_ratio, standard_cauchy
+from hastings_sampler.graph import Node, Random, Shape
+
+
+def log_normal_density(x: Node, mean: Node, sd: Node) -> Node:
+    z = (x - mean) * (1 / sd)
+    return -0.5 * (z * z) - (log_of(sd) + LOG_ROOT_TWO_PI)
+
+
+def log_t_density(square: Node, df: Node, dimensions: Node) -> Node:
+    """Of a standard t in any number of dimensions, at a point with this squared length."""
+    constant = rising_remainder(0.5 * df, 0.5 * dimensions) - dimensions * LOG_ROOT_TWO_PI
+    return constant - 0.5 * (df + dimensions) * graph.log1p(square * (1 / df))
+
+
+class Normal(Distribution):
+    """exp(-((x - mean) / sd)^2 / 2) / (sd sqrt(2 pi))"""
+
+    name = "normal"
+    example = {"mean": 2, "sd": 0.5}
+    mean = Parameter(REAL, 0)
+    sd = Parameter(POSITIVE, 1)
+
+    def _log_density(self, x: Node) -> Node:
+        return log_normal_density(x, self.mean, self.sd)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return self.mean + self.sd * random.normal(size)
+
+
+class StudentT(Distribution):
+    """proportional to (1 + ((x - loc) / scale)^2 / df)^(-(df + 1) / 2)"""
+
+    name = "student_t"
+    example = {"df": 6.5, "loc": 1, "scale": 2}
+    df = Parameter(POSITIVE)
+    loc = Parameter(REAL, 0)
+    scale = Parameter(POSITIVE, 1)
+
+    def _log_density(self, x: Node) -> Node:
+        z = (x - self.loc) * (1 / self.scale)
+        return log_t_density(z * z, self.df, graph.constant(1.0)) - log_of(self.scale)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        spread = graph.sqrt(chi_squared_ratio(random, self.df, size))
+        return self.loc + self.scale * spread * random.normal(size)
+
+
+class Cauchy(Distribution):
+    """1 / (pi scale (1 + ((x - loc) / scale)^2))"""
+
+    name = "cauchy"
+    example = {"loc": 1, "scale": 2}
+    loc = Parameter(REAL, 0)
+    scale = Parameter(POSITIVE, 1)
+
+    def _log_density(self, x: Node) -> Node:
+        z = (x - self.loc) * (1 / self.scale)
+        return -graph.log(1 + z * z) - (log_of(self.scale) + math.log(math.pi))
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        return self.loc + self.scale * standard_cauchy(random, size)
+
+
+class Laplace(Distribution):
+    """exp(-|x - loc| / scale) / (2 scale)"""
+
+    name = "laplace"
+    example = {"loc": 1, "scale": 2}
+    loc = Parameter(REAL, 0)
+    scale = Parameter(POSITIVE, 1)
+
+    def _log_density(self, x: Node) -> Node:
+        return abs(x - self.loc) * (-1 / self.scale) - (log_of(self.scale) + math.log(2))
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        u = random.uniform(size) - 0.5
+        return self.loc + graph.where(u < 0, self.scale, -self.scale) * graph.log_of_normal(1 - 2 * abs(u))
+
+
+class Logistic(Distribution):
+    """exp(-z) / (scale (1 + exp(-z))^2), where z = (x - loc) / scale"""
+
+    name = "logistic"
+    example = {"loc": 1, "scale": 2}
+    loc = Parameter(REAL, 0)
+    scale = Parameter(POSITIVE, 1)
+
+    def _log_density(self, x: Node) -> Node:
+        below = abs(x - self.loc) * (-1 / self.scale)
+        return below - 2 * graph.softplus(below) - log_of(self.scale)
+
+    def _draw(self, random: Random, size: Shape) -> Node:
+        u = random.uniform(size)
+        return self.loc + self.scale * graph.log_of_normal(u / (1 - u))
