@@ -1,0 +1,113 @@
+"""What a move is, and the transition that takes several in turn."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
+from hastings_sampler.moves.space import Space
+from hastings_sampler.proposals.base import Arrays, Transition
+
+if TYPE_CHECKING:
+    from hastings_sampler.tuning.modes import Sites
+    from hastings_sampler.tuning.probe import Probe
+    from hastings_sampler.tuning.run import Run
+
+# The setting that lets step sizes adapt. It is zero once tuning ends, which leaves them exactly as they are.
+LEARNING_RATE = "learning rate"
+
+
+def setting(name: str, shape: Shape = (), kind: Kind = "real") -> Node:
+    """A tuned value, the same for all chains."""
+    return graph.placeholder(name, shape, kind, varying=False)
+
+
+def adapted(step_size: Node, acceptance: Node, wanted: Operand) -> Node:
+    """One step of Robbins and Monro's search for the step size that has the wanted acceptance rate."""
+    return step_size * graph.exp(setting(LEARNING_RATE) * (graph.convert(acceptance, "real") - wanted))
+
+
+@dataclass(frozen=True, eq=False)
+class Move(ABC):
+    """A chain's state holds "free" and what `Space.point` gives there, beside whatever its moves keep."""
+
+    space: Space
+    # Settings that each pilot chain copies into its state and adapts there. Their medians are kept.
+    step_sizes: ClassVar[tuple[str, ...]] = ()
+
+    def begin(self) -> Values:
+        """What the move keeps in the state, whatever the point."""
+        return {}
+
+    def cache(self, state: Values) -> Values:
+        """What the move keeps in the state about the current point."""
+        return {}
+
+    @abstractmethod
+    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        """`weight` is this move's share of the chain's step."""
+
+    @abstractmethod
+    def guess(self, sites: "Sites", probe: "Probe") -> Arrays:
+        """The settings to try first."""
+
+    @abstractmethod
+    def resume(self, state: Arrays, settings: Arrays, probe: "Probe") -> Arrays:
+        """What `begin` and `cache` give, worked out without compiling them."""
+
+    def learn(self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator) -> Arrays:
+        """The settings to change, given a run of pilot chains."""
+        return {}
+
+    def is_content(self, settings: Arrays, run: "Run") -> bool:
+        """False if the run shows a fault that `learn` may mend, however well the chains seem to mix."""
+        return True
+
+    def is_ideal(self, settings: Arrays, run: "Run") -> bool:
+        """Whether the run shows that there is little left to learn."""
+        return run.rounds > 1
+
+    def check(self, settings: Arrays, run: "Run") -> None:  # noqa: B027
+        """Raises SamplingError if the run shows that the target is improper."""
+
+    @abstractmethod
+    def work(self, settings: Arrays, probe: "Probe") -> float:
+        """The counted operations of one step."""
+
+    @abstractmethod
+    def describe(self, settings: Arrays) -> dict[str, Any]:
+        """JSON for the job's settings."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cycle(Transition):
+    """Each move in turn. As each leaves the target invariant, so do they all (Tierney, 1994)."""
+
+    space: Space
+    moves: tuple[Move, ...]
+
+    def begin(self, position: Node) -> Values:
+        free = self.space.free(position)
+        state = self.space.point(free, position) | {"free": free}
+        for move in self.moves:
+            state |= move.begin() | move.cache(state)
+        return state
+
+    def step(self, state: Values, random: Random, number: Node) -> Values:
+        for move in self.moves:
+            if len(self.moves) > 1:
+                state = state | move.cache(state)
+            state = move.step(state, random, number, 1 / len(self.moves))
+        return state
+
+    def record(self, state: Values) -> Values:
+        draw = {"position": state["position"], "log_density": state["declared_density"]}
+        return draw | {"free": state["free"]} if self.space.dimensions else draw
+
+
+def rounded(value: Any) -> Any:
+    """A number or an array as JSON, to three digits."""
+    return [rounded(each) for each in value] if np.ndim(value) else float(f"{float(value):.3g}")

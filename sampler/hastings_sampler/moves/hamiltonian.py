@@ -1,0 +1,203 @@
+"""Hamiltonian Monte Carlo (Neal, 2011), with one trajectory length for all chains, so that no lane waits."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.proposals.base import Arrays, accept
+from hastings_sampler.tuning.metric import Metric, fit_metric, widest
+from hastings_sampler.tuning.modes import Sites
+from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
+from hastings_sampler.tuning.run import Run
+
+# The acceptance rates aimed at. Each round that diverges moves on to the next, with shorter steps.
+_ACCEPTANCE = (0.8, 0.9, 0.96, 0.99)
+# A trajectory has diverged if its energy grows by this much.
+_DIVERGENT = 1000.0
+# After a divergence, it takes this many trajectories without one to show that it has been mended.
+_CLEAN_RUN = 1500
+# The longest trajectory, in units of the widest direction's width. Each step takes a share of it, from this
+# least one up, by a sequence that covers them evenly (Hoffman, Radul and Sountsov, 2021).
+_LENGTH, _LEAST_SHARE, _GOLDEN = 2.8, 0.3, 0.6180339887498949
+_FIRST_LEAPS = 6.0
+
+
+def _finite(gradient: Node) -> Node:
+    """Any function of the position keeps the leapfrog reversible, so zero may stand in for NaN."""
+    return graph.where(graph.is_finite(gradient), gradient, 0.0)
+
+
+def _metric_of(settings: Arrays) -> Metric:
+    used = slice(int(settings["rank"]))
+    return Metric(settings["scales"], settings["directions"][used], settings["widths"][used])
+
+
+@dataclass(frozen=True, eq=False)
+class Hamiltonian(Move):
+    most_leaps: int = 1024
+    step_sizes = ("leap",)
+
+    @property
+    def capacity(self) -> int:
+        """The directions that the kernel has room for."""
+        size = self.space.dimensions
+        return size if size <= 256 else 32
+
+    def _stretched(self, vector: Node, factors: Node) -> Node:
+        """The vector with its part along each of the metric's directions multiplied by a factor."""
+        directions = setting("directions", (self.capacity, vector.size))
+
+        def stretch(row: Node, carried: Values) -> Values:
+            along = (factors[row] - 1) * graph.sum(directions[row] * vector)
+            return {"vector": carried["vector"] + along * directions[row]}
+
+        return graph.repeat(setting("rank", kind="integer"), {"vector": vector}, stretch)["vector"]
+
+    def _at(self, free: Node, position: Node) -> Values:
+        log_density, gradient = graph.value_and_gradient(
+            lambda x: self.space.point(x, position)["log_density"], free
+        )
+        return {"free": free, "log_density": log_density, "gradient": _finite(gradient)}
+
+    def begin(self) -> Values:
+        return {"leap": setting("leap")}
+
+    def cache(self, state: Values) -> Values:
+        return {"gradient": self._at(state["free"], state["position"])["gradient"]}
+
+    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        """Momentum is held times the metric's scales, which leaves only its directions to apply."""
+        widths, noise = setting("widths", (self.capacity,)), random.normal(state["free"].shape)
+        # An occasional much shorter step lets a chain out of a place that is too narrow for the usual one.
+        leap = (
+            state["leap"]
+            * graph.exp(setting("leap jitter") * random.log_uniform())
+            * setting("scales", noise.shape)
+        )
+        energy = 0.5 * graph.sum(noise * noise) - state["log_density"]
+
+        def leapfrog(_: Node, now: Values) -> Values:
+            momentum = now["momentum"] + 0.5 * leap * now["gradient"]
+            there = self._at(
+                now["free"] + leap * self._stretched(momentum, widths * widths), state["position"]
+            )
+            # Leaving the support is a plain rejection.
+            fallen = (-there["log_density"] - energy > _DIVERGENT) & (there["log_density"] > -np.inf)
+            return there | {
+                "momentum": momentum + 0.5 * leap * there["gradient"],
+                "diverged": now["diverged"] | fallen,
+            }
+
+        start = {name: state[name] for name in ("free", "log_density", "gradient")}
+        start |= {"momentum": self._stretched(noise, 1 / widths), "diverged": graph.constant(False)}
+        end = graph.repeat(self._leaps(number), start, leapfrog, typical=8)
+        kinetic = 0.5 * graph.sum(end["momentum"] * self._stretched(end["momentum"], widths * widths))
+        candidate = self.space.known_point(end["free"], state["position"], end["log_density"])
+        log_hastings = energy + state["log_density"] - kinetic
+        candidate |= {"free": end["free"], "gradient": end["gradient"]}
+        after, _ = accept(state, candidate, log_hastings, random, weight=weight)
+        log_ratio = end["log_density"] + energy - kinetic
+        chance = graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
+        return after | {
+            "leap": adapted(state["leap"], chance, setting("wanted acceptance")),
+            "divergences": state["divergences"] + graph.where(end["diverged"], 1.0, 0.0),
+            # A trajectory that blew up is tallied as a divergence, whatever its last density.
+            "nan_densities": graph.where(end["diverged"], state["nan_densities"], after["nan_densities"]),
+        }
+
+    def _leaps(self, number: Node) -> Node:
+        turns = _GOLDEN * graph.convert(number, "real")
+        share = _LEAST_SHARE + (1 - _LEAST_SHARE) * (turns - graph.floor(turns))
+        return graph.maximum(graph.floor(share * setting("leaps") + 0.5), 1.0)
+
+    def _settings(self, metric: Metric, leap: float, leaps: float, caution: int) -> Arrays:
+        spare = self.capacity - len(metric.widths)
+        return {
+            "scales": metric.scales,
+            "directions": np.pad(metric.directions, ((0, spare), (0, 0))),
+            "widths": np.pad(metric.widths, (0, spare), constant_values=1),
+            "rank": np.array(len(metric.widths)),
+            "leap": np.array(leap),
+            "leaps": np.array(np.clip(leaps, 1, self.most_leaps)),
+            "caution": np.array(caution),
+            "wanted acceptance": np.array(_ACCEPTANCE[caution] if self.most_leaps > 1 else 0.57),
+            "leap jitter": np.array(0.1 + 0.1 * caution),
+        }
+
+    @property
+    def _usual_leap(self) -> float:
+        return float(self.space.dimensions**-0.25)
+
+    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+        gradients = np.nan_to_num(probe.gradient(sites.centres, sites.position), posinf=0, neginf=0)
+        fallback = np.clip(np.abs(gradients).mean(axis=0), 1e-40, 1e40) ** -0.5
+        fallback[~gradients.any(axis=0)] = 1
+        centres = self.space.near(sites.centres, self.space.middle(sites.centres))
+        metric = fit_metric(centres - centres[::-1], gradients - gradients[::-1], fallback, 0)
+        return self._settings(metric, self._usual_leap / 2, _FIRST_LEAPS, 0)
+
+    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+        gradient = np.nan_to_num(probe.gradient(state["free"], state["position"]), posinf=0, neginf=0)
+        return {"gradient": gradient, "leap": np.full(len(gradient), settings["leap"])}
+
+    def _centred(self, run: Run, probe: Probe) -> tuple[Array, Array]:
+        """Draws and their gradients, as rows. Lanes in different modes are each centred on their own."""
+        lanes, size = len(run.free), self.space.dimensions
+        most = min(max(256, 8 * size), 1024)
+        free, position = (
+            run.rows(a, most).reshape(lanes, -1, a.shape[2]) for a in (run.series[..., :size], run.draws)
+        )
+        gradients = np.nan_to_num(probe.gradient(free, position[..., :-1]), posinf=0, neginf=0)
+        axes = 1 if run.modes > 1 else (0, 1)
+        free, gradients = (
+            (a - a.mean(axis=axes, keepdims=True)).reshape(-1, size) for a in (free, gradients)
+        )
+        return free, gradients
+
+    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
+        (draws, gradients), earlier = self._centred(run, probe), _metric_of(settings)
+        metric = fit_metric(draws, gradients, earlier.scales, self.capacity if run.rounds else 0)
+        rank = min(draws.shape[1], 256)
+        probe.spent += 2 * CALL_WORK + ELEMENT_WORK * (4 * rank**3 + draws.size * (20 + rank))
+        change = np.log(np.std(metric.whitened(draws)) / np.std(earlier.whitened(draws)))
+        upset = np.abs(np.log(metric.scales / earlier.scales)).max() > 1.5 or abs(change) > 0.5
+        leap = max(float(settings["leap"]), self._usual_leap / 2 if upset else 0)
+        leaps = min(
+            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap, 2.5 * max(settings["leaps"], 4)
+        )
+        careless = run.rounds > 1 and not upset and not run.drifting and run.total("divergences") > 0
+        return self._settings(
+            metric, leap, leaps, min(int(settings["caution"]) + careless, len(_ACCEPTANCE) - 1)
+        )
+
+    def is_content(self, settings: Arrays, run: Run) -> bool:
+        if settings["caution"] == len(_ACCEPTANCE) - 1:
+            return True
+        return not run.total("divergences") and (not settings["caution"] or run.steps >= _CLEAN_RUN)
+
+    def is_ideal(self, settings: Arrays, run: Run) -> bool:
+        return run.rounds > 2 and run.ess > 0.35 * run.steps
+
+    def _mean_leaps(self, settings: Arrays) -> float:
+        return max(float(settings["leaps"]) * (1 + _LEAST_SHARE) / 2, 1)
+
+    def work(self, settings: Arrays, probe: Probe) -> float:
+        size, stretch = self.space.dimensions, 4.0 * int(settings["rank"]) * self.space.dimensions
+        return (
+            self._mean_leaps(settings) * (probe.gradient_work + 12 * size + stretch)
+            + 2 * stretch
+            + 70 * size
+            + 200
+        )
+
+    def describe(self, settings: Arrays) -> dict[str, Any]:
+        return {
+            "move": "Hamiltonian Monte Carlo" if self.most_leaps > 1 else "Langevin steps",
+            "step_size": rounded(settings["leap"]),
+            "mean_leapfrog_steps": rounded(self._mean_leaps(settings)),
+            "correlated_directions": int(settings["rank"]),
+        }

@@ -1,0 +1,86 @@
+"""The coordinates that tuned moves act on."""
+
+import math
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Array, Node, Values
+from hastings_sampler.targets.target import Target
+from hastings_sampler.targets.transforms import Unconstrained
+from hastings_sampler.targets.variables import Variable
+
+TURN = 2 * math.pi
+# Integers join the free coordinates only if they have more values than this, and the whole stays this small.
+_FEW_VALUES, _FEW_DIMENSIONS = 4, 12
+
+
+def _relaxed(target: Target, continuous: int) -> list[Variable]:
+    wide = [v for v in target.variables if v.type == "integer" and v.upper - v.lower >= _FEW_VALUES]
+    return wide if continuous + sum(v.size for v in wide) <= _FEW_DIMENSIONS else []
+
+
+class Space:
+    """Free coordinates: the unconstrained variables, then any "relaxed" integers, each a real to be rounded.
+
+    Rounding spreads an integer's mass evenly over its unit cell, so it can move together with the variables
+    that it is correlated with. The other discrete variables are "held" in the position, for their own moves.
+    """
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self._continuous = Unconstrained(target)
+        self.relaxed = _relaxed(target, self._continuous.dimensions)
+        self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
+        rounded = sum(variable.size for variable in self.relaxed)
+        self.dimensions = self._continuous.dimensions + rounded
+        self.periodic = np.pad(self._continuous.periodic, (0, rounded))
+        self.logarithmic = np.pad(self._continuous.logarithmic, (0, rounded))
+
+    def coordinates(self, variables: list[Variable]) -> Array:
+        """Where these variables lie in the position."""
+        every = self.target.variables
+        return np.flatnonzero(np.repeat([v in variables for v in every], [v.size for v in every]))
+
+    def free(self, position: Node) -> Node:
+        values = self.target.split(position)
+        integers = [graph.flatten(values[variable.name]) for variable in self.relaxed]
+        return graph.concatenate([self._continuous.unconstrain(position), *integers])
+
+    def _discrete(self, free: Node, position: Node) -> Values:
+        given, start = self.target.split(position), self._continuous.dimensions
+        discrete = {variable.name: given[variable.name] for variable in self.held}
+        for variable in self.relaxed:
+            nearest = graph.floor(free[start : start + variable.size] + 0.5)
+            discrete[variable.name] = graph.reshape(nearest, variable.shape)
+            start += variable.size
+        return discrete
+
+    def point(self, free: Node, position: Node) -> Values:
+        """`Unconstrained.point`, with the held variables as they are in `position`."""
+        return self._continuous.point(free, self._discrete(free, position))
+
+    def known_point(self, free: Node, position: Node, log_density: Node) -> Values:
+        """`point`, where its "log_density" has been worked out already."""
+        values, log_jacobian = self._continuous.constrain(free)
+        position = self.target.join(values | self._discrete(free, position))
+        return {
+            "position": position,
+            "log_density": log_density,
+            "declared_density": log_density - log_jacobian,
+        }
+
+    def near(self, free: Array, middle: Array) -> Array:
+        """The same points, with each angle within half a turn of its middle."""
+        if not self.periodic.any():
+            return free
+        return np.where(self.periodic, free - TURN * np.floor((free - middle) / TURN + 0.5), free)
+
+    def middle(self, free: Array) -> Array:
+        """For each angle, the direction opposite to where these points, one to a row, are scarcest."""
+        middle = np.zeros(self.dimensions)
+        directions = np.linspace(0, TURN, 16, endpoint=False)
+        for angle in np.flatnonzero(self.periodic):
+            crowding = np.exp(-4 * np.cos(free[:, angle, None] - directions)).sum(axis=0)
+            middle[angle] = directions[crowding.argmin()]
+        return middle

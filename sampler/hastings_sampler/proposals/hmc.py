@@ -1,0 +1,43 @@
+"""Hamiltonian Monte Carlo, by name."""
+
+from typing import Any, ClassVar, Literal
+
+from hastings_sampler.errors import refuse
+from hastings_sampler.limits import Limits
+from hastings_sampler.moves.hamiltonian import Hamiltonian
+from hastings_sampler.moves.space import Space
+from hastings_sampler.proposals.base import Proposal, ProposalSpec
+from hastings_sampler.targets.target import Target
+from hastings_sampler.tuning.tuner import Tuner
+
+
+def follow_gradients(kind: str, target: Target, *, most_leaps: int) -> Proposal:
+    """Raises SpecError if the target has no gradient."""
+    for variable in target.variables:
+        if variable.discrete:
+            raise refuse(
+                ("proposal", "kind"),
+                f'"{kind}" proposes real values, and {variable.name} is discrete ({variable.type}). Use "auto".',
+            )
+    space = Space(target)
+    tuner = Tuner(space, [Hamiltonian(space, most_leaps)])
+    if not tuner.probe.differentiable:
+        raise refuse(
+            ("proposal", "kind"),
+            f'"{kind}" needs the gradient of the log density, and an ODE or a Python function has none. Use "auto".',
+        )
+    return tuner
+
+
+class HmcSpec(ProposalSpec):
+    """Hamiltonian Monte Carlo. Its step size, trajectory length and metric are tuned in burn-in."""
+
+    kind: Literal["hmc"]
+    example: ClassVar[dict[str, Any]] = {
+        "target": {"variables": [{"name": "x", "shape": [50]}], "model": "x ~ logistic(0, 1)"},
+        "proposal": {"kind": "hmc"},
+        "draws": 1000,
+    }
+
+    def build(self, target: Target, limits: Limits) -> Proposal:
+        return follow_gradients(self.kind, target, most_leaps=1024)

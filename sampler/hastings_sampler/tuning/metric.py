@@ -1,0 +1,78 @@
+"""A metric for Hamiltonian moves: a scale for each coordinate, and then a stretch along a few directions.
+
+It is the linear map under which draws and their gradients look most like a standard normal's (Seyboldt,
+Carlson and Carpenter, "Preconditioning Hamiltonian Monte Carlo by minimizing Fisher divergence"). For a
+normal target that is exact, even from draws that haven't yet reached it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hastings_sampler.graph import Array
+
+# A direction is corrected only if its width is off by more than this factor.
+_WORTHWHILE = 1.4
+# Past this many dimensions, directions are sought only within the span of this many draws and gradients.
+_SPAN = 128
+_RIDGE = 1e-6
+
+
+@dataclass(frozen=True)
+class Metric:
+    scales: Array
+    # Orthonormal rows, and the width along each once the coordinates are scaled.
+    directions: Array
+    widths: Array
+
+    @classmethod
+    def diagonal(cls, scales: Array) -> "Metric":
+        return cls(scales, np.empty((0, len(scales))), np.empty(0))
+
+    def whitened(self, points: Array) -> Array:
+        scaled = points / self.scales
+        return np.asarray(scaled + (scaled @ self.directions.T * (1 / self.widths - 1)) @ self.directions)
+
+
+def _power(matrix: Array, exponent: float) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return np.asarray(vectors * np.maximum(values, 1e-30) ** exponent @ vectors.T)
+
+
+def _principal(draws: Array, gradients: Array) -> tuple[Array, Array]:
+    """The axes and widths of the geometric mean of the draws' covariance and the gradients' inverse one."""
+    ridge = _RIDGE * np.eye(draws.shape[1])
+    spread, steepness = (rows.T @ rows / len(rows) + ridge for rows in (draws, gradients))
+    root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
+    variances, axes = np.linalg.eigh(inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root)
+    return axes.T, np.sqrt(np.maximum(variances, _RIDGE))
+
+
+def fit_metric(draws: Array, gradients: Array, fallback: Array, most_directions: int) -> Metric:
+    """From centred rows. A coordinate whose draws or gradients don't vary takes its scale from `fallback`."""
+    spread, steepness = (np.sqrt(np.mean(rows**2, axis=0)) for rows in (draws, gradients))
+    scales = np.where(steepness > 0, np.sqrt(spread / steepness), spread)
+    scales = np.where(np.isfinite(scales) & (scales > 0), scales, fallback)
+    draws, gradients = draws / scales, gradients * scales
+    if not most_directions or not np.abs([draws, gradients]).max() < 1e50:
+        return Metric.diagonal(scales)
+    if len(scales) > 2 * _SPAN:
+        rows = np.linspace(0, len(draws) - 1, min(len(draws), _SPAN)).astype(int)
+        span = np.linalg.qr(np.concatenate([draws[rows], gradients[rows]]).T)[0]
+        axes, widths = _principal(draws @ span, gradients @ span)
+        axes = axes @ span.T
+    else:
+        axes, widths = _principal(draws, gradients)
+    misfit = np.abs(np.log(widths))
+    worst = np.argsort(-misfit, kind="stable")[: min(most_directions, (misfit > np.log(_WORTHWHILE)).sum())]
+    return Metric(scales, axes[worst], widths[worst])
+
+
+def widest(whitened: Array) -> float:
+    """The greatest width of centred rows. One half picks a direction and the other measures it, unbiased."""
+    first, second = np.array_split(whitened, 2)
+    direction = np.sum(first, axis=0)
+    for _ in range(8):
+        direction = first.T @ (first @ direction)
+        direction /= np.linalg.norm(direction) + 1e-300
+    return float(np.sqrt(max(np.mean((second @ direction) ** 2), np.mean(whitened**2))))

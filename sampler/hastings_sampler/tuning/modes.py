@@ -1,0 +1,111 @@
+"""Turns the places that climbers reached into the distinct sites that may hold a target's mass."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hastings_sampler.graph import Array
+from hastings_sampler.tuning.climb import Climbers
+from hastings_sampler.tuning.probe import Probe
+
+# A site is dropped if both its mass and its height lie this far below the best, in logs.
+_NEGLIGIBLE = 16.0
+# Two places are one site unless the line between them dips this far below both.
+_VALLEY = 0.2
+_ALONG = np.array([0.03, 0.15, 0.33, 0.5, 0.71, 0.88, 0.97])[:, None]
+_MOST_SITES = 256
+# Mass far outside the first site is looked for at these multiples of its width.
+_SHELLS = 4.0 ** np.arange(1, 13)
+_DIRECTIONS = 6
+
+
+@dataclass
+class Sites:
+    """One row for each site, the heaviest first. `basis @ basis.T` is a guess at its covariance."""
+
+    centres: Array
+    position: Array
+    basis: Array
+    mass: Array
+    # Whether it is a smooth peak, and so counts as a mode.
+    peaked: Array
+    # The fewest climbers that reached any one of the peaks, if they reached more than one.
+    rarest: float = np.inf
+
+    def take(self, rows: Array) -> "Sites":
+        return Sites(
+            self.centres[rows], self.position[rows], self.basis[rows], self.mass[rows], self.peaked[rows]
+        )
+
+    @classmethod
+    def without_shape(cls, free: Array, position: Array) -> "Sites":
+        count = len(free)
+        return cls(free, position, np.empty((count, 0, 0)), np.zeros(count), np.zeros(count, bool))
+
+
+def _candidates(climbers: Climbers) -> Sites:
+    """The peaks, and then the heaviest place on each way that wasn't about as light as its peak."""
+    peaks = np.flatnonzero(climbers.peaked)
+    heaviest = np.max(climbers.mass[peaks], initial=-np.inf)
+    others = np.flatnonzero(~climbers.peaked | (climbers.best_mass > heaviest + 2))
+    sites = Sites(
+        np.concatenate([climbers.free[peaks], climbers.best_free[others]]),
+        climbers.position[np.concatenate([peaks, others])],
+        np.concatenate([climbers.basis[peaks], climbers.best_basis[others]]),
+        np.concatenate([climbers.mass[peaks], climbers.best_mass[others]]),
+        np.arange(len(peaks) + len(others)) < len(peaks),
+    )
+    return sites.take(np.argsort(-(sites.mass + 2 * sites.peaked), kind="stable"))
+
+
+def _distinct(sites: Sites, heights: Array, probe: Probe) -> tuple[Array, Array]:
+    """The rows that a valley parts from every earlier one, and how many rows each stands for."""
+    kept, counts, left = [], [], np.arange(len(heights))
+    while left.size and len(kept) < _MOST_SITES:
+        first = left[0]
+        ends = probe.space.near(sites.centres[left], sites.centres[first])
+        lines = sites.centres[first] + _ALONG * (ends - sites.centres[first])[:, None]
+        lowest = probe.height(lines, sites.position[first]).min(axis=1)
+        parted = lowest < np.minimum(heights[left], heights[first]) - _VALLEY
+        parted[0] = False
+        kept.append(first)
+        counts.append(len(left) - parted.sum())
+        left = left[parted]
+    return np.array(kept), np.array(counts)
+
+
+def _with_halo(sites: Sites, height: float, probe: Probe, rng: np.random.Generator) -> Sites:
+    """Adds a wider copy of the first site if its far surroundings hold mass, as a slab does round a spike."""
+    size = probe.space.dimensions
+    noise = rng.standard_normal((_DIRECTIONS, size))
+    noise *= np.sqrt(size) / np.linalg.norm(noise, axis=1, keepdims=True)
+    offsets = _SHELLS[:, None, None] * (noise @ sites.basis[0].T)
+    heights = probe.height(sites.centres[0] + offsets, sites.position[0])
+    heights[(np.abs(offsets[..., probe.space.periodic]) > np.pi).any(axis=2)] = -np.inf
+    gains = heights.max(axis=1) - height + size * (np.log(_SHELLS) + 0.5)
+    # The nearest shell is left to the tails of the site itself.
+    shell = 1 + gains[1:].argmax()
+    if gains[shell] < -5:
+        return sites
+    sites = sites.take(np.append(np.arange(len(sites.mass)), 0))
+    sites.basis[-1] *= _SHELLS[shell]
+    sites.mass[-1] += gains[shell]
+    sites.peaked[-1] = False
+    return sites
+
+
+def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Sites:
+    sites = _candidates(climbers)
+    if probe.space.held:
+        # Each climber saw the target at one value of the held variables, so their peaks aren't its modes.
+        sites.peaked[:] = False
+        return sites
+    heights = probe.height(sites.centres, sites.position)
+    matters = (sites.mass >= sites.mass.max() - _NEGLIGIBLE) | (heights >= heights.max() - _NEGLIGIBLE)
+    rugged = (sites.peaked & ~matters).any()
+    rows, counts = _distinct(sites.take(matters), heights[matters], probe)
+    rows = np.flatnonzero(matters)[rows]
+    found = _with_halo(sites.take(rows), heights[rows[0]], probe, rng)
+    if rugged or sites.peaked[rows].sum() > 1:
+        found.rarest = np.min(counts[sites.peaked[rows]], initial=counts[0])
+    return found

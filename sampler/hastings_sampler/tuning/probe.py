@@ -1,0 +1,86 @@
+"""The target's density and gradient on batches of points, and a count of the work that tuning has done."""
+
+from functools import cached_property
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.codegen import Kernel, lanes_for
+from hastings_sampler.graph import Array, Values
+from hastings_sampler.moves.space import Space
+from hastings_sampler.proposals.base import Arrays
+
+# In a kernel's additions: what NumPy and Python spend on a call to a kernel, and on one element of an array.
+CALL_WORK = 1e6
+ELEMENT_WORK = 10
+
+
+def _kernel(outputs: Values) -> Kernel:
+    return Kernel(outputs, lanes_for(8, outputs))
+
+
+class Probe:
+    """Points have any leading axes. `position` gives the held variables, and is broadcast to those axes."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+        self._free = graph.placeholder("free", (space.dimensions,))
+        self._position = graph.placeholder("position", (space.target.dimensions,))
+        self._point = space.point(self._free, self._position)
+        # One evaluation of the density.
+        self.work = graph.count_work([*self._point.values()])
+        self.spent = 0.0
+
+    @cached_property
+    def _gradient(self) -> Values:
+        """Empty if the density has no gradient worth following."""
+        if self.space.relaxed or not self.space.dimensions:
+            return {}
+        try:
+            return {"gradient": graph.gradient(self._point["log_density"], [self._free])[0]}
+        except graph.NotDifferentiableError:
+            return {}
+
+    @property
+    def differentiable(self) -> bool:
+        return bool(self._gradient)
+
+    @cached_property
+    def gradient_work(self) -> float:
+        return graph.count_work([*self._gradient.values(), self._point["log_density"]])
+
+    @cached_property
+    def _point_kernel(self) -> Kernel:
+        return _kernel(self._point)
+
+    @cached_property
+    def _gradient_kernel(self) -> Kernel:
+        return _kernel(self._gradient)
+
+    def _call(self, kernel: Kernel, work: float, free: Array, position: Array) -> Arrays:
+        axes = free.shape[:-1]
+        count = int(np.prod(axes))
+        inputs = {"free": free.reshape(count, -1)}
+        if self.space.held:
+            inputs["position"] = np.broadcast_to(position, (*axes, position.shape[-1])).reshape(count, -1)
+        self.spent += CALL_WORK + count * work + 4 * ELEMENT_WORK * free.size
+        return {
+            name: np.broadcast_to(value, (count, *value.shape[1:])).reshape(*axes, *value.shape[1:])
+            for name, value in kernel(inputs).items()
+        }
+
+    def point(self, free: Array, position: Array) -> Arrays:
+        """A chain's state at each point, before its moves add to it."""
+        return self._call(self._point_kernel, self.work, free, position) | {"free": free}
+
+    def height(self, free: Array, position: Array) -> Array:
+        """The log density of the free coordinates, or -inf wherever that isn't finite."""
+        log_density = self.point(free, position)["log_density"]
+        return np.where(np.isfinite(log_density), log_density, -np.inf)
+
+    def gradient(self, free: Array, position: Array) -> Array:
+        return self._call(self._gradient_kernel, self.gradient_work, free, position)["gradient"]
+
+    def free(self, position: Array) -> Array:
+        free = graph.evaluate({"free": self.space.free(self._position)}, {"position": position})["free"]
+        return np.array(np.broadcast_to(free, (len(position), self.space.dimensions)))

@@ -1,0 +1,80 @@
+"""What one round of pilot chains shows."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hastings_sampler.diagnostics import mean_ess
+from hastings_sampler.graph import Array
+from hastings_sampler.moves.space import Space
+from hastings_sampler.proposals.base import Arrays
+
+# ESS is worked out for only this many coordinates: those that move least from draw to draw.
+_SLOWEST = 6
+
+
+@dataclass(frozen=True)
+class Run:
+    space: Space
+    # As (lane, draw, ...), without the round's first steps. The draws end with the log density.
+    free: Array
+    draws: Array
+    # The lanes at the end, with tallies that count from the round's start; and the steps of all lanes.
+    state: Arrays
+    steps: int
+    # The rounds before this one, and the width of each coordinate in the last of them.
+    rounds: int
+    earlier_widths: Array
+    # The modes that the lanes began in.
+    modes: int
+
+    @cached_property
+    def series(self) -> Array:
+        """Every coordinate that moves: the free ones, with angles kept together, and then the held ones."""
+        space = self.space
+        free = space.near(self.free, space.middle(self.rows(self.free, 256)))
+        return (
+            np.concatenate([free, self.draws[..., space.coordinates(space.held)]], axis=2)
+            if space.held
+            else free
+        )
+
+    @cached_property
+    def widths(self) -> Array:
+        """The range of the middle four fifths of each free coordinate."""
+        ordered = np.sort(self.rows(self.series[..., : self.space.dimensions], 256), axis=0)
+        return np.asarray(ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10])
+
+    @cached_property
+    def drifting(self) -> bool:
+        """Whether some coordinate's width is still changing severalfold from round to round."""
+        if not self.rounds:
+            return False
+        return bool(
+            (
+                np.maximum(self.widths, self.earlier_widths)
+                > 2.5 * np.minimum(self.widths, self.earlier_widths)
+            ).any()
+        )
+
+    @cached_property
+    def ess(self) -> float:
+        """The smallest of any coordinate. The log density's stands in for that of their squares."""
+        series = self.series
+        if series.shape[2] > _SLOWEST:
+            jumps = np.abs(np.diff(series, axis=1)).mean(axis=(0, 1))
+            spreads = np.abs(series - series.mean(axis=(0, 1))).mean(axis=(0, 1))
+            series = series[..., np.argsort(jumps / spreads, kind="stable")[:_SLOWEST]]
+        sizes = np.nan_to_num(mean_ess(np.concatenate([series, self.draws[..., -1:]], axis=2)), nan=1)
+        return float(min(sizes[:-1].min(), 2 * sizes[-1]))
+
+    def total(self, tally: str) -> float:
+        return float(self.state[tally].sum())
+
+    @staticmethod
+    def rows(values: Array, most: float) -> Array:
+        """Evenly spaced draws of every lane as rows, about `most` of them at most."""
+        lanes, draws, size = values.shape
+        chosen = values[:, :: -int(np.ceil(lanes * draws / most))]
+        return chosen.reshape(lanes * chosen.shape[1], size)

@@ -1,0 +1,42 @@
+"""Notices a target that only the limits of floating point keep from spreading for ever."""
+
+import numpy as np
+
+from hastings_sampler.errors import SamplingError
+from hastings_sampler.targets.target import Target
+from hastings_sampler.tuning.run import Run
+
+_HUGE, _TINY, _ROUNDING = 1e120, 1e-280, 16 * np.finfo(float).eps
+# The share of draws at such a limit past which too much of the mass lies beyond it.
+_TELLING_SHARE = 0.03
+
+
+def improper(reason: str) -> SamplingError:
+    return SamplingError(
+        "improper_target",
+        f"{reason} The density seems to have no finite integral, or has much of it where floating-point "
+        "numbers can't reach. Give each variable a proper prior, or bounds.",
+    )
+
+
+def _bounds(target: Target) -> tuple[np.ndarray, np.ndarray]:
+    """For each coordinate, the bounds that it may creep up to."""
+    variables, sizes = target.variables, [variable.size for variable in target.variables]
+    lower = [-np.inf if v.discrete else 0 if v.type == "simplex" else v.lower for v in variables]
+    return np.repeat(lower, sizes), np.repeat([np.inf if v.discrete else v.upper for v in variables], sizes)
+
+
+def check_within_reach(run: Run) -> None:
+    target = run.space.target
+    position = run.rows(run.draws, 1024)[:, :-1]
+    limits = {"ran off towards infinity": np.abs(position) > _HUGE}
+    if run.space.logarithmic.any():
+        for side, bound in zip(("lower", "upper"), _bounds(target), strict=True):
+            close = np.abs(position - bound) < _TINY + _ROUNDING * np.abs(bound)
+            limits[f"came within rounding error of its {side} bound"] = close
+    for what, reached in limits.items():
+        shares = reached.mean(axis=0)
+        if shares.max() > _TELLING_SHARE:
+            raise improper(
+                f"In {shares.max():.0%} of the trial draws, {target.columns[shares.argmax()]} {what}."
+            )

@@ -1,0 +1,92 @@
+"""Sends out climbers in waves, for as long as a new wave is likely to find a new mode."""
+
+import numpy as np
+
+from hastings_sampler.graph import Array
+from hastings_sampler.tuning.climb import Climbers, take_turn, turn_work
+from hastings_sampler.tuning.modes import Sites, find_sites
+from hastings_sampler.tuning.probe import Probe
+
+# Starts are scattered at each of these distances from the origin. Each is the best of a few tries.
+_RADII = np.array([2.0, 10.0, 0.5, 100.0, 4.0, 30.0, 1.0, 1000.0])
+_TRIES = 4
+# A first wave has as many climbers as can take a turn with this much work, within these limits.
+_WAVE_WORK, _FEWEST, _MOST = 2e6, 8, 64
+_MOST_IN_ALL, _MOST_TURNS = 2048, 80
+# No further wave starts once a full wave's worth of climbers have done this much work.
+_SEARCH_WORK = 4e9
+
+
+def _scales(free: Array, probe: Probe) -> Array:
+    """A first guess at the target's width around each point."""
+    return np.where(probe.space.logarithmic | probe.space.periodic, 1, np.maximum(np.abs(free) / 10, 1))
+
+
+def _scattered(count: int, probe: Probe, rng: np.random.Generator) -> Array:
+    """As (start, try, coordinate)."""
+    space, radii = probe.space, np.resize(_RADII, count)[:, None, None]
+    reach = np.where(space.periodic, np.pi, np.where(space.logarithmic, 1 + np.log1p(radii), radii))
+    return reach * rng.uniform(-1, 1, (count, _TRIES, space.dimensions))
+
+
+def _recombined(count: int, centres: Array, rng: np.random.Generator) -> Array:
+    """Points among and around the modes found so far. Where modes form a pattern, these continue it."""
+    size = centres.shape[1]
+    first, second, third = centres[rng.integers(len(centres), size=(3, count, _TRIES))]
+    crossed = np.where(rng.random(first.shape) < 0.5, first, second)
+    points = np.where(rng.random((count, 1, 1)) < 0.5, crossed, first + second - third)
+    return np.asarray(points + 0.3 * centres.std(axis=0) * rng.standard_normal((count, _TRIES, size)))
+
+
+def _best_tries(tries: Array, starts: Array, probe: Probe) -> Climbers:
+    position = np.resize(starts, (len(tries), starts.shape[1]))
+    heights = probe.height(tries, position[:, None])
+    rows = np.flatnonzero(heights.max(axis=1) > -np.inf)
+    best = rows, heights[rows].argmax(axis=1)
+    return Climbers.at(tries[best], position[rows], heights[best], _scales(tries[best], probe))
+
+
+def _wave_size(probe: Probe) -> int:
+    return int(np.clip(_WAVE_WORK / turn_work(probe), _FEWEST, _MOST))
+
+
+def first_wave(starts: Array, probe: Probe, rng: np.random.Generator) -> Climbers:
+    """Climbers at the chains' own starts, and scattered near and far."""
+    starts = np.unique(starts, axis=0)[:_MOST]
+    own = _best_tries(probe.free(starts)[:, None], starts, probe)
+    count = max(_wave_size(probe) - len(starts), _FEWEST // 2)
+    return own.joined(_best_tries(_scattered(count, probe, rng), starts, probe))
+
+
+def _given_up(climbers: Climbers) -> Array:
+    """Once most climbers agree on one peak, those that lag below it get only a few more turns."""
+    heights, weary = climbers.height[climbers.peaked], climbers.turns >= _MOST_TURNS
+    if not heights.size or np.ptp(heights) > 1 or np.mean(climbers.height > heights.max() - 1) < 0.5:
+        return np.asarray(weary)
+    late = climbers.turns >= 2 + 1.25 * climbers.turns[climbers.peaked].min()
+    return np.asarray(weary | (late & (climbers.height < heights.max() + 0.1)))
+
+
+def _may_have_missed_one(sites: Sites, climbers: Climbers, probe: Probe) -> bool:
+    """A mode that few climbers reached suggests others that none did (Good, 1953)."""
+    affordable = climbers.turns.sum() * turn_work(probe) < _SEARCH_WORK or len(climbers.free) < _MOST
+    return bool(sites.rarest <= 2 and affordable and len(climbers.free) < _MOST_IN_ALL)
+
+
+def advance_search(
+    climbers: Climbers, probe: Probe, rng: np.random.Generator, work: float
+) -> Climbers | Sites:
+    """Does about this much work at most. Gives the climbers to go on with, or at last what they found."""
+    going = np.flatnonzero(climbers.going)
+    if going.size:
+        next_in_line = going[np.argsort(climbers.turns[going], kind="stable")]
+        take_turn(climbers, next_in_line[: max(int(work / turn_work(probe)), 1)], probe)
+        climbers.going &= ~_given_up(climbers)
+        return climbers
+    sites = find_sites(climbers, probe, rng)
+    if not _may_have_missed_one(sites, climbers, probe):
+        return sites
+    count = -(-len(climbers.free) // 2)
+    tries = np.concatenate([_scattered(count, probe, rng), _recombined(count, sites.centres, rng)])
+    wave = _best_tries(tries, climbers.position, probe)
+    return climbers.joined(wave) if len(wave.free) > count / 4 else sites

@@ -1,0 +1,137 @@
+"""A proposal made of moves that are tuned on private pilot chains, whose last points the chains start from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.stepper import Stepper
+from hastings_sampler.graph import Array, stream_keys
+from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
+from hastings_sampler.moves.space import Space
+from hastings_sampler.proposals.base import Arrays, Proposal, Tuned
+from hastings_sampler.tuning.climb import Climbers
+from hastings_sampler.tuning.memory import pack, unpack
+from hastings_sampler.tuning.modes import Sites
+from hastings_sampler.tuning.probe import Probe
+from hastings_sampler.tuning.trial import Pilot, Trial
+
+# The counted operations of one call to `tune`: some tens of milliseconds.
+PIECE_WORK = 3e8
+FEWEST_LANES, _MOST_LANES = 8, 32
+_FIRST_ROUND = 16
+_MOST_SETTLING = 1000
+
+
+@dataclass
+class Notes:
+    """All that tuning remembers between calls."""
+
+    pieces: int
+    climbers: Climbers | None
+    sites: Sites | None
+    trials: list[Trial]
+
+    @classmethod
+    def read(cls, arrays: Arrays) -> "Notes":
+        trials: list[Trial] = []
+        while trial := unpack(Trial, f"trial {len(trials)}", arrays):
+            trials.append(trial)
+        climbers, sites = unpack(Climbers, "climbers", arrays), unpack(Sites, "sites", arrays)
+        return cls(int(arrays.get("pieces", 0)), climbers, sites, trials)
+
+    def write(self) -> Arrays:
+        records = {"climbers": self.climbers, "sites": self.sites}
+        arrays = {"pieces": np.array(self.pieces)}
+        for prefix, record in (
+            records | {f"trial {n}": trial for n, trial in enumerate(self.trials)}
+        ).items():
+            arrays |= pack(record, prefix) if record else {}
+        return arrays
+
+
+class Tuner(Proposal):
+    """Tunes all its moves together, from the chains' starts. A subclass may search first, and try several."""
+
+    adapts = True
+
+    def __init__(self, space: Space, moves: Sequence[Move]) -> None:
+        self.space, self.moves, self.probe = space, tuple(moves), Probe(space)
+        self._cycles: dict[tuple[Move, ...], Cycle] = {}
+        self._steppers: dict[tuple[Cycle, int], Stepper] = {}
+
+    def _cycle(self, recipe: Array) -> Cycle:
+        moves = tuple(self.moves[number] for number in recipe)
+        return self._cycles.setdefault(moves, Cycle(self.space.target, self.space, moves))
+
+    def transition(self, tuning: Arrays) -> Cycle:
+        return self._cycle(tuning["recipe"])
+
+    def tune(self, group: Group) -> Tuned | None:
+        notes, self.probe.spent = Notes.read(group.tuning), 0.0
+        rng = np.random.default_rng(
+            stream_keys(group.seed, f"tuning {notes.pieces}", group.chains[:1]).view("u8")
+        )
+        with np.errstate(all="ignore"):
+            while self.probe.spent < PIECE_WORK:
+                if (chosen := self.advance(notes, group, rng)) is not None:
+                    return self._finish(chosen, notes, group)
+        notes.pieces += 1
+        group.tuning = notes.write()
+        return None
+
+    def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
+        """Does a little more. Gives the trial to sample with once there is no more to do."""
+        if not notes.trials:
+            notes.trials.append(self.new_trial(self.moves, self.at_starts(group), group))
+        [trial] = notes.trials
+        self.pilot(trial, group).advance(rng, PIECE_WORK)
+        return trial if trial.ended else None
+
+    def lanes(self, group: Group) -> int:
+        return int(np.clip(len(group.chains), FEWEST_LANES, _MOST_LANES))
+
+    def at_starts(self, group: Group) -> Arrays:
+        """Pilot lanes at the chains' starts."""
+        starts = group.starts[np.arange(self.lanes(group)) % len(group.starts)]
+        return self.probe.point(self.probe.free(starts), starts)
+
+    def new_trial(
+        self, moves: Sequence[Move], state: Arrays, group: Group, sites: Sites | None = None
+    ) -> Trial:
+        """With lanes in this state. Its moves take their first settings from the sites, or from the lanes."""
+        sites, settings = sites or Sites.without_shape(state["free"], state["position"]), {}
+        for move in moves:
+            settings |= move.guess(sites, self.probe)
+        recipe = np.array([self.moves.index(move) for move in moves], int)
+        return Trial(recipe, settings, state, modes=1, length=_FIRST_ROUND)
+
+    def pilot(self, trial: Trial, group: Group) -> Pilot:
+        """Its kernel is as wide as the chains' own, so that they share machine code."""
+        cycle, width = self._cycle(trial.recipe), len(group.chains) if len(group.chains) > 1 else FEWEST_LANES
+        if (cycle, width) not in self._steppers:
+            self._steppers[cycle, width] = Stepper(cycle, width)
+        keys = stream_keys(
+            group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
+        )
+        return Pilot(trial, cycle, self._steppers[cycle, width], self.probe, keys)
+
+    def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
+        # A lane at +inf goes first, so that the engine finds it and names the point.
+        lanes = np.argsort(trial.state["log_density"] != np.inf, kind="stable")
+        lanes = np.resize(lanes, len(group.chains))
+        group.state = {name: value[lanes] for name, value in self.pilot(trial, group).fresh_state().items()}
+        group.tuning = trial.settings | {"recipe": trial.recipe, LEARNING_RATE: np.array(0.0)}
+        settle = 0 if trial.infinite else int(min(8 * trial.slowness, _MOST_SETTLING))
+        return Tuned(self._report(trial), settle, self.count_modes(trial, notes))
+
+    def count_modes(self, trial: Trial, notes: Notes) -> int:
+        return 1
+
+    def _report(self, trial: Trial) -> dict[str, Any]:
+        return {
+            "moves": [move.describe(trial.settings) for move in self._cycle(trial.recipe).moves],
+            "steps_per_effective_draw": rounded(trial.slowness) if trial.trusted else None,
+        }
