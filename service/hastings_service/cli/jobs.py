@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 def run_on_server(spec: dict[str, Any], options: Namespace) -> None:
     with _connect(options) as client:
         job = _submit_with_table(client, spec, options) if options.data else client.submit(spec)
-        say(f"Submitted job {job.id}")
         _see_through(job, options)
 
 
@@ -111,6 +110,7 @@ def _submit_with_table(client: Client, spec: dict[str, Any], options: Namespace)
 def _see_through(job: Job, options: Namespace) -> None:
     """Wait, then save and show whatever there is, even of a job that failed."""
     try:
+        say(f"Waiting for job {job.id}")
         job.wait(progress=sys.stderr.isatty(), check=False)
     except KeyboardInterrupt:
         job.cancel()

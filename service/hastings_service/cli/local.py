@@ -1,19 +1,17 @@
 """`hastings run` without a server."""
 
+import math
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from typing import Any
 
-import hastings_sampler
-from hastings_sampler.errors import SamplingError, SpecError
+from hastings_sampler import Result, SamplingError, SpecError, sample
 from hastings_service.cli.errors import FAILED, CommandError
 from hastings_service.cli.inputs import with_dataset
 from hastings_service.cli.output import say
 from hastings_service.cli.report import report
 from hastings_service.cli.tables import load_table
 from hastings_service.exports import FORMATS, Draws, format_of
-from hastings_service.exports.draws import Floats
 from hastings_service.files import replacing
 from hastings_service.progress import progress_bar
 
@@ -25,17 +23,21 @@ def run_here(spec: dict[str, Any], options: Namespace) -> None:
         spec = with_dataset(spec, "local")
     try:
         with progress_bar(sys.stderr.isatty()) as on_progress:
-            result = hastings_sampler.sample(spec, table=table, on_progress=on_progress)
+            result = sample(spec, table=table, on_progress=on_progress)
     except SpecError as error:
         raise CommandError(str(error)) from error
     except SamplingError as error:
+        if error.result and error.result.samples.size:
+            _deliver(error.result, options)
         raise CommandError(str(error), FAILED) from error
-    _save(result.columns, result.samples, options)
-    report(result.summary, list(map(float, result.acceptance_rate)), result.seed, options)
+    _deliver(result, options)
 
 
-def _save(columns: Sequence[str], samples: Floats, options: Namespace) -> None:
+def _deliver(result: Result, options: Namespace) -> None:
     if options.out:
+        draws = Draws.in_memory(result.columns, result.samples)
         with replacing(options.out) as file:
-            file.writelines(FORMATS[format_of(options.out.suffix)].write(Draws.in_memory(columns, samples)))
+            file.writelines(FORMATS[format_of(options.out.suffix)].write(draws))
         say(f"Saved the draws in {options.out}")
+    rates = [None if math.isnan(rate) else rate for rate in result.acceptance_rate.tolist()]
+    report(result.summary, rates, result.seed, options)

@@ -4,9 +4,9 @@ import itertools
 import json
 import random
 import secrets
-import time
 from collections.abc import Mapping
 from io import BytesIO
+from time import sleep
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -85,9 +85,7 @@ class Connection:
                 if last or not (status == _TURNED_AWAY or (repeatable and status in _PASSING_FAULTS)):
                     raise self._refusal(response)
                 asked_pause = _asked_pause(response)
-            time.sleep(
-                min(LONGEST_PAUSE, max(asked_pause, FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1)))
-            )
+            sleep(min(LONGEST_PAUSE, max(asked_pause, FIRST_PAUSE * 2**attempt * random.uniform(0.5, 1))))
         return response.headers
 
     def _exchange(self, request: httpx.Request, sink: BinaryIO) -> httpx.Response:
