@@ -152,7 +152,7 @@ floor = Elementwise("floor", np.floor)
 
 less = Elementwise("less", np.less, takes="number", gives="boolean")
 less_equal = Elementwise("less_equal", np.less_equal, takes="number", gives="boolean")
-equal = Elementwise("equal", np.equal, takes="number", gives="boolean")
+equal: Elementwise = Elementwise("equal", np.equal, takes="number", gives="boolean")
 
 bitwise_and = Elementwise("bitwise_and", np.bitwise_and, takes="bits", shortcut=_logical(True))
 bitwise_or = Elementwise("bitwise_or", np.bitwise_or, takes="bits", shortcut=_logical(False))

@@ -13,7 +13,7 @@ from hastings_sampler.graph.exponential import log, polynomial
 from hastings_sampler.graph.functions import coefficients
 from hastings_sampler.graph.functions.pieces import nearest_whole, rarely, special
 from hastings_sampler.graph.functions.trigonometry import sine_and_cosine
-from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.node import Array, Node
 
 _ASYMPTOTIC = 8.0
 # Nearer to 0 than this, the pole there is all that shows.
@@ -31,9 +31,15 @@ def _reflect_lgamma(mirrored: Node, magnitude: Node) -> Node:
     return where(product > 0.0, -log(product * (2 / math.pi)) - mirrored, np.inf)
 
 
-@function(
-    lambda x: special("gammaln")(np.where(x == -np.inf, np.inf, x)), lambda y, x: (digamma(x),), cost=84
-)
+def _lgamma_scipy(x: Array) -> Array:
+    return special("gammaln")(np.where(x == -np.inf, np.inf, x))
+
+
+def _lgamma_derivative(y: Node, x: Node) -> tuple[Node]:
+    return (digamma(x),)
+
+
+@function(_lgamma_scipy, _lgamma_derivative, cost=84)
 def lgamma(x: Node) -> Node:
     size = abs(x)
     large, below_one, logarithm = size >= _ASYMPTOTIC, size < 1.0, log(size)

@@ -1,4 +1,4 @@
-"""Functions that keep the digits which `exp` and `log` lose near 1: the logistic family and log-space sums."""
+"""The logistic family and sums in log space, which keep the digits that `exp` and `log` lose near 1."""
 
 import math
 
@@ -53,7 +53,11 @@ def _log1p_exp(gap: Node) -> Node:
     return join_log(where(halved, multiply_add(small, 0.5, -0.5), small), where(halved, 1.0, 0.0))
 
 
-@function(special("expit"), lambda y, x: (y * inv_logit(-x),), cost=32)
+def _inv_logit_derivative(y: Node, x: Node) -> tuple[Node]:
+    return (y * inv_logit(-x),)
+
+
+@function(special("expit"), _inv_logit_derivative, cost=32)
 def inv_logit(x: Node) -> Node:
     small = exp_of_negative(-abs(x))
     return where(x < 0.0, small, 1.0) / (1.0 + small)

@@ -31,7 +31,7 @@ _MULTIPLIED = 8
 
 
 def _log_parts(x: Node) -> tuple[Node, Node]:
-    """log(x) to about 59 bits, as a part of 26 bits and the rest. If it isn't finite, the first part says so."""
+    """log(x) to about 59 bits, as a part of 26 bits and the rest. One that isn't finite is the first."""
     f, k = split_any(x)
     inverse = 1.0 / (2.0 + f)
     s, f_high = leading_bits(f * inverse), leading_bits(f)
@@ -79,7 +79,7 @@ def real_power(x: Node, y: Node) -> Node:
     whole = _is_whole(abs(y))
     flipped = (reinterpret(x) < 0) & whole & ~_is_whole(0.5 * abs(y))
     return where(
-        (x < 0.0) & (x > -np.inf) & ~whole | (x < 0.0) & ~equal(y, y),
+        (x < 0.0) & (x > -np.inf) & ~whole,
         np.nan,
         where(flipped, -magnitude, magnitude),
     )

@@ -9,7 +9,7 @@ from hastings_sampler.graph.exponential import ROUNDER, polynomial
 from hastings_sampler.graph.functions.coefficients import ATAN, COSINE, HALF_PI, SINE, TWO_OVER_PI
 from hastings_sampler.graph.functions.pieces import rarely, times_sign
 from hastings_sampler.graph.loops import Values, repeat
-from hastings_sampler.graph.node import Node, as_node
+from hastings_sampler.graph.node import Array, Node, as_node
 
 # Below this, a count of quarter turns has 20 bits, so its products with the parts of HALF_PI are exact.
 _FAR = 2.0**20
@@ -67,7 +67,11 @@ def _quarter_turns(magnitude: Node) -> tuple[Node, Node]:
     return after["high"], after["low"]
 
 
-@function(lambda x, quarters: np.where(quarters, np.cos(x), np.sin(x)), None, cost=400)
+def _sine_or_cosine(x: Array, quarters: Array) -> Array:
+    return np.where(quarters, np.cos(x), np.sin(x))
+
+
+@function(_sine_or_cosine, None, cost=400)
 def far_sine(x: Node, quarters: Node) -> Node:
     """sin(x + quarters pi / 2), for 0 or 1 quarters and a finite x of any size from _FAR."""
     high, low = _quarter_turns(abs(x))
@@ -81,7 +85,11 @@ def _is_far(x: Node) -> Node:
     return (abs(x) >= _FAR) & (abs(x) < np.inf)
 
 
-@function(np.sin, lambda y, x: (cos(x),), cost=32)
+def _sin_derivative(y: Node, x: Node) -> tuple[Node]:
+    return (cos(x),)
+
+
+@function(np.sin, _sin_derivative, cost=32)
 def sin(x: Node) -> Node:
     return rarely(_is_far(x), _near_sine(x, 0), x, lambda _, x: far_sine(x, 0.0))
 

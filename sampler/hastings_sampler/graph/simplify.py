@@ -1,5 +1,0 @@
-from hastings_sampler.graph.node import Node
-
-
-def simplify(scalar: Node) -> Node:
-    return scalar

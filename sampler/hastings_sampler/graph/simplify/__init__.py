@@ -1,0 +1,63 @@
+"""Rewrites a log density to do less work for the same value. docs/numerics.md says what may change."""
+
+from collections.abc import Iterable, Sequence
+
+from hastings_sampler.graph.elementwise import is_constant
+from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.simplify.rules import apply_rules
+from hastings_sampler.graph.simplify.sums import Summation, is_moderate
+from hastings_sampler.graph.traverse import VIEWS, ordered, rebuild
+
+# These pass an absolute error in an operand on to their result at the same size.
+_ADDITIVE = VIEWS | {"add", "subtract", "negative", "where", "sum", "concatenate", "result", "loop"}
+
+
+def simplify(scalar: Node) -> Node:
+    nodes = ordered([scalar])
+    exact = _upstream(nodes, (arg for node in nodes if _jumps(node) for arg in node.args))
+    amplified = _upstream(nodes, (arg for node in nodes if _amplifies(node) for arg in node.args))
+    new: dict[Node, Node] = {}
+    for node in nodes:
+        result = rebuild(node, [new[arg] for arg in node.args])
+        if result.value is None and node not in exact:
+            if result.op == "sum" and not result.shape:
+                result = Summation(result.args[0].shape).total(result.args[0], additive=node not in amplified)
+            else:
+                result = apply_rules(result)
+        new[node] = result
+    return new[scalar]
+
+
+def _jumps(node: Node) -> bool:
+    """Whether a change in an operand's last digit can change the result outright, as in `floor(x / 3)`."""
+    if node.op == "floor":
+        return True
+    if node.kind == "real" or node.op == "result" or not any(arg.kind == "real" for arg in node.args):
+        return False
+    tests_for_nan = len(node.args) == 2 and node.args[0] is node.args[1]
+    infinite = any(is_constant(arg, sign * float("inf")) for arg in node.args for sign in (1, -1))
+    return not (tests_for_nan or infinite)
+
+
+def _amplifies(node: Node) -> bool:
+    if node.op == "multiply":
+        return not any(map(is_moderate, node.args))
+    return node.kind == "real" and node.op not in _ADDITIVE
+
+
+def _upstream(nodes: Sequence[Node], ends: Iterable[Node]) -> set[Node]:
+    """All whose values reach the ends, from one pass of a loop to the next too."""
+    feeds: dict[Node, list[Node]] = {}
+    for loop in (node for node in nodes if node.op == "loop"):
+        _, starts, nexts, _, _ = loop.attr.split(loop)
+        for carried, start, following in zip(loop.attr.carried, starts, nexts, strict=True):
+            feeds.setdefault(carried, []).extend((start, following))
+
+    def sources(node: Node) -> Sequence[Node]:
+        if node.op != "result":
+            return feeds.get(node, node.args)
+        loop = node.args[0]
+        _, starts, nexts, rows, _ = loop.attr.split(loop)
+        return [*starts[node.attr : node.attr + 1], (*nexts, *rows)[node.attr]]
+
+    return set(ordered(ends, sources))

@@ -1,0 +1,194 @@
+"""Sums, and sums of squares, of a vector that is affine in data, at no cost for each row.
+
+Rows are measured from a reference row, which is computed just as it was written. So data near 1e9 with a
+spread of 1e-3 keep their digits, as they would not in sums of raw moments. Where the vector gathers from
+tables, as in `alpha[group]`, each group of rows has its own reference.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from hastings_sampler.graph import arrays
+from hastings_sampler.graph.cotangents import ONE
+from hastings_sampler.graph.elementwise import add, is_finite, where
+from hastings_sampler.graph.node import Array, Node, constant, data
+from hastings_sampler.graph.simplify.rows import RowWise, group_rows, heaviest_rows, is_finite_data
+
+# The factorisation takes time in the rows times the square of the columns.
+_MOST_COLUMNS = 128
+_MOST_CELLS = 2**26
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class _Term:
+    """`coefficient @ columns`, or `coefficient[index]`, or with neither the same scalar in every row."""
+
+    coefficient: Node
+    columns: Array | None = None
+    index: Array | None = None
+
+
+class _NotAffineError(Exception):
+    pass
+
+
+def _scaled(terms: Sequence[_Term], scale: Node) -> list[_Term]:
+    return [replace(term, coefficient=scale * term.coefficient) for term in terms]
+
+
+def _mapped(terms: Sequence[_Term], length: int, change: Callable[[Array], Array]) -> list[_Term]:
+    """With each term written out in columns, and those changed."""
+    changed = []
+    for term in terms:
+        columns = np.ones((1, length)) if term.columns is None else term.columns
+        if term.index is not None:
+            _check_size(term.coefficient.size, length)
+            columns = np.equal.outer(np.arange(term.coefficient.size), term.index).astype(float)
+        changed.append(_Term(term.coefficient, change(columns)))
+    return changed
+
+
+def _masked(terms: Sequence[_Term], mask: Array) -> list[_Term]:
+    """A coefficient that the mask hides in every row may be NaN, which a product with 0 would let out."""
+    kept = _mapped(terms, len(mask), lambda columns: np.where(mask, columns, 0.0))
+    for term in kept:
+        if term.columns is not None and not (term.columns.any(1).all() or is_finite_data(term.coefficient)):
+            raise _NotAffineError
+    return kept
+
+
+def _check_size(columns: int, length: int) -> None:
+    if columns > _MOST_COLUMNS or columns * length > _MOST_CELLS:
+        raise _NotAffineError
+
+
+def _terms(node: Node, operands: Sequence[list[_Term]]) -> list[_Term]:
+    """A vector's terms, given those of its operands."""
+    first, length = node.args[0], node.size
+    match node.op:
+        case "broadcast":
+            return operands[0]
+        case "add":
+            return operands[0] + operands[1]
+        case "subtract" | "negative":
+            return (operands[0] if node.op == "subtract" else []) + _scaled(operands[-1], constant(-1.0))
+        case "multiply":
+            for factor, terms in zip(node.args, operands[::-1], strict=True):
+                if factor.size == 1:
+                    return _scaled(terms, arrays.reshape(factor, ()))
+                if factor.value is not None:
+                    return _mapped(terms, length, factor.value.__mul__)
+        case "where" if first.value is not None and first.shape == node.shape:
+            return _masked(operands[1], first.value) + _masked(operands[2], ~first.value)
+        case "matmul" if first.value is not None:
+            return [_Term(node.args[1], first.value.T)]
+        case "gather" if first.ndim == 1 and (index := node.args[1].value) is not None:
+            used, index = np.unique(np.clip(index, 0, first.size - 1), return_inverse=True)
+            return [_Term(first if len(used) == first.size else first[used], index=index)]
+    raise _NotAffineError
+
+
+def _all_terms(rows: RowWise) -> list[_Term]:
+    found: dict[Node, list[_Term]] = {}
+    for node in rows.operands:
+        if node.ndim != 1:
+            found[node] = []
+        elif node.value is not None:
+            found[node] = [_Term(ONE, node.value[None].astype(float))]
+        elif node.kind == "real":
+            found[node] = _terms(node, [found.get(arg, [_Term(arg)]) for arg in node.args])
+            widths = [len(term.columns) for term in found[node] if term.columns is not None]
+            _check_size(max(sum(widths), len(found[node])), node.size)
+        else:
+            raise _NotAffineError
+    return found[node]
+
+
+class Affine:
+    """A vector whose row i is its group's reference row plus `slopes @ (columns[:, i] - the reference's)`."""
+
+    def __init__(self, rows: RowWise, terms: Sequence[_Term], groups: Array) -> None:
+        self._rows, self._terms, self._groups = rows, terms, groups
+        sloped = [term for term in terms if term.columns is not None]
+        self._columns = [column for term in sloped if term.columns is not None for column in term.columns]
+        pieces = [arrays.flatten(term.coefficient) for term in sloped]
+        self._slopes = arrays.concatenate(pieces or [arrays.zeros((0,))])
+
+    @classmethod
+    def of(cls, vector: Node) -> "Affine | None":
+        """None if the vector is not affine, or has too few rows for that to help."""
+        rows = RowWise.of(vector) if vector.ndim == 1 else None
+        if rows is None:
+            return None
+        try:
+            terms = _all_terms(rows)
+        except _NotAffineError:
+            return None
+        indices = [term.index for term in terms if term.index is not None]
+        groups = group_rows(indices, vector.size, vector.size // 3)
+        affine = None if groups is None else cls(rows, terms, groups)
+        if affine is None or vector.size < 2 * len(affine._columns) + 2:
+            return None
+        return affine if all(np.isfinite(column).all() for column in affine._columns) else None
+
+    def _by_group(self, values: Array) -> Array:
+        return np.bincount(self._groups, values) if self._groups.any() else values.sum(keepdims=True)
+
+    def _offsets(self, references: Array) -> Iterator[Array]:
+        return (column - column[references][self._groups] for column in self._columns)
+
+    def _plain_sum(self, term: _Term, weights: Array) -> Node:
+        if term.columns is not None:
+            return arrays.sum(term.coefficient * data([(column * weights).sum() for column in term.columns]))
+        totals = weights.sum() if term.index is None else np.bincount(term.index, weights)
+        return arrays.sum(term.coefficient * data(totals))
+
+    def sum(self, weights: Array) -> Node:
+        plain = reduce(add, [self._plain_sum(term, weights) for term in self._terms])
+        if len(self._terms) == 1:
+            return plain
+        references = heaviest_rows(self._groups, weights)
+        moments = data([(offsets * weights).sum() for offsets in self._offsets(references)])
+        at_references = arrays.sum(self._rows.take(references) * data(self._by_group(weights)))
+        centred = at_references + arrays.sum(self._slopes * moments)
+        # An infinite coefficient, such as the log of a zero rate, would make the centred sum NaN.
+        return where(is_finite(centred), centred, plain)
+
+    def roots(self, scales: Array) -> list[Node]:
+        """Short vectors whose squares add up to those of `scales * vector`: between groups, then within."""
+        references = heaviest_rows(self._groups, scales)
+        heaviest = np.where(scales[references] > 0, scales[references], 1.0)
+        weights = (scales / heaviest[self._groups]) ** 2
+        totals = self._by_group(weights)
+        means, within = [], []
+        for offsets in self._offsets(references):
+            means.append(self._by_group(offsets * weights) / np.maximum(totals, 1.0))
+            within.append((offsets - means[-1][self._groups]) * scales)
+        between = self._rows.take(references)
+        if not means:
+            return [between * data(heaviest * np.sqrt(totals))]
+        between = (between + data(np.stack(means, 1)) @ self._slopes) * data(heaviest * np.sqrt(totals))
+        return [between, data(triangular_factor(within)) @ self._slopes]
+
+
+def triangular_factor(columns: Sequence[Array]) -> Array:
+    """R of a QR factorisation, by modified Gram-Schmidt, which gives as good an R as Householder's method.
+
+    LAPACK's last digits can depend on its number of threads, and the draws must not.
+    """
+    sizes = np.array([abs(column).max() or 1.0 for column in columns])
+    factor = np.zeros((len(columns), len(columns)))
+    for start in range(0, len(columns[0]), _BLOCK_ROWS):
+        block = np.stack([column[start : start + _BLOCK_ROWS] for column in columns]) / sizes[:, None]
+        rest, factor = np.hstack([factor.T, block]), np.zeros_like(factor)
+        for number, column in enumerate(rest):
+            factor[number, number] = norm = np.sqrt((column * column).sum())
+            if norm > 0:
+                unit, later = column / norm, rest[number + 1 :]
+                factor[number, number + 1 :] = (later * unit).sum(1)
+                later -= factor[number, number + 1 :, None] * unit
+    return np.asarray(factor * sizes)
