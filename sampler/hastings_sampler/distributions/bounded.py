@@ -1,6 +1,7 @@
 """Distributions on an interval or on the circle."""
 
 import math
+from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
@@ -21,7 +22,7 @@ class Uniform(Distribution):
     """1 / (high - low), for low <= x <= high"""
 
     name = "uniform"
-    example = {"low": -1, "high": 3}
+    example: ClassVar = {"low": -1, "high": 3}
     low = Parameter(REAL, 0)
     high = Parameter(REAL, 1)
 
@@ -46,7 +47,7 @@ class Beta(Distribution):
     """x^(a - 1) (1 - x)^(b - 1) / B(a, b), for 0 <= x <= 1"""
 
     name = "beta"
-    example = {"a": 2.2, "b": 4}
+    example: ClassVar = {"a": 2.2, "b": 4}
     a = Parameter(POSITIVE)
     b = Parameter(POSITIVE)
 
@@ -78,7 +79,7 @@ class VonMises(Distribution):
     """exp(kappa cos(x - loc)) / (2 pi I0(kappa)), for an angle x"""
 
     name = "von_mises"
-    example = {"loc": 1, "kappa": 4}
+    example: ClassVar = {"loc": 1, "kappa": 4}
     variable_type = "angle"
     loc = Parameter(REAL)
     kappa = Parameter(NOT_NEGATIVE)

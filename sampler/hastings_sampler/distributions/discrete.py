@@ -1,6 +1,7 @@
 """Distributions on the whole numbers."""
 
 import math
+from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
@@ -41,7 +42,7 @@ class Bernoulli(Discrete):
     """p^x (1 - p)^(1 - x), for x = 0 or 1, where p = inv_logit(logit)"""
 
     name = "bernoulli"
-    example = {"p": 0.3}
+    example: ClassVar = {"p": 0.3}
     p = Parameter(PROBABILITY, form=1)
     logit = Parameter(REAL, named_only=True, form=2)
 
@@ -64,7 +65,7 @@ class Binomial(Discrete):
     """choose(n, x) p^x (1 - p)^(n - x), for x = 0, ..., n, where p = inv_logit(logit)"""
 
     name = "binomial"
-    example = {"n": 12, "p": 0.4}
+    example: ClassVar = {"n": 12, "p": 0.4}
     n = Parameter(COUNT)
     p = Parameter(PROBABILITY, form=1)
     logit = Parameter(REAL, named_only=True, form=2)
@@ -94,7 +95,7 @@ class Geometric(Discrete):
     """p (1 - p)^x, for x = 0, 1, ...: the failures before the first success"""
 
     name = "geometric"
-    example = {"p": 0.25}
+    example: ClassVar = {"p": 0.25}
     p = Parameter(Domain("greater than 0 and at most 1", lambda p: (p > 0) & (p <= 1)))
 
     def _log_density(self, x: Node) -> Node:
@@ -108,7 +109,7 @@ class Poisson(Discrete):
     """rate^x exp(-rate) / x!, for x = 0, 1, ..."""
 
     name = "poisson"
-    example = {"rate": 4.5}
+    example: ClassVar = {"rate": 4.5}
     rate = Parameter(NOT_NEGATIVE)
 
     def _log_density(self, x: Node) -> Node:
@@ -122,7 +123,7 @@ class NegativeBinomial(Discrete):
     """poisson(rate), where rate is gamma(size, scale=mean / size): its variance is mean + mean^2 / size"""
 
     name = "negative_binomial"
-    example = {"mean": 5, "size": 3}
+    example: ClassVar = {"mean": 5, "size": 3}
     mean = Parameter(NOT_NEGATIVE, named_only=True)
     size = Parameter(POSITIVE, named_only=True)
 
@@ -147,7 +148,7 @@ class Categorical(Discrete):
     """p[x], for x = 0, ..., len(p) - 1"""
 
     name = "categorical"
-    example = {"p": [0.2, 0.5, 0.3]}
+    example: ClassVar = {"p": [0.2, 0.5, 0.3]}
     p = Parameter(Domain("probabilities that are at least 0 and sum to 1", _are_probabilities), axes=1)
 
     def _event(self) -> Shape:
@@ -176,7 +177,7 @@ class DiscreteUniform(Discrete):
     """1 / (high - low + 1), for x = low, ..., high"""
 
     name = "discrete_uniform"
-    example = {"low": -2, "high": 5}
+    example: ClassVar = {"low": -2, "high": 5}
     low = Parameter(WHOLE)
     high = Parameter(WHOLE)
 

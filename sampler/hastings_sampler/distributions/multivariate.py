@@ -1,5 +1,7 @@
 """Distributions of vectors, which lie along the last axis."""
 
+from typing import ClassVar
+
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
@@ -59,7 +61,7 @@ class MultivariateNormal(Elliptical):
     """proportional to exp(-(x - mean)' inverse(covariance) (x - mean) / 2)"""
 
     name = "multivariate_normal"
-    example = {"mean": [1, -2], "covariance": [[2, 1.2], [1.2, 1]]}
+    example: ClassVar = {"mean": [1, -2], "covariance": [[2, 1.2], [1.2, 1]]}
     mean = Parameter(REAL, axes=1)
     covariance = Parameter(REAL, axes=2)
 
@@ -75,7 +77,7 @@ class MultivariateT(Elliptical):
     """proportional to (1 + (x - loc)' inverse(scale_matrix) (x - loc) / df)^(-(df + len(x)) / 2)"""
 
     name = "multivariate_t"
-    example = {"df": 7, "loc": [1, -2], "scale_matrix": [[2, 1.2], [1.2, 1]]}
+    example: ClassVar = {"df": 7, "loc": [1, -2], "scale_matrix": [[2, 1.2], [1.2, 1]]}
     df = Parameter(POSITIVE)
     loc = Parameter(REAL, axes=1)
     scale_matrix = Parameter(REAL, axes=2)
@@ -94,7 +96,7 @@ class Dirichlet(Distribution):
     """proportional to prod(x^(alpha - 1)), for x >= 0 with sum(x) = 1"""
 
     name = "dirichlet"
-    example = {"alpha": [2, 3.3, 5]}
+    example: ClassVar = {"alpha": [2, 3.3, 5]}
     multivariate = True
     variable_type = "simplex"
     alpha = Parameter(POSITIVE, axes=1)

@@ -1,6 +1,7 @@
 """Distributions on the positive numbers."""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class HalfNormal(Positive):
     """2 exp(-(x / sd)^2 / 2) / (sd sqrt(2 pi)), for x >= 0"""
 
     name = "half_normal"
-    example = {"sd": 2}
+    example: ClassVar = {"sd": 2}
     sd = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
@@ -63,7 +64,7 @@ class HalfCauchy(Positive):
     """2 / (pi scale (1 + (x / scale)^2)), for x >= 0"""
 
     name = "half_cauchy"
-    example = {"scale": 2}
+    example: ClassVar = {"scale": 2}
     scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
@@ -78,7 +79,7 @@ class Exponential(Positive):
     """rate exp(-rate x), for x >= 0, where rate = 1 / scale"""
 
     name = "exponential"
-    example = {"rate": 1.5}
+    example: ClassVar = {"rate": 1.5}
     rate = Parameter(POSITIVE, named_only=True, form=1)
     scale = Parameter(POSITIVE, named_only=True, form=2)
 
@@ -95,7 +96,7 @@ class Gamma(Positive):
     """rate^shape x^(shape - 1) exp(-rate x) / Gamma(shape), for x >= 0, where rate = 1 / scale"""
 
     name = "gamma"
-    example = {"shape": 3.2, "scale": 1.5}
+    example: ClassVar = {"shape": 3.2, "scale": 1.5}
     alpha = Parameter(POSITIVE, name="shape")
     scale = Parameter(POSITIVE, named_only=True, form=1)
     rate = Parameter(POSITIVE, named_only=True, form=2)
@@ -112,7 +113,7 @@ class ChiSquared(Positive):
     """gamma(df / 2 + k, scale=2), where k is poisson(ncp / 2)"""
 
     name = "chi_squared"
-    example = {"df": 5, "ncp": 2}
+    example: ClassVar = {"df": 5, "ncp": 2}
     df = Parameter(POSITIVE)
     ncp = Parameter(NOT_NEGATIVE, 0)
 
@@ -140,7 +141,7 @@ class InverseGamma(Positive):
     """scale^shape x^(-shape - 1) exp(-scale / x) / Gamma(shape), for x > 0"""
 
     name = "inverse_gamma"
-    example = {"shape": 6, "scale": 4}
+    example: ClassVar = {"shape": 6, "scale": 4}
     alpha = Parameter(POSITIVE, name="shape")
     scale = Parameter(POSITIVE)
 
@@ -155,7 +156,7 @@ class ScaledInverseChiSquared(Positive):
     """inverse_gamma(df / 2, df variance / 2), or proportional to x^(-n / 2) exp(-a / (2 x)), for x > 0"""
 
     name = "scaled_inverse_chi_squared"
-    example = {"df": 12, "variance": 2}
+    example: ClassVar = {"df": 12, "variance": 2}
     df = Parameter(POSITIVE, named_only=True, form=1)
     variance = Parameter(POSITIVE, named_only=True, form=1)
     n = Parameter(Domain("greater than 2", lambda n: n > 2), named_only=True, form=2)
@@ -177,7 +178,7 @@ class Weibull(Positive):
     """(shape / scale) (x / scale)^(shape - 1) exp(-(x / scale)^shape), for x >= 0"""
 
     name = "weibull"
-    example = {"shape": 1.7, "scale": 3}
+    example: ClassVar = {"shape": 1.7, "scale": 3}
     power = Parameter(POSITIVE, name="shape")
     scale = Parameter(POSITIVE)
 
@@ -195,7 +196,7 @@ class Lognormal(Positive):
     """exp(-((log(x) - meanlog) / sdlog)^2 / 2) / (x sdlog sqrt(2 pi)), for x > 0"""
 
     name = "lognormal"
-    example = {"meanlog": 1, "sdlog": 0.4}
+    example: ClassVar = {"meanlog": 1, "sdlog": 0.4}
     meanlog = Parameter(REAL, 0)
     sdlog = Parameter(POSITIVE, 1)
 

@@ -1,6 +1,7 @@
 """Distributions on the whole real line."""
 
 import math
+from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions.base import Distribution
@@ -25,7 +26,7 @@ class Normal(Distribution):
     """exp(-((x - mean) / sd)^2 / 2) / (sd sqrt(2 pi))"""
 
     name = "normal"
-    example = {"mean": 2, "sd": 0.5}
+    example: ClassVar = {"mean": 2, "sd": 0.5}
     mean = Parameter(REAL, 0)
     sd = Parameter(POSITIVE, 1)
 
@@ -40,7 +41,7 @@ class StudentT(Distribution):
     """proportional to (1 + ((x - loc) / scale)^2 / df)^(-(df + 1) / 2)"""
 
     name = "student_t"
-    example = {"df": 6.5, "loc": 1, "scale": 2}
+    example: ClassVar = {"df": 6.5, "loc": 1, "scale": 2}
     df = Parameter(POSITIVE)
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
@@ -58,7 +59,7 @@ class Cauchy(Distribution):
     """1 / (pi scale (1 + ((x - loc) / scale)^2))"""
 
     name = "cauchy"
-    example = {"loc": 1, "scale": 2}
+    example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
 
@@ -74,7 +75,7 @@ class Laplace(Distribution):
     """exp(-|x - loc| / scale) / (2 scale)"""
 
     name = "laplace"
-    example = {"loc": 1, "scale": 2}
+    example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
 
@@ -90,7 +91,7 @@ class Logistic(Distribution):
     """exp(-z) / (scale (1 + exp(-z))^2), where z = (x - loc) / scale"""
 
     name = "logistic"
-    example = {"loc": 1, "scale": 2}
+    example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
 

@@ -1,1 +1,16 @@
 """Proposals, by kind."""
+
+from hastings_sampler.proposals.auto import AutoSpec
+from hastings_sampler.proposals.base import ProposalSpec
+from hastings_sampler.proposals.distribution import DistributionSpec
+from hastings_sampler.proposals.hmc import HmcSpec
+from hastings_sampler.proposals.walks import GaussianSpec, TSpec, UniformSpec
+
+PROPOSALS: tuple[type[ProposalSpec], ...] = (
+    AutoSpec,
+    GaussianSpec,
+    TSpec,
+    UniformSpec,
+    DistributionSpec,
+    HmcSpec,
+)

@@ -1,0 +1,113 @@
+"""The two transitions that most proposals come down to: a symmetric walk, and independent candidates."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.errors import refuse
+from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.proposals.base import Arrays, Independence, Proposal, Transition, accept
+from hastings_sampler.targets.target import Target
+
+
+def angles(target: Target) -> Array:
+    """Whether each coordinate is an angle."""
+    return np.repeat([v.type == "angle" for v in target.variables], [v.size for v in target.variables])
+
+
+def candidate_at(target: Target, position: Node) -> Values:
+    position = target.wrap(position)
+    return {"position": position, "log_density": target.log_density(position)}
+
+
+def require_real_steps(target: Target, proposal: str) -> None:
+    """Refuses variables whose constraints a step in every direction at once would never meet."""
+    for variable in target.variables:
+        if variable.discrete:
+            raise refuse(
+                ("proposal",),
+                f"The {proposal} proposal gives real values, but '{variable.name}' is discrete. Use 'auto', "
+                "'componentwise', or a 'distribution' proposal with a discrete distribution.",
+            )
+        if variable.type == "simplex":
+            raise refuse(
+                ("proposal",),
+                f"The {proposal} proposal would never keep the sum of the simplex '{variable.name}' at 1. "
+                "Use 'auto', or a 'distribution' proposal with 'dirichlet'.",
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Walk(Transition):
+    """Adds noise that is as likely to point one way as the other. That stays true when angles wrap."""
+
+    noise: Callable[[Random], Node]
+
+    def step(self, state: Values, random: Random, number: Node) -> Values:
+        return accept(state, candidate_at(self.target, state["position"] + self.noise(random)), 0.0, random)[
+            0
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Independent(Transition):
+    """Draws candidates without regard to the state, which carries its own log q as "log_proposal".
+
+    An angle is proposed within the one turn about `middle`, so that each point of the circle has one density.
+    """
+
+    # A point and its log q, and the log q of any point, up to the same constant.
+    propose: Callable[[Random], tuple[Node, Node]]
+    log_proposal: Callable[[Node], Node]
+    middle: Node
+
+    def log_proposal_at(self, position: Node) -> Node:
+        unwrapped = self.middle + self.target.wrap(position - self.middle)
+        return self.log_proposal(graph.where(angles(self.target), unwrapped, position))
+
+    def begin(self, position: Node) -> Values:
+        return super().begin(position) | {"log_proposal": self.log_proposal_at(position)}
+
+    def step(self, state: Values, random: Random, number: Node) -> Values:
+        point, log_proposal = self.propose(random)
+        within_turn = graph.all_true(~graph.data(angles(self.target)) | (abs(point - self.middle) <= math.pi))
+        log_hastings = graph.where(within_turn, state["log_proposal"] - log_proposal, -np.inf)
+        candidate = candidate_at(self.target, point) | {"log_proposal": log_proposal}
+        return accept(state, candidate, log_hastings, random)[0]
+
+
+class Fixed(Proposal):
+    """A proposal that runs exactly as written."""
+
+    def __init__(self, transition: Transition) -> None:
+        self._transition = transition
+        self.random_walk = isinstance(transition, Walk)
+        if isinstance(transition, Independent):
+            self.independence = Independence(
+                lambda random: transition.target.wrap(transition.propose(random)[0]),
+                transition.log_proposal_at,
+            )
+
+    def transition(self, tuning: Arrays) -> Transition:
+        return self._transition
+
+    def verify(self, starts: Array) -> None:
+        if self.independence is None:
+            return
+        log_proposal = self.independence.log_density(graph.placeholder("start", starts.shape[1:]))
+        reachable = np.isfinite(graph.evaluate({"q": log_proposal}, {"start": starts})["q"])
+        if not reachable.all():
+            raise refuse(
+                ("start",),
+                f"The proposal could never return to the start {shown(starts[reachable.argmin()])}, so the chain "
+                "could never leave it. Start where the proposal's density is above 0, or widen the proposal.",
+            )
+
+
+def shown(position: Array) -> str:
+    """A position in a message."""
+    listed = ", ".join(f"{value:.6g}" for value in position[:8]) + (", ..." if len(position) > 8 else "")
+    return listed if len(position) == 1 else f"[{listed}]"
