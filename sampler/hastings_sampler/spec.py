@@ -81,7 +81,7 @@ class JobSpec(_Length):
     )
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] | None = None
     derived: dict[str, str] = Field({}, description="More columns, as expressions by name.")
-    labels: Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)] = {}
+    labels: Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)] = Field({})
 
     @property
     def proposal_spec(self) -> ProposalSpec:

@@ -130,8 +130,8 @@ class StartSearch:
         if not found:
             raise refuse(
                 ("start",),
-                f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or declare the "
-                f"variables' bounds. At {describe(self._target, tried[0])}: {self._fault(tried[0])}",
+                f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or "
+                f"declare the variables' bounds. At {describe(self._target, tried[0])}: {self._fault(tried[0])}",
             )
         return np.array(found)
 

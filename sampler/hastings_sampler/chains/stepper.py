@@ -112,3 +112,11 @@ class Stepper:
         counts = {"first step": first_step, "draws": draws, "thin": thin}
         outputs = self._kernel(inputs | counts, {} if out is None else {"draws": out})
         return {name: outputs.pop(f"state {name}") for name in self._begin}, outputs
+
+
+def stepper_for(transition: Transition, chains: int) -> Stepper:
+    """Traced and compiled once for all the counts of chains that take the same number of lanes."""
+    lanes = lanes_for(chains, {"formula": transition.target.formula})
+    if lanes not in transition.steppers:
+        transition.steppers[lanes] = Stepper(transition, lanes)
+    return transition.steppers[lanes]

@@ -7,7 +7,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.chains.group import Group
-from hastings_sampler.chains.stepper import Stepper
+from hastings_sampler.chains.stepper import Stepper, stepper_for
 from hastings_sampler.codegen import Kernel, lanes_for
 from hastings_sampler.graph import Array, Random
 from hastings_sampler.plan import Plan
@@ -48,7 +48,7 @@ class Runtime:
         plan = self.plan
         owner = group.chains if plan.proposal.adapts else None
         if owner not in self._steppers:
-            stepper = Stepper(plan.proposal.transition(group.tuning), len(owner or plan.shards[0]))
+            stepper = stepper_for(plan.proposal.transition(group.tuning), len(owner or plan.shards[0]))
             self._steppers[owner] = stepper, Pace(stepper, len(group.chains))
         return self._steppers[owner]
 

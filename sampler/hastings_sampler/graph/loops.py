@@ -114,7 +114,7 @@ def while_loop(
     limit: int,
     typical: float = 2,
 ) -> Values:
-    """Runs `body(index, carried)` in each lane while `condition(carried)` holds there, `limit` times at most."""
+    """Runs `body(index, carried)` in each lane while `condition(carried)` holds there, up to `limit`."""
 
     def masked(index: Node, carried: Values) -> tuple[Values, Values, Node]:
         active, after = condition(dict(carried)), body(index, dict(carried))

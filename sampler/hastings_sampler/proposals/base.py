@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hastings_sampler import graph
@@ -13,6 +14,7 @@ from hastings_sampler.targets.target import Target
 
 if TYPE_CHECKING:
     from hastings_sampler.chains.group import Group
+    from hastings_sampler.chains.stepper import Stepper
 
 Arrays = dict[str, Array]
 # Running totals that every chain's state holds, beside what its transition keeps.
@@ -50,6 +52,11 @@ class Transition(ABC):
     """
 
     target: Target
+
+    @cached_property
+    def steppers(self) -> dict[int, "Stepper"]:
+        """This transition as it has been compiled, by lanes."""
+        return {}
 
     def begin(self, position: Node) -> Values:
         """The state, less its tallies, of a chain at a position."""

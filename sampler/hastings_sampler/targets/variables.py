@@ -1,4 +1,4 @@
-"""A target's variables: their shapes, their columns, and the constraints outside which the density is zero."""
+"""A target's variables: their shapes, columns, and the constraints outside which the density is zero."""
 
 import math
 from dataclasses import dataclass
