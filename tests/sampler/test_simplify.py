@@ -239,6 +239,13 @@ def test_a_coefficient_that_no_row_uses_may_be_nan():
     assert value_at(graph.sum(rows), -1.0, 2.0) == 50
 
 
+@pytest.mark.parametrize(("low", "expected"), [(-2.0, np.nan), (0.5, -np.inf)])
+def test_an_infinite_coefficient_does_not_turn_a_rejection_into_an_infinite_density(low, expected):
+    x = graph.data(np.linspace(low, 1, 50))
+    for rows in (x * graph.log(A), x * graph.log(A) - x * B + x):
+        np.testing.assert_equal(value_at(graph.sum(rows), 0.0, 1.0), expected)
+
+
 def test_long_and_shared_chains_take_bounded_time_and_stack():
     x = graph.data(np.linspace(0, 1, 100))
     long = shared = abs(x - A)

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.node import Node
 from hastings_sampler.graph.simplify.rules import apply_rules
@@ -12,6 +14,7 @@ from hastings_sampler.graph.traverse import VIEWS, ordered, rebuild
 _ADDITIVE = VIEWS | {"add", "subtract", "negative", "where", "sum", "concatenate", "result", "loop"}
 
 
+@np.errstate(all="ignore")
 def simplify(scalar: Node) -> Node:
     nodes = ordered([scalar])
     exact = _upstream(nodes, (arg for node in nodes if _jumps(node) for arg in node.args))
@@ -35,7 +38,7 @@ def _jumps(node: Node) -> bool:
     if node.kind == "real" or node.op == "result" or not any(arg.kind == "real" for arg in node.args):
         return False
     tests_for_nan = len(node.args) == 2 and node.args[0] is node.args[1]
-    infinite = any(is_constant(arg, sign * float("inf")) for arg in node.args for sign in (1, -1))
+    infinite = any(is_constant(arg, sign * np.inf) for arg in node.args for sign in (1, -1))
     return not (tests_for_nan or infinite)
 
 

@@ -108,6 +108,13 @@ def _all_terms(rows: RowWise) -> list[_Term]:
     return found[node]
 
 
+def sum_of_multiples(coefficients: Node, columns: Array) -> Node:
+    """sum(coefficients @ columns). An infinite coefficient of a column with both signs still gives NaN."""
+    total = arrays.sum(coefficients * data(np.ascontiguousarray(columns).sum(1)))
+    mixed = (columns > 0).any(1) & (columns < 0).any(1)
+    return total + arrays.sum(0.0 * coefficients) if mixed.all() else total
+
+
 class Affine:
     """A vector whose row i is its group's reference row plus `slopes @ (columns[:, i] - the reference's)`."""
 
@@ -142,10 +149,11 @@ class Affine:
         return (column - column[references][self._groups] for column in self._columns)
 
     def _plain_sum(self, term: _Term, weights: Array) -> Node:
-        if term.columns is not None:
-            return arrays.sum(term.coefficient * data([(column * weights).sum() for column in term.columns]))
-        totals = weights.sum() if term.index is None else np.bincount(term.index, weights)
-        return arrays.sum(term.coefficient * data(totals))
+        if term.index is not None:
+            return arrays.sum(term.coefficient * data(np.bincount(term.index, weights)))
+        return sum_of_multiples(
+            term.coefficient, weights[None] if term.columns is None else term.columns * weights
+        )
 
     def sum(self, weights: Array) -> Node:
         plain = reduce(add, [self._plain_sum(term, weights) for term in self._terms])

@@ -15,7 +15,7 @@ from hastings_sampler.graph import arrays
 from hastings_sampler.graph.cotangents import ONE, split_factor
 from hastings_sampler.graph.elementwise import add, bitwise_and, equal, is_constant, where
 from hastings_sampler.graph.node import Array, Node, Shape, constant, data
-from hastings_sampler.graph.simplify.affine import Affine
+from hastings_sampler.graph.simplify.affine import Affine, sum_of_multiples
 from hastings_sampler.graph.simplify.logs import FACTORED
 from hastings_sampler.graph.simplify.rows import RowWise, group_rows, heaviest_rows, is_finite_data
 
@@ -108,6 +108,8 @@ class Summation:
         if next(self._visits) > _MOST_VISITS:
             return _Split(_ZERO, array)
         scale, weight, core = _factors(array) if array.shape else (ONE, ONE, array)
+        if core is not array and is_finite_data(core):
+            scale, weight, core = ONE, weight * core, scale
         if core is not array:
             inner = _Place(place.weight * weight, place.additive and is_moderate(scale * weight))
             done, rest = self._split(core, inner, take) if is_finite_data(inner.weight) else (_ZERO, core)
@@ -125,7 +127,7 @@ class Summation:
     def _closed_form(self, array: Node, place: _Place) -> _Split | None:
         weights = self._weights(place.weight)
         if not array.shape:
-            return _Split(array * data(weights.sum()))
+            return _Split(sum_of_multiples(array, weights.reshape(1, -1)))
         if array.value is not None:
             return _Split(data((weights * array.value).sum()))
         if array.shape == self.shape and (affine := Affine.of(array)):
