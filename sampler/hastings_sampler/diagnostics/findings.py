@@ -136,8 +136,8 @@ def _light_tailed_proposal(evidence: Evidence, _: Statistics) -> str | None:
         return None
     return (
         f"The proposal's tail is lighter than the target's (its weights have Pareto shape "
-        f"{evidence.weight_shape:.2f}), so chains rarely reach that tail, and stick when they do. Use a wider "
-        f'proposal or one with heavier tails, such as "t" with a small df, or {USE_AUTO}.'
+        f"{evidence.weight_shape:.2f}), so chains rarely reach that tail, and stick when they do. "
+        f'Use a wider proposal or one with heavier tails, such as "t" with a small df, or {USE_AUTO}.'
     )
 
 
