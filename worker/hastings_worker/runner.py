@@ -7,6 +7,7 @@ job does all its rounds in one turn.
 import logging
 from collections import OrderedDict
 from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
 from time import monotonic
 
 from hastings_sampler import engine
@@ -83,6 +84,7 @@ class Runner:
                 claim = self._work(claim, turn)
             except LeaseLostError:
                 log.info("slice dropped: its job was stopped or its lease ran out", extra={"job": job_id})
+                self._tasks.hand_back()
                 return
 
     def _work(self, claim: Claim, turn: _Turn) -> Claim | None:
@@ -113,12 +115,11 @@ class Runner:
         recipe = self._tasks.recipe(job_id)
         spec = parse_spec(recipe.spec | {"seed": recipe.seed})
         plan = make_plan(spec, table=recipe.table, limits=recipe.limits, verify=False)
-        if Layout(job_id, tuple(plan.columns), tuple(map(len, plan.shards))) != recipe.layout:
-            raise SamplingError(
-                "incompatible_worker",
-                "This worker's release gives the job other columns or shards than the one that accepted it. "
-                "Submit it again.",
-            )
+        if plan.columns != recipe.layout.columns:
+            message = "A worker gives the target other columns than the API did. Submit the job again."
+            raise SamplingError("incompatible_worker", message)
+        # Another release might split the chains otherwise, and the stored draws are in these shards.
+        plan.shards = tuple(starmap(range, pairwise(accumulate(recipe.layout.shards, initial=0))))
         return _KnownJob(plan, recipe.layout)
 
     def _sample(self, claim: Claim, shard: int, turn: _Turn) -> Claim | None:

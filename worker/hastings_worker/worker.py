@@ -15,6 +15,7 @@ import signal
 import sys
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -152,6 +153,7 @@ class LeaseKeeper:
         self._tasks = tasks
         self._interval = settings.lease_seconds / _BEATS_PER_LEASE
         self._beating = threading.Lock()
+        self._abandoned: deque[bytes | None] = deque(maxlen=_BEATS_PER_LEASE)
 
     def start(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
@@ -166,9 +168,17 @@ class LeaseKeeper:
                     log.warning(
                         "recovered a task from a worker that stopped answering", extra={"job": job_id}
                     )
+                self._exit_if_stuck()
                 self._worker.register()
         except Exception:
             log.exception("a heartbeat failed")
+
+    def _exit_if_stuck(self) -> None:
+        """Nothing interrupts a step that never ends. Once its job is stopped, a new worker is the way out."""
+        self._abandoned.append(token := self._tasks.abandoned())
+        if token is not None and self._abandoned.count(token) == _BEATS_PER_LEASE:
+            log.error("leaving a slice that goes on long after its job was stopped")
+            os._exit(1)
 
     def _keep_beating(self) -> NoReturn:
         while True:

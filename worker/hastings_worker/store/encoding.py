@@ -73,7 +73,8 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
     definition = from_json(fields["definition"])
     ended, available = "ended_at" in fields, int(fields.get("available", 0))
     precision = from_json(fields.get("precision", "{}"))
-    verdict = from_json(fields["verdict"]) if ended and fields.get("checked") == str(available) else {}
+    fully_checked = ended and 0 < available == int(fields.get("checked", 0))
+    verdict = from_json(fields["verdict"]) if fully_checked else {}
     overall, after_burn_in = _decode_rates(fields, definition["shards"])
     return Job(
         id=job_id,

@@ -133,6 +133,11 @@ class Tasks:
         recovered = self._call("release", "heartbeat", name=self._worker, lease_seconds=self._lease_seconds)
         return [job_id.decode() for job_id in recovered]
 
+    def abandoned(self) -> bytes | None:
+        """The token of the task that this worker is running, if nobody wants its result any more."""
+        token: bytes | None = self._call("read", "get_abandoned", name=self._worker)
+        return token
+
     def recover(self, cause: str) -> str | None:
         """For a supervisor that saw this worker die: don't wait out its lease. Gives the job it held."""
         job_id: bytes | None = self._call("release", "recover", name=self._worker, cause=cause)

@@ -22,15 +22,17 @@ local function begin_round(job, kind, draws, delay)
   update(job, { round_kind = kind, round_draws = draws, unfinished = kind == 'sample' and job.shards or 0 })
   if kind == 'check' then
     update(job, { phase = 'checking' })
-    enqueue(job, LEAD, delay)
+    enqueue(job, { LEAD }, delay)
     return
   end
   if draws > 0 and job.available > 0 then
     update(job, { phase = 'sampling' })
   end
-  for shard = 0, job.shards - 1 do
-    enqueue(job, shard, delay)
+  local shards = {}
+  for i = 1, job.shards do
+    shards[i] = i - 1
   end
+  enqueue(job, shards, delay)
 end
 
 -- `failure` is the JSON of a code and a message.

@@ -23,12 +23,16 @@ local function time_served(owner)
   return math.max(get_number(key('served'), owner), get_number(key('totals'), 'last_served'))
 end
 
-local function enqueue(job, task, delay)
-  call('RPUSH', key('tasks', job.id), task)
+local function enqueue(job, tasks, delay)
+  local tickets = {}
+  for i = 1, #tasks do
+    tickets[i] = RQ_TICKET
+  end
+  call('RPUSH', key('tasks', job.id), unpack(tasks))
   call('ZADD', key('ready', job.owner), 'NX', due(job, delay or 0), job.id)
   call('ZADD', key('owners'), 'NX', time_served(job.owner), job.owner)
-  call('HINCRBY', key('totals'), 'queued_slices', 1)
-  call('RPUSH', RQ_QUEUE, RQ_TICKET)
+  call('HINCRBY', key('totals'), 'queued_slices', #tasks)
+  call('RPUSH', RQ_QUEUE, unpack(tickets))
 end
 
 local function charge_time(job, seconds)

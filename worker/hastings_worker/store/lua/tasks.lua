@@ -58,7 +58,7 @@ end
 local function hand_back(worker_name)
   local job, task = end_lease(worker_name)
   if job then
-    enqueue(job, task)
+    enqueue(job, { task })
   end
 end
 
@@ -159,10 +159,10 @@ operations.commit_slice = committing(function(job, shard, request, texts)
   update(job, request.shown)
   publish_progress(job)
   if not request.done then
-    enqueue(job, shard)
+    enqueue(job, { shard })
   elseif call('HINCRBY', job.key, 'unfinished', -1) == 0 then
     update(job, { phase = job.available > 0 and 'checking' or 'sampling' })
-    enqueue(job, LEAD)
+    enqueue(job, { LEAD })
   end
 end)
 
@@ -217,7 +217,7 @@ local function recover(worker_name, cause)
   if call('HINCRBY', job.state, 'strikes:' .. task, 1) < MAX_STRIKES then
     call('HSET', key('struck', worker_name), 'job', job.id, 'task', task)
     call('EXPIRE', key('struck', worker_name), 3600)
-    enqueue(job, task)
+    enqueue(job, { task })
   else
     fail_task(job, task, failure_of('worker_crashed', 'The same slice of this job ended its worker ' .. MAX_STRIKES
       .. ' times. The last one ' .. cause .. '. The job may need more memory than a worker has.'))
@@ -259,6 +259,12 @@ function operations.heartbeat(request)
   end
   replace_lost_tickets()
   return recovered
+end
+
+-- The token of a task that a worker is still running, though its job has been stopped.
+function operations.get_abandoned(request)
+  local held = as_table(call('HGETALL', key('held', request.name)))
+  return held.job and call('HGET', key('leases', held.job), held.task) ~= held.token and held.token
 end
 
 function operations.retire(request)
