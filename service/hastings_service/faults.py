@@ -26,6 +26,8 @@ def as_problem(error: Exception) -> ProblemError:
     match error:
         case ProblemError():
             return error
+        case SpecError() if error.problems[0].loc[:1] == ("query",):
+            return unprocessable("invalid_request", *error.problems)
         case SpecError():
             return unprocessable("invalid_spec", *error.problems)
         case RequestValidationError():

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Header
+from fastapi import Depends, Header, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hastings_sampler.errors import suggest
@@ -72,6 +72,16 @@ class FilterQuery(Parameters):
         return JobFilter(status=self.status, labels=labels, batch=self.batch)
 
 
+async def _refuse_alternatives(request: Request) -> None:
+    """FastAPI would keep the last of `status=queued&status=running`, and quietly answer half the question."""
+    for name in ("status", "batch"):
+        if len(request.query_params.getlist(name)) > 1:
+            raise invalid(("query", name), f"Give one {name} at a time.")
+
+
+ONE_OF_EACH_FILTER = [Depends(_refuse_alternatives)]
+
+
 class ListQuery(FilterQuery):
     limit: int = Field(default=50, ge=1, le=MAX_PAGE)
     cursor: str | None = None
@@ -106,3 +116,7 @@ class DatasetQuery(Parameters):
     decimal: Decimal | None = None
     """The decimal mark, for a CSV file that doesn't make it plain."""
     encoding: Encoding = "utf-8"
+    header_row: Annotated[Count, Field(ge=1)] | None = None
+    """The row of a CSV file that names the columns, counted from 1."""
+    drop_missing: list[str] = []
+    """Leave out the rows that lack a value in these columns, repeated or between commas."""

@@ -4,8 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from hastings_sampler.errors import suggest
-from hastings_service.problems import invalid
+from hastings_sampler.errors import refuse, suggest
 
 LOG_DENSITY = "log_density"
 
@@ -28,7 +27,7 @@ def select_columns(columns: Sequence[str], asked: Sequence[str] | None) -> list[
 
     def positions(name: str) -> list[int]:
         if name not in known:
-            raise invalid(("query", "columns"), f"The job has no column {name!r}.{suggest(name, known)}")
+            raise refuse(("query", "columns"), f"The job has no column {name!r}.{suggest(name, known)}")
         return known[name]
 
     return _distinct("columns", map(positions, _items(asked)))
@@ -44,7 +43,7 @@ def select_chains(count: int, asked: Sequence[str] | None) -> list[int]:
         chains = range(int(match[1]), int(match[2] or int(match[1]) + 1)) if match else None
         if not chains or chains.stop > count:
             message = f"{item!r} is not a chain from 0 to {count - 1}, or a range of them such as 0:{count}."
-            raise invalid(("query", "chains"), message)
+            raise refuse(("query", "chains"), message)
         return chains
 
     return _distinct("chains", map(numbers, _items(asked)))
@@ -61,5 +60,5 @@ def _distinct(parameter: str, groups: Iterable[Sequence[int]]) -> list[int]:
         expected = len(chosen) + len(group)
         chosen.update(dict.fromkeys(group))
         if len(chosen) < expected:
-            raise invalid(("query", parameter), f"Some of these {parameter} are named twice.")
+            raise refuse(("query", parameter), f"Some of these {parameter} are named twice.")
     return list(chosen)

@@ -54,11 +54,5 @@ def is_settled(job: Job) -> bool:
 
 
 def show_dataset(dataset: Dataset) -> schemas.Dataset:
-    return schemas.Dataset(
-        id=dataset.id,
-        name=dataset.description["name"],
-        created_at=show_time(dataset.created_at),
-        stored_bytes=dataset.bytes,
-        rows=dataset.description["rows"],
-        columns=dataset.description["columns"],
-    )
+    stored = {"id": dataset.id, "created_at": show_time(dataset.created_at), "stored_bytes": dataset.bytes}
+    return cast(schemas.Dataset, stored | dataset.description)

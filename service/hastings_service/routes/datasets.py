@@ -69,7 +69,7 @@ def delete_dataset(dataset_id: str, caller: Caller) -> None:
 
 def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Description]:
     try:
-        table = read_table(body, decimal=query.decimal, encoding=query.encoding, limits=limits)
+        table = read_table(body, limits=limits, **query.model_dump(exclude={"name"}))
     except TableError as error:
         raise invalid(("body",), str(error), "invalid_table") from None
     return table, describe(table)

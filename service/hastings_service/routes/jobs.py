@@ -4,15 +4,23 @@ import logging
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
-from hastings_sampler.spec import Extension, JobSpec, parse_extension
 
 from hastings_sampler.diagnostics import Summary
+from hastings_sampler.spec import Extension, JobSpec, parse_extension
 from hastings_service import examples, schemas
 from hastings_service.bodies import parse_json
 from hastings_service.dependencies import Caller, Visit
 from hastings_service.openapi import json_body
 from hastings_service.problems import ProblemError, invalid, problem_responses
-from hastings_service.queries import FilterQuery, IdempotencyKey, JobQuery, ListQuery, WaitQuery, idempotency
+from hastings_service.queries import (
+    ONE_OF_EACH_FILTER,
+    FilterQuery,
+    IdempotencyKey,
+    JobQuery,
+    ListQuery,
+    WaitQuery,
+    idempotency,
+)
 from hastings_service.replies import JsonReply
 from hastings_service.views import is_settled, show_job
 from hastings_worker.store import JobFilter
@@ -39,14 +47,14 @@ async def submit_job(
     return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
 
-@router.get("", response_model=schemas.JobPage, responses=problem_responses(404))
+@router.get("", response_model=schemas.JobPage, dependencies=ONE_OF_EACH_FILTER)
 async def list_jobs(caller: Caller, query: Annotated[ListQuery, Query()]) -> Response:
     """Your jobs, newest first."""
     page = await caller.ask(caller.store.jobs.page, query.job_filter(), query.cursor, query.limit)
     return JsonReply(schemas.JobPage(jobs=[show_job(job) for job in page.jobs], next_cursor=page.next_cursor))
 
 
-@router.delete("", response_model=schemas.Deleted, responses=problem_responses(404))
+@router.delete("", response_model=schemas.Deleted, dependencies=ONE_OF_EACH_FILTER)
 async def delete_jobs(caller: Caller, query: Annotated[FilterQuery, Query()]) -> Response:
     """Delete the jobs that match a filter and have ended."""
     job_filter = query.job_filter()

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import numpy as np
 from fastapi import APIRouter, Response
-from hastings_sampler.spec import TargetSpec
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from hastings_sampler import catalogue
+from hastings_sampler.spec import TargetSpec
 from hastings_sampler.targets import log_density_at
 from hastings_service import examples, schemas
 from hastings_service.bodies import parse_json, parse_model

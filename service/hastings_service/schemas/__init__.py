@@ -7,7 +7,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from hastings_service.tables.description import ColumnDescription
+from hastings_service.tables.description import Description
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -79,13 +79,11 @@ class SamplePage(TypedDict):
     samples: list[list[list[float | None]]]
 
 
-class Dataset(TypedDict):
+class Dataset(Description):
     id: str
     name: str | None
     created_at: str
     stored_bytes: int
-    rows: int
-    columns: list[ColumnDescription]
 
 
 class Datasets(TypedDict):
