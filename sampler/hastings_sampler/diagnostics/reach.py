@@ -21,6 +21,8 @@ LARGEST = 8
 NEAREST, FARTHEST = 7, 18
 # A tail that holds less of the target than this is not worth a finding.
 NEGLIGIBLE_MASS = 1e-4
+# With fewer draws than this, a bounded spike of weight can pass for a pole.
+POLE_POINTS = 1024
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ def probe_proposal(
     with np.errstate(all="ignore"):
         log_drawn = log_proposal(points)
         plain = np.sort(_log_weights(log_target(points), log_drawn))[::-1]
-        shapes, truncation = [_pole_shape(plain) if points.shape[1] == 1 else 0], None
+        shows_poles = points.shape[1] == 1 and len(points) >= POLE_POINTS
+        shapes, truncation = [_pole_shape(plain) if shows_poles else 0], None
         for stretch in STRETCHES:
             far, log_volume = _stretch(points, stretch, np.array(discrete, dtype=bool))
             target, proposal = log_target(far), log_proposal(far)
