@@ -227,3 +227,10 @@ def test_a_call_gets_every_lane_at_once_and_its_exception_comes_through():
     with pytest.raises(ValueError, match="negative"):
         kernel({"x": [[-1, 2]]})
     assert kernel({"x": [[1, 1]]})["y"].tolist() == [4]
+
+
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_the_width_of_a_kernel_has_no_effect_on_its_bits(seed):
+    program = RandomGraph(seed, 5)
+    outputs = program.grow(20)
+    np.testing.assert_equal(Kernel(outputs, 4)(program.inputs), Kernel(outputs, 32)(program.inputs))

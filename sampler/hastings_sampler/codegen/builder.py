@@ -21,6 +21,8 @@ class Value(NamedTuple):
     depth: int = 0
     # For a vector of consecutive integers, the first of them.
     first: "Value | int | None" = None
+    # For a bundle, its value in each of the passes that are being taken together.
+    parts: tuple["Value", ...] = ()
 
 
 # An integer, where Python's are known as the code is written.
@@ -39,6 +41,18 @@ def as_value(index: Index) -> Value:
 
 def depth_of(indices: Sequence[Index]) -> int:
     return max([index.depth for index in indices if not isinstance(index, int)], default=0)
+
+
+def bundle(parts: Sequence[Value]) -> Value:
+    if len(parts) == 1:
+        return parts[0]
+    return Value("", parts[0].kind, parts[0].wide, depth_of(parts), parts=tuple(parts))
+
+
+def unbundled(values: Sequence[Value]) -> list[list[Value]]:
+    """The values in each pass of a bundle. One that isn't a bundle is the same in all."""
+    count = max(len(value.parts) for value in values) or 1
+    return [[value.parts[part] if value.parts else value for value in values] for part in range(count)]
 
 
 @dataclass
@@ -121,7 +135,10 @@ class Builder:
         return Value(f"<{', '.join(f'i64 {lane}' for lane in range(self.width))}>", "integer", True, 0, 0)
 
     def binary(self, instruction: str, a: Index, b: Index, kind: str | None = None) -> Value:
-        a, b = self.alike([as_value(a), as_value(b)])
+        pair = [as_value(a), as_value(b)]
+        if pair[0].parts or pair[1].parts:
+            return bundle([self.binary(instruction, a, b, kind) for a, b in unbundled(pair)])
+        a, b = self.alike(pair)
         return self.pure(
             f"{instruction} {self.typed(a)}, {b.text}", kind or a.kind, a.wide, max(a.depth, b.depth)
         )

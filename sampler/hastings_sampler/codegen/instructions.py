@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hastings_sampler.codegen.builder import Builder, Value, depth_of, literal
+from hastings_sampler.codegen.builder import Builder, Value, bundle, depth_of, literal, unbundled
 
 # Each row has the instruction for reals, then that for integers and booleans. "@" marks an intrinsic.
 INSTRUCTIONS = {
@@ -24,6 +24,8 @@ INSTRUCTIONS = {
     "invert": ("", "xor"),
     "shift_left": ("", "shl"),
     "shift_right": ("", "lshr"),
+    "at_least": ("", "@smax"),
+    "at_most": ("", "@smin"),
     "where": ("select", "select"),
     "convert": ("", ""),
     "reinterpret": ("bitcast", "bitcast"),
@@ -38,6 +40,8 @@ _CONVERSIONS = {
 
 def instruction(builder: Builder, op: str, operands: Sequence[Value], kind: str) -> Value:
     """The result, of this kind, of a primitive operation."""
+    if any(operand.parts for operand in operands):
+        return bundle([instruction(builder, op, parts, kind) for parts in unbundled(operands)])
     args = list(builder.alike(operands))
     wide, depth, given = args[0].wide, depth_of(args), args[0].kind
     name = _CONVERSIONS[given, kind] if op == "convert" else INSTRUCTIONS[op][given != "real"]

@@ -9,7 +9,16 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-from hastings_sampler.codegen.builder import Builder, Index, Value, as_value, depth_of, literal
+from hastings_sampler.codegen.builder import (
+    Builder,
+    Index,
+    Value,
+    as_value,
+    bundle,
+    depth_of,
+    literal,
+    unbundled,
+)
 from hastings_sampler.codegen.instructions import instruction
 from hastings_sampler.graph import Shape
 
@@ -70,7 +79,7 @@ class Memory:
         return Buffer(address, shape, kind, wide, stride, self.builder.depth)
 
     def offset(self, address: Value, cells: Index) -> Value:
-        if cells == 0:
+        if as_value(cells).text == "0":
             return address
         count = as_value(cells)
         text = f"getelementptr double, ptr {address.text}, {self.builder.typed(count)}"
@@ -104,6 +113,9 @@ class Memory:
 
     def load(self, buffer: Buffer, flat: Index, *, changing: bool = False) -> Value:
         """One element. Unless the buffer is `changing`, the load is shared and hoisted."""
+        if buffer.address.parts or as_value(flat).parts:
+            places = unbundled([buffer.address, as_value(flat)])
+            return bundle([self.load(replace(buffer, address=a), at, changing=changing) for a, at in places])
         builder, kind = self.builder, _stored(buffer.kind)
         way, args = self._locate(buffer, flat)
         wide = buffer.wide or way != "plain"
@@ -119,6 +131,10 @@ class Memory:
         return builder.binary("icmp ne", value, 0, "boolean") if buffer.kind == "boolean" else value
 
     def store(self, buffer: Buffer, flat: Index, value: Value) -> None:
+        if buffer.address.parts or as_value(flat).parts:
+            for address, at, part in unbundled([buffer.address, as_value(flat), value]):
+                self.store(replace(buffer, address=address), at, part)
+            return
         builder = self.builder
         way, args = self._locate(buffer, flat)
         if buffer.kind == "boolean":

@@ -63,7 +63,7 @@ def _function(op: str, kind: str, arity: int, width: int) -> tuple[str, tuple[st
     """The name of an operation's function for this many lanes, and all the text that it needs."""
     parameters, result = expansion(op, kind, arity)
     builder, functions = Builder(width), _InnerFunctions()
-    elements = Elements(builder, functions, single=width == 1)
+    elements = Elements(builder, functions, width, single=width == 1)
     values = [Value(f"%x{number}", kind, width > 1) for number in range(arity)]
     elements.values.update(zip(parameters, values, strict=True))
     writer = RegionWriter(elements)
@@ -87,7 +87,7 @@ class Module:
 def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module:
     """`outputs` have been lowered. With one lane, loops over arrays use `vector` lanes instead."""
     builder, functions = Builder(vector if lanes == 1 else lanes), _Functions()
-    elements = Elements(builder, functions, single=lanes == 1)
+    elements = Elements(builder, functions, vector, single=lanes == 1)
     memory, writer = elements.memory, RegionWriter(elements)
     all_lanes = 1 if lanes == 1 else memory.slot(Slot("lanes"))
     with builder.loop(all_lanes, lanes) as (first_lane, _):

@@ -162,7 +162,7 @@ class _Pass:
         for carried, following, buffer in moving:
             changes = self._changes(carried, following)
             for each in changes:
-                for position in elements.positions(each.args[1].shape, 8):
+                for position in elements.passes.positions(each.args[1].shape, 8):
                     change(elements, each, buffer, position)
             if not changes:
                 copy(elements, following, buffer)

@@ -1,0 +1,94 @@
+"""How a loop over an axis is written: pass by pass, in full, or several passes at a time.
+
+Passes that don't depend on each other are taken together. A single chain spreads them over the lanes. Several
+chains bundle them, so that the core has other work while each waits for its last result.
+"""
+
+import math
+from collections.abc import Iterator
+
+from hastings_sampler.codegen.builder import Builder, Index, as_value, bundle
+from hastings_sampler.codegen.memory import WRITTEN_SIZE, Memory, Slot
+from hastings_sampler.graph import Shape
+
+Position = tuple[Index, ...]
+
+# A loop is written out in full if it has so few passes, and so little work in all.
+UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
+_LEAST_SPREAD = 4
+# A bundle fills this many registers with each value, if one pass has work within these bounds.
+_BUNDLED_REGISTERS = 4
+_LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
+
+
+class Passes:
+    def __init__(self, builder: Builder, memory: Memory, vector: int, *, single: bool) -> None:
+        self._builder, self._memory, self._single = builder, memory, single
+        self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // vector, 1)
+        self._together = False
+
+    def spreads(self, length: int) -> bool:
+        return self._single and not self._together and length >= _LEAST_SPREAD
+
+    def over(self, length: int, work: int, *, independent: bool = False) -> Iterator[Index]:
+        """The index of each pass. The caller writes a pass's code, of about `work` instructions, for each."""
+        if independent and self.spreads(length):
+            return self._taken_together(self._spread(length, work))
+        worthwhile = _LEAST_BUNDLED_WORK <= work <= MOST_BUNDLED_WORK and min(length, self._most_bundled) > 1
+        if independent and worthwhile and not (self._single or self._together):
+            return self._taken_together(self._bundled(length))
+        return self._firsts(length, 1, work)
+
+    def positions(self, shape: Shape, work: int, *, independent: bool = False) -> Iterator[Position]:
+        """Every position in a shape. Only those along its last axis are ever taken together."""
+        if not shape:
+            yield ()
+            return
+        inner = work * min(math.prod(shape[1:]), _UNROLLED_WORK)
+        for index in self.over(shape[0], inner, independent=independent and len(shape) == 1):
+            for rest in self.positions(shape[1:], work, independent=independent):
+                yield (index, *rest)
+
+    def _firsts(self, length: int, step: int, work: int) -> Iterator[Index]:
+        count = -(-length // step)
+        if length <= WRITTEN_SIZE and (
+            count == 1 or (count <= UNROLLED_PASSES and count * work <= _UNROLLED_WORK)
+        ):
+            yield from range(0, length, step)
+            return
+        with self._builder.loop(self._memory.size(length), step) as (index, _):
+            yield index
+
+    def _taken_together(self, indices: Iterator[Index]) -> Iterator[Index]:
+        self._together = True
+        yield from indices
+        self._together = False
+
+    def _spread(self, length: int, work: int) -> Iterator[Index]:
+        builder, memory = self._builder, self._memory
+        for first in self._firsts(length, builder.width, work):
+            index = builder.add(builder.lane_numbers(), first)
+            memory.mask = builder.binary("icmp slt", index, memory.size(length), "boolean")
+            yield index
+        memory.mask = None
+
+    def _bundled(self, length: int) -> Iterator[Index]:
+        size = self._most_bundled
+        if length > WRITTEN_SIZE:
+            whole, left = (
+                self._memory.slot(Slot("size", n)) for n in (length - length % size, length % size)
+            )
+            with self._builder.loop(whole, size) as (first, _):
+                yield self._bundle(first, size)
+            with self._builder.loop(left) as (offset, _):
+                yield self._builder.add(whole, offset)
+            return
+        # A size that divides the length saves writing the code a second time.
+        size = next((each for each in (size, size + 1, size - 1) if each > 1 and length % each == 0), size)
+        for start in self._firsts(length - length % size, size, MOST_BUNDLED_WORK) if length >= size else ():
+            yield self._bundle(start, size)
+        if rest := length % size:
+            yield self._bundle(length - rest, rest)
+
+    def _bundle(self, first: Index, size: int) -> Index:
+        return bundle([as_value(self._builder.add(first, offset)) for offset in range(size)])
