@@ -34,6 +34,8 @@ class Plan:
         self.target = build_target(spec.target, table=table, limits=limits)
         self.dimensions = self.target.dimensions
         self.proposal = spec.proposal_spec.build(self.target, limits)
+        if spec.tempering:
+            self.proposal = spec.tempering.wrap(self.proposal, self.target, limits)
         self.derived = build_derived(self.target, spec.derived, limits) if spec.derived else None
         self.columns = self.target.columns + (tuple(self.derived.columns) if self.derived else ())
         self.discrete = tuple(v.discrete for v in self.target.variables for _ in range(v.size))

@@ -10,6 +10,7 @@ from hastings_sampler.errors import Location, Problem, SpecError, suggest
 from hastings_sampler.fields import Fields, Whole
 from hastings_sampler.proposals import PROPOSALS
 from hastings_sampler.proposals.base import ProposalSpec
+from hastings_sampler.proposals.tempering import TemperingSpec
 from hastings_sampler.rounds import Goal, Until
 from hastings_sampler.targets.spec import TargetSpec
 
@@ -68,6 +69,7 @@ class JobSpec(_Length):
     proposal: Annotated[Union[PROPOSALS], Field(discriminator="kind")] = Field(  # type: ignore[valid-type]  # noqa: UP007
         {"kind": "auto"}, validate_default=True
     )
+    tempering: TemperingSpec | None = None
     chains: Count | None = Field(
         None, description="By default the rows of `start` if it has several, else 8."
     )

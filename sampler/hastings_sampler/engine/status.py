@@ -62,5 +62,6 @@ def resolved_settings(
         "draws": goal if isinstance(goal, int) else None,
         "until": None if isinstance(goal, int) else asdict(goal),
         "proposal": proposal,
+        "tempering": plan.spec.tempering and plan.spec.tempering.model_dump(),
     }
     return settings | ({"target": dict(plan.target.settings)} if plan.target.settings else {})

@@ -4,6 +4,7 @@ from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.distribution import DistributionSpec
 from hastings_sampler.proposals.hmc import HmcSpec
+from hastings_sampler.proposals.tuned import ComponentwiseSpec, DifferentialEvolutionSpec, DramSpec, MalaSpec
 from hastings_sampler.proposals.walks import GaussianSpec, TSpec, UniformSpec
 
 PROPOSALS: tuple[type[ProposalSpec], ...] = (
@@ -12,5 +13,9 @@ PROPOSALS: tuple[type[ProposalSpec], ...] = (
     TSpec,
     UniformSpec,
     DistributionSpec,
+    DramSpec,
+    ComponentwiseSpec,
+    DifferentialEvolutionSpec,
+    MalaSpec,
     HmcSpec,
 )

@@ -23,8 +23,7 @@ def candidate_at(target: Target, position: Node) -> Values:
     return {"position": position, "log_density": target.log_density(position)}
 
 
-def require_real_steps(target: Target, proposal: str) -> None:
-    """Refuses variables whose constraints a step in every direction at once would never meet."""
+def require_continuous(target: Target, proposal: str) -> None:
     for variable in target.variables:
         if variable.discrete:
             raise refuse(
@@ -32,6 +31,12 @@ def require_real_steps(target: Target, proposal: str) -> None:
                 f"The {proposal} proposal gives real values, but '{variable.name}' is discrete. Use 'auto', "
                 "'componentwise', or a 'distribution' proposal with a discrete distribution.",
             )
+
+
+def require_real_steps(target: Target, proposal: str) -> None:
+    """Refuses variables whose constraints a step in every declared coordinate at once would never meet."""
+    require_continuous(target, proposal)
+    for variable in target.variables:
         if variable.type == "simplex":
             raise refuse(
                 ("proposal",),

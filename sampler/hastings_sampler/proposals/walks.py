@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from typing import ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from hastings_sampler import graph
@@ -12,6 +13,9 @@ from hastings_sampler.errors import refuse
 from hastings_sampler.fields import Numbers
 from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.limits import Limits
+from hastings_sampler.moves.base import setting
+from hastings_sampler.moves.walks import shape_setting
+from hastings_sampler.proposals.adaptive import Adaptive
 from hastings_sampler.proposals.base import Proposal, ProposalSpec, Transition
 from hastings_sampler.proposals.fixed import Fixed, Independent, Walk, require_real_steps
 from hastings_sampler.targets.target import Target
@@ -42,13 +46,16 @@ class _EllipticalSpec(ProposalSpec):
     scale: Numbers = Field(None, description="Multiplies the noise: one number, or one for each coordinate.")
     covariance: Numbers = Field(None, description="A matrix that shapes the noise, instead of `scale`.")
     center: Numbers = Field(None, description="Draw about this point, not about the current one.")
+    adapt: bool = Field(
+        False, description="Learn the covariance, and the center if there is one, in burn-in."
+    )
 
     @model_validator(mode="after")
     def _one_spread(self) -> Self:
         if self.scale is not None and self.covariance is not None:
             raise ValueError("Give 'scale' or 'covariance', not both.")
-        if self.scale is None and self.covariance is None:
-            raise ValueError("Give 'scale' or 'covariance'.")
+        if self.scale is None and self.covariance is None and not self.adapt:
+            raise ValueError("Give 'scale' or 'covariance', or set 'adapt' to true to have one found.")
         return self
 
     @abstractmethod
@@ -60,8 +67,20 @@ class _EllipticalSpec(ProposalSpec):
 
     def build(self, target: Target, limits: Limits) -> Proposal:
         require_real_steps(target, self.kind)
-        center = None if self.center is None else _per_coordinate(self.center, "center", target.dimensions)
-        return Fixed(self._transition(target, self._factor(target.dimensions), center))
+        size = target.dimensions
+        center = None if self.center is None else _per_coordinate(self.center, "center", size)
+        if not self.adapt:
+            return Fixed(self._transition(target, self._factor(size), center))
+        final = self._transition(
+            target, shape_setting(size), None if center is None else setting("center", (size,))
+        )
+        return Adaptive(final, self._noise, self._hint(size))
+
+    def _hint(self, dimensions: int) -> Array | None:
+        if self.scale is None and self.covariance is None:
+            return None
+        root = self._factor(dimensions).root
+        return np.array((root if root.shape else graph.broadcast(root, (dimensions,))).value)
 
     def _factor(self, dimensions: int) -> Factor:
         if self.covariance is None:

@@ -1,0 +1,160 @@
+"""Random walks in all the free coordinates at once, whose shape is learnt from the pilot chains."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.distributions.factor import Factor
+from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.proposals.base import Arrays, accept
+from hastings_sampler.tuning.mixture import Mixture, most_degrees
+from hastings_sampler.tuning.modes import Sites
+from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
+from hastings_sampler.tuning.run import Run
+
+# Past this many dimensions, a walk learns a scale for each coordinate and no correlations.
+MOST_CORRELATED = 160
+# In standard deviations, the best step in one dimension (Gelman, Roberts and Gilks, 1996).
+BEST_STEP = 2.38
+_SECOND_TRY = 0.3
+_LONG_JUMPS = 0.1
+
+
+def shape_setting(dimensions: int) -> Factor:
+    return Factor(setting("shape", (dimensions,) * (2 if dimensions <= MOST_CORRELATED else 1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Metropolis(Move):
+    """Adaptive Metropolis (Haario, Saksman and Tamminen, 2001). "shape" is a root of the covariance."""
+
+    # Symmetric noise of unit scale, of a given length.
+    noise: Callable[[Random, int], Node] = lambda random, length: random.normal((length,))
+    step_sizes = ("stride",)
+    title = "a random walk shaped like the target"
+
+    @property
+    def _wanted_acceptance(self) -> float:
+        return 0.234 + 0.206 / self.space.dimensions
+
+    def _candidate(self, state: Values, change: Node) -> Values:
+        free = state["free"] + change
+        return self.space.point(free, state["position"]) | {"free": free}
+
+    def _shaped(self, noise: Node) -> Node:
+        return shape_setting(noise.size).color(noise)
+
+    def _change(self, stride: Node, random: Random) -> Node:
+        return self._shaped(stride * self.noise(random, self.space.dimensions))
+
+    def begin(self) -> Values:
+        return {"stride": setting("stride")}
+
+    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        candidate = self._candidate(state, self._change(state["stride"], random))
+        after, taken = accept(state, candidate, 0.0, random, weight=weight)
+        return after | {"stride": adapted(state["stride"], taken, self._wanted_acceptance)}
+
+    def _settings(self, center: Array, shape: Array, df: float) -> Arrays:
+        stride = BEST_STEP / np.sqrt(len(center))
+        return {"center": center, "shape": shape, "tails": np.array(df), "stride": np.array(stride)}
+
+    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+        """The first site's basis holds a width for each coordinate, or a lower triangular root."""
+        size, basis = self.space.dimensions, sites.basis[0]
+        root = basis if basis.ndim == 2 or size > MOST_CORRELATED else np.diag(basis)
+        return self._settings(sites.centres[0], root, most_degrees(size))
+
+    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+        return {"stride": np.full(len(state["free"]), settings["stride"])}
+
+    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
+        size, effective, shape = self.space.dimensions, max(run.ess, len(run.free)), settings["shape"]
+        points = run.rows(run.series[..., :size], max(4 * effective, 512, 8 * shape.ndim * size))
+        center, df = points.mean(axis=0), float(settings["tails"])
+        probe.spent += 2 * CALL_WORK + len(points) * (12 * ELEMENT_WORK * size + 4 * shape.size)
+        if shape.ndim == 1:
+            ratios = np.maximum(points.std(axis=0) / shape, 1e-2)
+            return self._settings(center, shape * ratios ** (effective / (effective + 8)), df)
+        fitted = Mixture(np.ones(1), center[None], shape[None], df).refitted(points, effective, 2)
+        return self._settings(fitted.centres[0], fitted.factors[0], fitted.df)
+
+    def is_ideal(self, settings: Arrays, run: Run) -> bool:
+        """At best, a step is worth about 0.3 / dimensions independent draws."""
+        return run.rounds > 2 and run.ess * self.space.dimensions > 0.2 * run.steps
+
+    def work(self, settings: Arrays, probe: Probe) -> float:
+        return probe.work + 200 + 60.0 * self.space.dimensions + settings["shape"].size
+
+    def describe(self, settings: Arrays) -> dict[str, Any]:
+        widths = np.linalg.norm(settings["shape"].reshape(self.space.dimensions, -1), axis=1)
+        return {
+            "move": self.title,
+            "step_range": rounded(settings["stride"] * np.percentile(widths, [0, 100])),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class DelayedRejection(Metropolis):
+    """After a rejection, a shorter second try (Tierney and Mira, 1999; Haario and others, 2006)."""
+
+    title = "a random walk shaped like the target, with a shorter second try after a rejection"
+
+    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        """From x, with y rejected, z is taken with probability
+
+        f(z) q(y | z) (1 - a(z, y)) / (f(x) q(y | x) (1 - a(x, y))), where a is the first try's probability.
+        """
+        far, near = random.normal(state["free"].shape), _SECOND_TRY * random.normal(state["free"].shape)
+        first, second = (self._candidate(state, self._shaped(state["stride"] * z)) for z in (far, near))
+        after, taken = accept(state, first, 0.0, random, weight=weight)
+
+        def rejects_first(origin: Values) -> Node:
+            drop = first["log_density"] - origin["log_density"]
+            return graph.where(graph.is_nan(drop), 1.0, -graph.expm1(graph.minimum(drop, 0.0)))
+
+        log_hastings = graph.sum(near * (far - 0.5 * near))
+        log_hastings += graph.log(rejects_first(second) / rejects_first(state))
+        second["log_density"] = graph.where(taken, -np.inf, second["log_density"])
+        after, _ = accept(after, second, log_hastings, random, weight=weight)
+        return after | {"stride": adapted(state["stride"], taken, 0.8 * self._wanted_acceptance)}
+
+    def work(self, settings: Arrays, probe: Probe) -> float:
+        return 2 * super().work(settings, probe)
+
+
+@dataclass(frozen=True, eq=False)
+class DifferentialEvolution(Metropolis):
+    """Steps along the difference of two points of a history (ter Braak and Vrugt, 2008).
+
+    The history is the pilot chains' last round, so that each chain is a Markov chain of its own.
+    """
+
+    title = "differential evolution, on a history that was frozen in burn-in"
+
+    @property
+    def _length(self) -> int:
+        return int(np.clip(40 * self.space.dimensions, 512, 2**22 // self.space.dimensions))
+
+    def _change(self, stride: Node, random: Random) -> Node:
+        history = setting("history", (self._length, self.space.dimensions))
+        first, second = (history[graph.floor(random.uniform() * self._length)] for _ in range(2))
+        # A whole difference jumps from one mode to another.
+        share = graph.where(random.uniform() < _LONG_JUMPS, 1.0, stride * np.sqrt(0.5))
+        # Noise, mostly slight, reaches the directions that the history lacks.
+        return share * (first - second) + super()._change(stride * random.uniform() ** 4, random)
+
+    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+        return super().guess(sites, probe) | {"history": np.zeros((self._length, self.space.dimensions))}
+
+    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
+        points = run.series[..., : self.space.dimensions]
+        lanes, draws = (rng.integers(count, size=self._length) for count in points.shape[:2])
+        return super().learn(settings, run, probe, rng) | {"history": points[lanes, draws]}
+
+    def is_content(self, settings: Arrays, run: Run) -> bool:
+        return run.rounds > 0

@@ -1,0 +1,68 @@
+"""`"adapt": true`: a `gaussian` or `t` proposal whose covariance, and center if it has one, are learnt."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.stepper import stepper_for
+from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.moves.space import Space
+from hastings_sampler.moves.walks import Metropolis
+from hastings_sampler.proposals.base import Arrays, Proposal, Transition, Tuned
+from hastings_sampler.proposals.fixed import Independent
+from hastings_sampler.targets.target import Target, variable_input
+from hastings_sampler.targets.variables import Variable
+from hastings_sampler.tuning.walk import WalkTuner
+
+# Settings with more numbers than this are left out of the job's report.
+_MOST_REPORTED = 2500
+
+
+def _as_declared(target: Target) -> Target:
+    """The same density with its constraints moved into the formula, so that no move transforms them away."""
+    inside = target.contains({variable.name: variable_input(variable) for variable in target.variables})
+    plain = tuple(v if v.type == "angle" else Variable(v.name, v.shape) for v in target.variables)
+    return replace(target, variables=plain, formula=graph.where(inside, target.formula, -np.inf))
+
+
+class Adaptive(Proposal):
+    """A random walk explores the target. The chains then take `final`, over the settings "shape" and "center".
+
+    What is reported can be given back as the fields of the same proposal without `adapt`.
+    """
+
+    adapts = True
+
+    def __init__(self, final: Transition, noise: Callable[[Random, int], Node], hint: Array | None) -> None:
+        self._final = final
+        self._tuner = WalkTuner(Metropolis(Space(_as_declared(final.target)), noise), hint)
+
+    def transition(self, tuning: Arrays) -> Transition:
+        return self._final
+
+    def tune(self, group: Group) -> Tuned | None:
+        tuned = self._tuner.tune(group)
+        if tuned is None:
+            return None
+        position, group.state = group.state["position"], {}
+        group.tuning = self._settings(group.tuning)
+        group.begin(stepper_for(self._final, len(group.chains)), position)
+        return replace(tuned, report=self._report(group.tuning))
+
+    def _settings(self, learnt: Arrays) -> Arrays:
+        if not isinstance(self._final, Independent):
+            return {"shape": learnt["shape"] * learnt["stride"]}
+        # Independent candidates must be wider than the target, and more so where its tails are heavy.
+        margin = 1 + (0.4 + 4 / learnt["tails"]) / math.sqrt(len(learnt["center"]))
+        return {"shape": learnt["shape"] * margin, "center": learnt["center"]}
+
+    def _report(self, settings: Arrays) -> dict[str, Any]:
+        shape = settings["shape"]
+        fields = {"covariance": shape @ shape.T} if shape.ndim == 2 else {"scale": shape}
+        fields |= {"center": settings["center"]} if "center" in settings else {}
+        return {name: value.tolist() for name, value in fields.items() if value.size <= _MOST_REPORTED}
