@@ -1,0 +1,217 @@
+"""`for` loops. The body is lowered once, then becomes array operations, or a loop if its passes depend on
+each other."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Array, Node, Values
+from hastings_sampler.language.batching import Batch
+from hastings_sampler.language.expressions import Lowering
+from hastings_sampler.language.functions import known_integer
+from hastings_sampler.language.indexing import RaggedSliceError
+from hastings_sampler.language.scope import LowerBlock, Scope
+from hastings_sampler.language.source import LanguageError, blaming
+from hastings_sampler.language.syntax import Assignment, Expression, Loop, Ode, flattened
+
+# A loop is written out, pass by pass, only to allow slices of changing length, and only up to this.
+_MOST_WRITTEN_OUT = 200
+
+
+@dataclass(frozen=True)
+class _Range:
+    """A loop's indices. The start and count may change with the indices of the loops around it."""
+
+    start: Node
+    count: Node
+    step: int
+    # Their values on each pass of those loops, or one for all.
+    starts: Array
+    counts: Array
+
+    def at(self, number: Node) -> Node:
+        return self.start + float(self.step) * graph.convert(number, "real")
+
+    def known(self) -> Array | None:
+        if self.start.value is None or self.count.value is None:
+            return None
+        return np.asarray(self.start.value + self.step * np.arange(self.count.value))
+
+
+@dataclass(frozen=True)
+class _Body:
+    """One pass, as a graph over stand-ins for the index and the carried values."""
+
+    index: Node
+    carried: Values
+    # The names that a pass assigns, as it leaves them, and its terms' values.
+    assigned: Values
+    terms: list[Node]
+
+
+def lower_loop(scope: Scope, loop: Loop, lower_block: LowerBlock) -> None:
+    name = loop.index.name
+    if name in scope.given or name in scope.assigned or name in scope.indices:
+        raise LanguageError(
+            loop.index.span, f"`{name}` is in use already. Give the loop's index another name."
+        )
+    numbers = _range(scope, loop)
+    if not numbers.counts.any():
+        return
+    try:
+        _lower_once(scope, loop, numbers, lower_block)
+    except RaggedSliceError:
+        known = numbers.known()
+        if known is None or len(known) > _MOST_WRITTEN_OUT:
+            raise
+        for number in known:
+            inner = scope.inner({name: graph.data(number)}, scope.passes)
+            lower_block(inner, loop.body)
+            scope.assigned = inner.assigned
+            scope.terms += inner.terms
+
+
+def _range(scope: Scope, loop: Loop) -> _Range:
+    lowering, arguments = Lowering(scope), loop.range.positional
+    ends = [_end(lowering, argument) for argument in arguments[:2]]
+    start, stop = ends if len(ends) == 2 else (graph.constant(0.0), ends[0])
+    with blaming(arguments[-1].span):
+        step = known_integer(lowering.real(arguments[2]), "The step") if len(arguments) == 3 else 1
+        if not step:
+            raise ValueError("The step can't be 0.")
+    count = graph.maximum(-graph.floor((start - stop) / float(step)), 0.0)
+    starts, counts = scope.passes.foresee(start), scope.passes.foresee(count)
+    assert starts is not None
+    assert counts is not None
+    total = counts.mean() * scope.passes.count
+    if total > scope.budget.limits.max_elements:
+        limit = scope.budget.limits.max_elements
+        raise LanguageError(loop.range.span, f"This makes {total:,.0f} passes, and the limit is {limit:,}.")
+    return _Range(start, count, step, starts, counts)
+
+
+def _end(lowering: Lowering, argument: Expression) -> Node:
+    end = lowering.real(argument)
+    values = lowering.scope.passes.foresee(end)
+    if values is None or end.shape:
+        raise LanguageError(argument.span, "A loop's bound must be one number that is known from the data.")
+    if not np.all((np.floor(values) == values) & (abs(values) < 2**52)):
+        raise LanguageError(argument.span, "A loop's bound must be a whole number.")
+    return end
+
+
+def _assigned_in(loop: Loop) -> list[str]:
+    names = []
+    for statement in flattened(loop.body):
+        for each in statement.states if isinstance(statement, Ode) else [statement]:
+            if isinstance(each, Assignment):
+                names.append(each.name.name)
+    return list(dict.fromkeys(names))
+
+
+def _lower_once(scope: Scope, loop: Loop, numbers: _Range, lower_block: LowerBlock) -> None:
+    index = scope.stand_in("index", varying=False)
+    passes = scope.passes.within(index, numbers.starts, numbers.counts, numbers.step)
+    inner = scope.inner({loop.index.name: index}, passes)
+    names = _assigned_in(loop)
+    carried = {
+        name: scope.stand_in(f"carried {name}", scope.assigned[name].shape)
+        for name in names
+        if name in scope.assigned
+    }
+    inner.assigned |= carried
+    lower_block(inner, loop.body)
+    assigned = {name: graph.convert(inner.assigned[name], "real") for name in names if name in inner.assigned}
+    body = _Body(index, carried, assigned, [term.value for term in inner.terms])
+    last, totals = _side_by_side(scope, loop, numbers, body) or _in_turn(scope, loop, numbers, body)
+    scope.assigned |= last
+    scope.terms += [replace(term, value=total) for term, total in zip(inner.terms, totals, strict=True)]
+
+
+def _addend(before: Node, after: Node) -> Node | None:
+    """What a pass adds to a running total, if `after` is `before` plus or minus other terms."""
+    added = graph.constant(0.0)
+    while after is not before:
+        if after.op == "add" and after.args[1] is before:
+            return added + after.args[0]
+        if after.op not in ("add", "subtract"):
+            return None
+        added, after = added + after.args[1] if after.op == "add" else added - after.args[1], after.args[0]
+    return added
+
+
+def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Values, list[Node]] | None:
+    """All the passes at once, as array operations, if they share nothing but running totals."""
+    added = {name: _addend(before, body.assigned[name]) for name, before in body.carried.items()}
+    addends = {
+        name: graph.broadcast(x, body.carried[name].shape) for name, x in added.items() if x is not None
+    }
+    others = {name: value for name, value in body.assigned.items() if name not in addends}
+    outputs = [*body.terms, *addends.values()]
+    known = numbers.known()
+    if known is None or not set(body.carried.values()).isdisjoint(
+        graph.ordered([*outputs, *others.values()])
+    ):
+        return None
+    batched = Batch(body.index, known).of(outputs, scope.budget, loop.range.span)
+    if batched is None:
+        return None
+    totals = [graph.sum(each, 0) for each in batched]
+    last = dict(
+        zip(others, graph.substitute([*others.values()], {body.index: graph.data(known[-1])}), strict=True)
+    )
+    for name, total in zip(addends, totals[len(body.terms) :], strict=True):
+        last[name] = graph.convert(scope.assigned[name], "real") + total
+    return last, totals[: len(body.terms)]
+
+
+def _in_turn(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Values, list[Node]]:
+    labels = [f"term {number}" for number in range(len(body.terms))]
+    totals = {label: scope.stand_in(label) for label in labels}
+    stand_ins = body.carried | totals
+    after = body.assigned | {label: totals[label] + x for label, x in zip(labels, body.terms, strict=True)}
+    start = {name: graph.convert(scope.assigned[name], "real") for name in body.carried}
+    start |= dict.fromkeys(labels, graph.constant(0.0))
+    tables = _tables(scope, loop, numbers, body.index, list(after.values()))
+
+    def run(start: Values) -> Values:
+        def one_pass(number: Node, values: Values) -> Values:
+            given = {stand_in: values[name] for name, stand_in in stand_ins.items() if name in values}
+            given |= {node: table[number] for node, table in tables.items()}
+            nexts = graph.substitute(
+                [after[name] for name in values], given | {body.index: numbers.at(number)}
+            )
+            return dict(zip(values, nexts, strict=True))
+
+        return graph.repeat(numbers.count, start, one_pass, typical=float(numbers.counts.mean()))
+
+    last = run(start)
+    totals = {label: last.pop(label) for label in labels}
+    # Names that a pass makes afresh get a loop of their own, which is run only if one is used afterwards.
+    fresh = {name: graph.broadcast(np.nan, x.shape) for name, x in body.assigned.items() if name not in start}
+    if fresh:
+        last = run({name: start[name] for name in body.carried} | fresh) | last
+    return last, list(totals.values())
+
+
+def _tables(
+    scope: Scope, loop: Loop, numbers: _Range, index: Node, outputs: Sequence[Node]
+) -> dict[Node, Node]:
+    """For each value that the index and data alone decide, its values on all passes, computed once."""
+    known = numbers.known()
+    if known is None:
+        return {}
+    decided: set[Node] = {index}
+    read: dict[Node, None] = {}
+    for node in graph.ordered(outputs):
+        if node.args and not node.varying and not node.loops and node.value is None:
+            if all(arg in decided or arg.value is not None for arg in node.args):
+                decided.add(node)
+        else:
+            read |= {
+                arg: None for arg in node.args if arg in decided and arg.kind == "real" and arg is not index
+            }
+    tables = Batch(index, known).of(list(read), scope.budget, loop.range.span)
+    return {} if tables is None else dict(zip(read, tables, strict=True))

@@ -1,0 +1,89 @@
+"""The `ode` statement: its block becomes a function of time and state for the solver."""
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Node, Values
+from hastings_sampler.language import solver
+from hastings_sampler.language.expressions import Lowering
+from hastings_sampler.language.scope import LowerBlock, Scope, too_much_work
+from hastings_sampler.language.source import LanguageError
+from hastings_sampler.language.syntax import Assignment, Ode, Rate
+
+
+def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
+    lowering = Lowering(scope)
+    _check_names(scope, ode)
+    start = {state.name.name: lowering.real(state.value) for state in ode.states}
+    begin, times = _times(lowering, ode)
+    time = scope.stand_in("time")
+    state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
+    rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
+
+    def derivative(now: Node, values: Values) -> Values:
+        given = {time: now} | {state[name]: value for name, value in values.items()}
+        return dict(zip(rates, graph.substitute(list(rates.values()), given), strict=True))
+
+    for value in start.values():
+        scope.budget.allow(ode.times.span, times.shape + value.shape)
+    step_work = 6 * graph.count_work(list(rates.values())) + 60 * sum(value.size for value in start.values())
+    worst = scope.passes.count * solver.most_steps(times.size) * step_work
+    if worst > 10 * scope.budget.limits.max_work:
+        raise LanguageError(ode.span, too_much_work(worst / 10, scope.budget.limits))
+    solution, solved = solver.solve(derivative, start, begin, times)
+    reason = "the ODE could not be solved: it blows up, is undefined, or is too stiff"
+    scope.check(ode.span, solved, "undefined", reason)
+    for each in ode.states:
+        scope.assign(each.name, solution[each.name.name])
+
+
+def _check_names(scope: Scope, ode: Ode) -> None:
+    seen = set()
+    for name in (each.name for each in (ode.time, *ode.states)):
+        if name.name in seen:
+            raise LanguageError(name.span, f"`{name.name}` is declared twice in this `ode`.")
+        seen.add(name.name)
+    for state in ode.states:
+        scope.check_assignable(state.name)
+
+
+def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
+    begin, times = lowering.real(ode.time.value), lowering.real(ode.times)
+    if begin.shape:
+        raise LanguageError(ode.time.value.span, "The first time must be one number.")
+    if times.ndim != 1 or not times.size:
+        raise LanguageError(ode.times.span, f"The times must be a vector, not shape {list(times.shape)}.")
+    gaps = times - graph.concatenate([begin[None], times[:-1]])
+    in_order = (gaps >= 0) & (gaps < np.inf)
+    rule = "the times must be finite and increasing, and none before the first time"
+    foreseen = lowering.scope.passes.foresee(in_order)
+    if foreseen is None:
+        lowering.scope.check(ode.times.span, in_order, "undefined", rule)
+    elif not foreseen.all():
+        raise LanguageError(ode.times.span, f"{rule.capitalize()}.")
+    return begin, times
+
+
+def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Values:
+    """Each state's rate of change. Inside the block, the time and the states hide other uses of their names."""
+    inner = scope.inner(names, scope.passes)
+    states = [state.name.name for state in ode.states]
+    rates: Values = {}
+    for statement in ode.body:
+        if isinstance(statement, Assignment):
+            lower_block(inner, [statement])
+        elif not isinstance(statement, Rate):
+            raise LanguageError(
+                statement.span, "An `ode` block holds only rates, `u' = ...`, and assignments."
+            )
+        elif (name := statement.name.name) not in states or name in rates:
+            raise LanguageError(statement.name.span, f"Give one rate for each of {', '.join(states)}.")
+        else:
+            rates[name] = Lowering(inner).real(statement.value)
+            if rates[name].shape not in ((), names[name].shape):
+                shapes = f"{list(names[name].shape)}, but its rate has shape {list(rates[name].shape)}"
+                raise LanguageError(statement.value.span, f"`{name}` has shape {shapes}.")
+    for state in ode.states:
+        if state.name.name not in rates:
+            raise LanguageError(state.name.span, f"The block needs the rate `{state.name.name}' = ...`.")
+    return {name: graph.broadcast(inner.checked(rates[name]), names[name].shape) for name in states}

@@ -1,0 +1,253 @@
+"""Text to syntax tree, by an LALR grammar. Importing this module loads lark, so it is imported on first use."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
+
+from hastings_sampler.language import habits, syntax
+from hastings_sampler.language.source import LanguageError, Source, Span
+from hastings_sampler.language.syntax import Assignment, Call, Expression, Index, Name, Statement, Syntax
+
+# A first token picks the start, so that one table serves both: building it is most of the parser's cost.
+GRAMMAR = r"""
+?start: MODEL block | FORMULA expression
+block: statement? | block END statement?
+?statement: expression "=" expression -> assignment
+    | expression "+=" expression -> increment
+    | expression "~" expression -> sampling
+    | name "'" "=" expression -> rate
+    | "require" expression -> requirement
+    | "for" name "in" expression "{" block "}" -> loop
+    | "ode" named ("," named)* "from" named "at" expression "{" block "}" -> ode
+
+?expression: conjunction ("or" conjunction)*
+?conjunction: negation ("and" negation)*
+?negation: "not" negation -> prefix | comparison
+?comparison: sum (COMPARE sum)*
+?sum: product (SIGN product)*
+?product: factor (TIMES factor)*
+?factor: SIGN factor -> prefix | power
+?power: atom (POWER factor)?
+?atom: NUMBER -> number
+    | name
+    | name "(" items? ")" -> call
+    | "(" expression ")" -> group
+    | "[" items? "]" -> vector
+    | atom "[" items "]" -> index
+items: item ("," item)* ","?
+?item: expression | named | slice
+named: name "=" expression
+slice: expression? ":" expression? (":" expression)?
+name: NAME
+
+%declare MODEL FORMULA
+COMPARE: /[<>]=?|[=!]=/
+SIGN: /[-+]/
+TIMES: /[*\/@]/
+POWER.2: /\*\*|\^/
+NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
+NAME: /[^\W\d]\w*/
+END: /[\n;]/
+ADD_TO.2: "+="
+EQUALS: "="
+%ignore /[^\S\n]+|#[^\n]*/
+"""
+# These are names wherever the grammar has no use for them, as a table may have a column called "from".
+_SOFT_KEYWORDS = ("IN", "FROM", "AT")
+
+
+def _span(part: Any) -> Span:
+    return part.span if isinstance(part, Syntax) else Span(part.start_pos, part.end_pos)
+
+
+def _place(parts: Sequence[Any]) -> tuple[Span, int]:
+    """The span and depth of a node made of these tokens, nodes and lists of nodes."""
+    flat = [each for part in parts for each in (part if isinstance(part, list) else [part])]
+    depth = 1 + max((each.depth for each in flat if isinstance(each, Syntax)), default=0)
+    return Span(_span(flat[0]).start, _span(flat[-1]).end), depth
+
+
+def _expressions(items: Sequence[Syntax]) -> tuple[Expression, ...]:
+    for item in items:
+        if not isinstance(item, Expression):
+            raise LanguageError(item.span, "Only a call takes `name=value`. To compare, write `==`.")
+    return tuple(item for item in items if isinstance(item, Expression))
+
+
+class _Builder(Transformer[Token, Any]):
+    """Builds each node as the parser reduces its rule, from all of the rule's tokens and nodes."""
+
+    def start(self, parts: list[Any]) -> Any:
+        return parts[1]
+
+    def block(self, parts: list[Any]) -> list[Statement]:
+        statements = parts[0] if parts and isinstance(parts[0], list) else []
+        statements += [part for part in parts if isinstance(part, Statement)]
+        return statements
+
+    def assignment(self, parts: list[Any]) -> Assignment:
+        left, _, value = parts
+        if isinstance(left, Name):
+            return Assignment(*_place(parts), left, value)
+        if isinstance(left, Index) and isinstance(left.array, Name):
+            return Assignment(*_place(parts), left.array, value, left)
+        raise LanguageError(
+            left.span, "The left of `=` must be a name. For a condition write `require a == b`."
+        )
+
+    named = assignment
+
+    def increment(self, parts: list[Any]) -> Statement:
+        if not (isinstance(parts[0], Name) and parts[0].name == "target"):
+            raise LanguageError(_span(parts[1]), "Only `target` takes `+=`. Write `total = total + ...`.")
+        return syntax.Increment(*_place(parts), parts[2])
+
+    def sampling(self, parts: list[Any]) -> Statement:
+        if not isinstance(parts[2], Call):
+            raise LanguageError(
+                parts[2].span, "The right of `~` is one distribution, such as `normal(0, 1)`."
+            )
+        return syntax.Sampling(*_place(parts), parts[0], parts[2])
+
+    def rate(self, parts: list[Any]) -> Statement:
+        return syntax.Rate(*_place(parts), parts[0], parts[3])
+
+    def requirement(self, parts: list[Any]) -> Statement:
+        return syntax.Requirement(*_place(parts), parts[1])
+
+    def loop(self, parts: list[Any]) -> Statement:
+        passes = parts[3]
+        is_range = isinstance(passes, Call) and passes.function.name == "range"
+        if not is_range or passes.named or not 1 <= len(passes.positional) <= 3:
+            raise LanguageError(passes.span, habits.LOOP_FORM)
+        return syntax.Loop(*_place(parts), parts[1], passes, tuple(parts[5]))
+
+    def ode(self, parts: list[Any]) -> Statement:
+        *states, time = (part for part in parts if isinstance(part, Assignment))
+        return syntax.Ode(*_place(parts), tuple(states), time, parts[-4], tuple(parts[-2]))
+
+    def expression(self, parts: list[Any]) -> Expression:
+        pairs = zip(parts[1::2], parts[2::2], strict=True)
+        links = (syntax.Link(token.replace("**", "^"), _span(token), operand) for token, operand in pairs)
+        return syntax.Chain(*_place(parts), parts[0], tuple(links))
+
+    conjunction = comparison = sum = product = power = expression
+
+    def prefix(self, parts: list[Any]) -> Expression:
+        return syntax.Prefix(*_place(parts), str(parts[0]), parts[1])
+
+    def number(self, parts: list[Any]) -> Expression:
+        return syntax.Number(*_place(parts), float(parts[0]))
+
+    def name(self, parts: list[Any]) -> Expression:
+        return Name(*_place(parts), str(parts[0]))
+
+    def group(self, parts: list[Any]) -> Any:
+        span, depth = _place(parts)
+        return replace(parts[1], span=span, depth=depth)
+
+    def items(self, parts: list[Any]) -> list[Syntax]:
+        return [part for part in parts if isinstance(part, Syntax)]
+
+    def vector(self, parts: list[Any]) -> Expression:
+        return syntax.Vector(*_place(parts), _expressions(parts[1] if len(parts) == 3 else []))
+
+    def index(self, parts: list[Any]) -> Expression:
+        return Index(*_place(parts), parts[0], _expressions(parts[2]))
+
+    def slice(self, parts: list[Any]) -> Expression:
+        bounds: list[Expression | None] = [None, None, None]
+        colons = 0
+        for part in parts:
+            if isinstance(part, Token):
+                colons += 1
+            else:
+                bounds[colons] = part
+        return syntax.Slice(*_place(parts), bounds[0], bounds[1], bounds[2])
+
+    def call(self, parts: list[Any]) -> Expression:
+        positional: list[Expression] = []
+        named: dict[str, Expression] = {}
+        for item in parts[2] if len(parts) == 4 else []:
+            if isinstance(item, Assignment):
+                if item.name.name in named:
+                    raise LanguageError(item.span, "This argument is given twice.")
+                named[item.name.name] = item.value
+            elif named:
+                raise LanguageError(item.span, "An argument after a named one must be named too.")
+            else:
+                positional.append(item)
+        return Call(*_place(parts), parts[0], tuple(positional), named)
+
+
+@cache
+def _lark() -> Lark:
+    return Lark(GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder(), keep_all_tokens=True)
+
+
+def _tokens(source: Source, start: str, opened: list[Token]) -> Iterator[Token]:
+    """The tokens, less the newlines that end no statement. `opened` tracks the brackets not yet closed."""
+    for token in _lark().parse_interactive(source.text).lexer_thread.lex(None):
+        if token in ("(", "[", "{"):
+            opened.append(token)
+        elif token in (")", "]", "}") and opened:
+            opened.pop()
+        if token != "\n" or (start == "MODEL" and (not opened or opened[-1] == "{")):
+            yield token
+
+
+def _syntax_error(source: Source, token: Token, opened: list[Token]) -> LanguageError:
+    span = _span(token)
+    if token.type == "$END" and opened:
+        return LanguageError(_span(opened[-1]), f"This `{opened[-1]}` is never closed.")
+    if habit := habits.in_line(source, span):
+        return habit
+    if token.type in ("$END", "END"):
+        return LanguageError(span, habits.UNFINISHED)
+    if opened and opened[-1] != "{" and source.place(_span(opened[-1]))[0] < source.place(span)[0]:
+        return LanguageError(_span(opened[-1]), f"This `{opened[-1]}` is not closed.")
+    hint = " An operator may be missing: a product is `a * b`." if token.type in ("NAME", "NUMBER") else ""
+    return LanguageError(span, f"`{source.quote(span)}` was not expected here.{hint}")
+
+
+def _parse(source: Source, start: str) -> Any:
+    parser = _lark().parse_interactive()
+    opened: list[Token] = []
+    token = Token(start, "", start_pos=0, end_pos=0)
+    try:
+        parser.feed_token(token)
+        for token in _tokens(source, start, opened):
+            if token.type in _SOFT_KEYWORDS and token.type not in parser.choices():
+                token.type = "NAME"
+            parser.feed_token(token)
+        return parser.feed_token(Token("$END", "", start_pos=token.end_pos, end_pos=token.end_pos))
+    except UnexpectedToken as error:
+        if start == "FORMULA" and error.token.type in ("TILDE", "ADD_TO", "EQUALS", "FOR", "REQUIRE", "END"):
+            raise habits.in_line(source, _span(error.token)) or LanguageError(
+                _span(error.token), habits.ONE_EXPRESSION
+            ) from None
+        raise _syntax_error(source, error.token, opened) from None
+    except UnexpectedCharacters as error:
+        at = error.pos_in_stream or 0
+        raise _syntax_error(source, Token("", error.char, start_pos=at, end_pos=at + 1), []) from None
+
+
+def _check_nesting(tree: Syntax, max_nesting: int) -> None:
+    if tree.depth > max_nesting:
+        raise LanguageError(tree.span, f"This is nested {tree.depth} deep, and the limit is {max_nesting}.")
+
+
+def parse_expression(source: Source, max_nesting: int) -> Expression:
+    expression: Expression = _parse(source, "FORMULA")
+    _check_nesting(expression, max_nesting)
+    return expression
+
+
+def parse_model(source: Source, max_nesting: int) -> list[Statement]:
+    statements: list[Statement] = _parse(source, "MODEL")
+    for statement in statements:
+        _check_nesting(statement, max_nesting)
+    return statements

@@ -1,0 +1,61 @@
+"""Whole pieces of text to graphs: a model, or a single expression."""
+
+from collections.abc import Collection, Sequence
+
+from hastings_sampler import graph
+from hastings_sampler.errors import Location, refuse
+from hastings_sampler.graph import Node
+from hastings_sampler.language.expressions import Lowering
+from hastings_sampler.language.jacobian import check_jacobians
+from hastings_sampler.language.logspace import log_of
+from hastings_sampler.language.scope import Scope, too_much_work
+from hastings_sampler.language.source import LanguageError, Source, Span, blaming
+from hastings_sampler.language.statements import lower_block
+from hastings_sampler.language.syntax import Expression
+from hastings_sampler.limits import Limits
+
+
+def check_length(characters: int, loc: Location, limits: Limits) -> None:
+    if characters > limits.max_text:
+        raise refuse(loc, f"The text has {characters:,} characters, and the limit is {limits.max_text:,}.")
+
+
+def check_work(nodes: Sequence[Node], loc: Location, limits: Limits) -> None:
+    if (work := graph.count_work(nodes)) > limits.max_work:
+        raise refuse(loc, too_much_work(work, limits))
+
+
+def read_expression(source: Source, limits: Limits) -> Expression:
+    from hastings_sampler.language.parser import parse_expression
+
+    check_length(len(source.text), source.loc, limits)
+    with source.reporting():
+        return parse_expression(source, limits.max_nesting)
+
+
+def lower_expression(scope: Scope, expression: Expression) -> Node:
+    """Its value. The checks that the kernel must make on it go in `scope.terms`."""
+    with scope.source.reporting():
+        return Lowering(scope).real(expression)
+
+
+def lower_log(scope: Scope, expression: Expression) -> tuple[Node, Node]:
+    """The log of each element's magnitude, and whether the element is negative."""
+    with scope.source.reporting(), blaming(expression.span):
+        return log_of(Lowering(scope), expression)
+
+
+def lower_model(scope: Scope, variables: Collection[str]) -> None:
+    """Leaves the log density's terms, and the names assigned, in the scope."""
+    from hastings_sampler.language.parser import parse_model
+
+    source, limits = scope.source, scope.budget.limits
+    check_length(len(source.text), source.loc, limits)
+    with source.reporting():
+        statements = parse_model(source, limits.max_nesting)
+        if not statements:
+            raise LanguageError(
+                Span(0, 0), "The model has no statements. For a flat one, write `target += 0`."
+            )
+        lower_block(scope, statements)
+        check_jacobians(source, statements, variables, list(scope.given))

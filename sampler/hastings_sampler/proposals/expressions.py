@@ -1,0 +1,73 @@
+"""A proposal's expressions: text over `current` and the target's data, lowered once and then applied."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.errors import Location
+from hastings_sampler.graph import Node, Random
+from hastings_sampler.language.programs import check_work, lower_expression, lower_log, read_expression
+from hastings_sampler.language.scope import Budget, Names, Scope
+from hastings_sampler.language.source import Source
+from hastings_sampler.language.syntax import Expression, Name
+from hastings_sampler.limits import Limits
+from hastings_sampler.targets.target import Target
+
+_KEY = graph.placeholder("proposal key", kind="integer")
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    source: Source
+    syntax: Expression
+    value: Node
+    # What stands for each position in `value`: a scalar if there is one coordinate.
+    positions: dict[str, Node]
+
+    def uses(self, name: str) -> bool:
+        return self.positions[name] in graph.ordered([self.value])
+
+    @property
+    def is_random(self) -> bool:
+        return _KEY in graph.ordered([self.value])
+
+    def at(self, random: Random | None = None, **positions: Node) -> Node:
+        """The value at these flat positions."""
+        given = {
+            self.positions[name]: graph.reshape(x, self.positions[name].shape)
+            for name, x in positions.items()
+        }
+        if random is not None:
+            given[_KEY] = random.fork().key
+        return graph.substitute([self.value], given)[0]
+
+
+def read_formula(
+    source: Source, target: Target, limits: Limits, *positions: str, draws: bool = False, log: bool = False
+) -> Formula:
+    """An expression of the named positions or, with `log`, the log of one."""
+    shape = (target.dimensions,) if target.dimensions > 1 else ()
+    stand_ins = {name: graph.placeholder(f"proposal {name}", shape) for name in positions}
+    names = Names(target.names).known().plus(stand_ins)
+    syntax = read_expression(source, limits)
+    variables = {variable.name for variable in target.variables}
+    for part in syntax.walk():
+        if isinstance(part, Name) and part.name in variables and part.name not in names:
+            message = "A proposal sees all the variables as one flat vector, `current`, and not by name."
+            raise source.error(part.span, message)
+    scope = Scope(source, Budget(limits), names, Random(_KEY) if draws else None)
+    if log:
+        magnitude, negative = lower_log(scope, syntax)
+        value = graph.where(negative, np.nan, magnitude)
+    else:
+        value = lower_expression(scope, syntax)
+    value = scope.checked(value)
+    check_work([value], source.loc, limits)
+    return Formula(source, syntax, value, stand_ins)
+
+
+def expression_of_current(text: str, loc: Location, target: Target, limits: Limits) -> Callable[[Node], Node]:
+    formula = read_formula(Source(text, loc), target, limits, "current")
+    return lambda current: formula.at(current=current)

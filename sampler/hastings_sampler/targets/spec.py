@@ -1,0 +1,103 @@
+"""The fields of a target, and the checks that need no more than the fields."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from hastings_sampler.fields import Fields, Numbers, Whole
+from hastings_sampler.targets.variables import Variable, VariableType
+
+MAX_AXES = 8
+_FORMS = ("name", "density", "log_density", "model", "function")
+
+
+def _as_list(shape: Any) -> Any:
+    return list(shape) if isinstance(shape, list | tuple) else [shape]
+
+
+class VariableSpec(Fields):
+    """One variable. Bounds are inclusive for integers only."""
+
+    name: Annotated[str, Field(max_length=200)]
+    shape: Annotated[
+        list[Annotated[Whole, Field(ge=1)]], Field(max_length=MAX_AXES), BeforeValidator(_as_list)
+    ] = Field(default_factory=list)
+    type: VariableType = "real"
+    lower: float | None = None
+    upper: float | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.type in ("ordered", "simplex", "permutation") and not self.shape:
+            raise ValueError(f'A variable of type {self.type} needs a shape, such as "shape": [3].')
+        if self.type in ("simplex", "permutation") and self.shape[-1] < 2:
+            raise ValueError(f"A {self.type} needs at least 2 elements.")
+        if self.type in ("simplex", "angle", "permutation") and (self.lower, self.upper) != (None, None):
+            raise ValueError(f"A variable of type {self.type} takes no bounds.")
+        variable = self.variable()
+        if variable.lower > variable.upper or (variable.lower == variable.upper and not variable.discrete):
+            raise ValueError(f"No {self.type} value lies between lower {self.lower} and upper {self.upper}.")
+        return self
+
+    def variable(self) -> Variable:
+        lower, upper = -math.inf, math.inf
+        if self.lower is not None:
+            lower = float(math.ceil(self.lower)) if self.type == "integer" else self.lower
+        if self.upper is not None:
+            upper = float(math.floor(self.upper)) if self.type == "integer" else self.upper
+        return Variable(self.name, tuple(self.shape), self.type, lower, upper)
+
+
+class TargetSpec(Fields):
+    """A `name` with its `params`, or `variables` with one of `density`, `log_density` and `model`."""
+
+    name: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    variables: Annotated[list[VariableSpec], Field(min_length=1)] | None = None
+    data: dict[str, Numbers] = Field(default_factory=dict)
+    dataset: str | None = None
+    density: str | None = None
+    log_density: str | None = None
+    # Lines are joined as they are read.
+    model: str | None = Field(None, json_schema_extra={"anyOf": [{"type": "string"}, {"type": "array"}]})
+    # No JSON value is callable, so code can only be given from Python.
+    function: SkipJsonSchema[Callable[..., Any] | None] = None
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _join_lines(cls, model: Any) -> Any:
+        if not isinstance(model, list):
+            return model
+        for number, line in enumerate(model, 1):
+            if not isinstance(line, str):
+                raise ValueError(f"Line {number} is not a string. A model is a string or a list of them.")
+        return "\n".join(model)
+
+    @field_validator("log_density", "density", mode="before")
+    @classmethod
+    def _text_only(cls, formula: Any) -> Any:
+        if callable(formula):
+            raise ValueError('This field takes text. Give a Python log density as "function".')
+        return formula
+
+    @field_validator("function", mode="before")
+    @classmethod
+    def _python_only(cls, function: Any) -> Any:
+        if function is not None and not callable(function):
+            raise ValueError('Only sample() in Python takes a function. Write the formula as "log_density".')
+        return function
+
+    @model_validator(mode="after")
+    def _one_form(self) -> Self:
+        forms = [form for form in _FORMS if getattr(self, form) is not None]
+        if len(forms) != 1:
+            given = f", not {' and '.join(forms)} together" if forms else ""
+            raise ValueError(f"A target needs exactly one of name, density, log_density and model{given}.")
+        if self.name is None and self.params:
+            raise ValueError('Only a named target has "params". Give a written one its numbers as "data".')
+        if self.name is not None and (self.variables or self.data):
+            raise ValueError('A named target takes "params", not "variables" or "data".')
+        return self
