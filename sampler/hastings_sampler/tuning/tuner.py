@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler.chains.group import Group
-from hastings_sampler.chains.stepper import Stepper
+from hastings_sampler.chains.stepper import stepper_for
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
 from hastings_sampler.moves.space import Space
@@ -60,7 +60,6 @@ class Tuner(Proposal):
     def __init__(self, space: Space, moves: Sequence[Move]) -> None:
         self.space, self.moves, self.probe = space, tuple(moves), Probe(space)
         self._cycles: dict[tuple[Move, ...], Cycle] = {}
-        self._steppers: dict[tuple[Cycle, int], Stepper] = {}
 
     def _cycle(self, recipe: Array) -> Cycle:
         moves = tuple(self.moves[number] for number in recipe)
@@ -111,12 +110,10 @@ class Tuner(Proposal):
     def pilot(self, trial: Trial, group: Group) -> Pilot:
         """Its kernel is as wide as the chains' own, so that they share machine code."""
         cycle, width = self._cycle(trial.recipe), len(group.chains) if len(group.chains) > 1 else FEWEST_LANES
-        if (cycle, width) not in self._steppers:
-            self._steppers[cycle, width] = Stepper(cycle, width)
         keys = stream_keys(
             group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
         )
-        return Pilot(trial, cycle, self._steppers[cycle, width], self.probe, keys)
+        return Pilot(trial, cycle, stepper_for(cycle, width), self.probe, keys)
 
     def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
         # A lane at +inf goes first, so that the engine finds it and names the point.
