@@ -79,7 +79,7 @@ class Distribution(ABC):
         size = self.batch if shape is None else tuple(shape)
         if _broadcast(size, self.batch) != size:
             raise ParameterError(
-                f"{self.name} can't give draws of shape {list(size)} from parameters of shape {list(self.batch)}."
+                f"Parameters of shape {list(self.batch)} can't give {self.name} draws of shape {list(size)}."
             )
         draws = graph.convert(self._draw(random, size), "real")
         for valid in self._valid:

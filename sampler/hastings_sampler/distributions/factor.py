@@ -19,7 +19,7 @@ def is_symmetric(matrix: Node) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A lower triangular matrix or, as a vector or a scalar, a diagonal one. Vectors lie along a last axis."""
+    """A lower triangular matrix or, as a vector or a scalar, a diagonal one. It acts on a last axis."""
 
     root: Node
 

@@ -91,7 +91,7 @@ def rising_remainder(a: Node, n: Node) -> Node:
 
 
 def saddle_poisson(count: Node, mean: Node) -> Node:
-    """log(mean^count exp(-mean) / count!) for real counts of any size, in Loader's (2000) saddle-point form."""
+    """log(mean^count exp(-mean) / count!) for real counts of any size, in the form of Loader (2000)."""
     at_end = graph.equal(mean, 0)
     mean = graph.where(at_end, 1.0, mean)
     gap = count - mean

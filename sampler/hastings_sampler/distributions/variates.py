@@ -92,7 +92,7 @@ def chi_squared_ratio(random: Random, df: Node, size: Shape = ()) -> Node:
 
 
 def _search(random: Random, size: Shape, first: Node, ratio: Callable[[Node], Node], wanted: Node) -> Node:
-    """Inversion, counting up from 0. `first` is the mass at 0, and `ratio(k)` that at k + 1 over that at k."""
+    """Inversion, counting up. `first` is the mass at 0, and `ratio(k)` that at k + 1 over that at k."""
     if surely(~wanted):
         return graph.zeros(size)
 
@@ -118,7 +118,7 @@ def _search(random: Random, size: Shape, first: Node, ratio: Callable[[Node], No
 def _transformed_attempt(
     random: Random, size: Shape, center: Node, a: Node, b: Node, log_ratio: Callable[[Node], Node]
 ) -> tuple[Node, Node]:
-    """One attempt of Hörmann's (1993) transformed rejection. `log_ratio` is of the mass to the hat's scale."""
+    """One try of transformed rejection (Hörmann, 1993). `log_ratio` is of the mass to the hat's scale."""
     u = random.uniform(size) - 0.5
     inverse = 1 / (0.5 - abs(u))
     # The whole part is added last, so that a huge center doesn't round the fraction away.
@@ -132,7 +132,7 @@ def poisson(random: Random, rate: Node, size: Shape = ()) -> Node:
     small = rate < _SEARCH_BELOW
     b = 0.931 + 2.53 * graph.sqrt(rate)
     a = 0.02483 * b - 0.059
-    # The published hat dips below the mass by a fraction of a percent at some rates, so it is raised.
+    # The published hat dips below the mass by up to 0.6% at some rates, so it is raised.
     log_scale = graph.log(1.01 * (1.1239 + 1.1328 / (b - 3.4)))
 
     def attempt(random: Random) -> tuple[Node, Node]:

@@ -39,7 +39,7 @@ def _within_cells(space: Space, free: Node, random: Random) -> Node:
 
 def _swapped(rows: Node, taken: Node) -> Node:
     """With rows k and k + 1 exchanged wherever `taken[k]`."""
-    never, column = np.zeros(1, bool), rows.shape[:1] + (1,) * (rows.ndim - 1)
+    never, column = graph.broadcast(False, (1,)), rows.shape[:1] + (1,) * (rows.ndim - 1)
     rises, falls = (graph.reshape(graph.concatenate(p), column) for p in ([taken, never], [never, taken]))
     above, below = graph.concatenate([rows[1:], rows[-1:]]), graph.concatenate([rows[:1], rows[:-1]])
     return graph.where(rises, above, graph.where(falls, below, rows))

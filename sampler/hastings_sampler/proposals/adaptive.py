@@ -31,7 +31,7 @@ def _as_declared(target: Target) -> Target:
 
 
 class Adaptive(Proposal):
-    """A random walk explores the target. The chains then take `final`, over the settings "shape" and "center".
+    """A random walk explores the target. Chains then take `final`, with the settings "shape" and "center".
 
     What is reported can be given back as the fields of the same proposal without `adapt`.
     """

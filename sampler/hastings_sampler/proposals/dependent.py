@@ -35,7 +35,7 @@ class Dependent(Transition):
             distribution.draw(random, self.shape[: len(self.shape) - len(distribution.event)])
         )
         candidate = candidate_at(self.target, point)
-        # The way back unwinds the turns by which an angle was wrapped, which pairs each move with one reverse.
+        # The way back unwinds the turns by which an angle wrapped, which pairs each move with one reverse.
         back = graph.where(angles(self.target), current + (candidate["position"] - point), current)
         forward = self.log_proposal(point, current)
         log_hastings = self.log_proposal(back, candidate["position"]) - forward
@@ -81,13 +81,11 @@ class DependentProposal(Fixed):
         return graph.evaluate(outputs, inputs)
 
     def _edges(self, start: Array) -> Array:
-        """The start with one of its first coordinates at, or just beyond, an end of the proposal's support."""
+        """The start with one of its first coordinates at or just beyond an end of the proposal's support."""
         support, points = self._dependent.given(self._current).variable(""), [start]
         for end, outwards in ((support.lower, -1), (support.upper, 1)):
             for place in range(min(len(start), 8) if np.isfinite(end) else 0):
-                gaps = np.array(
-                    [0, 1] if support.discrete else [1e-3, 0.1, 1] * abs(start[place, None] - end)
-                )
+                gaps = [0, 1] if support.discrete else np.array([1e-3, 0.1, 1]) * abs(start[place] - end)
                 points += [
                     np.where(np.arange(len(start)) == place, end + outwards * gap, start) for gap in gaps
                 ]
@@ -113,6 +111,6 @@ class DependentProposal(Fixed):
             if where.any():
                 raise refuse(
                     _PARAMS,
-                    f"The target has mass at {shown(points[where.argmax()])}, but the proposal could never move "
-                    f"to or from it: {reason}. Change the proposal, or give the variable bounds.",
+                    f"The target has mass at {shown(points[where.argmax()])}, but the proposal could "
+                    f"never move to or from it: {reason}. Change the proposal, or give the variable bounds.",
                 )

@@ -99,18 +99,6 @@ class Fixed(Proposal):
     def transition(self, tuning: Arrays) -> Transition:
         return self._transition
 
-    def verify(self, starts: Array) -> None:
-        if self.independence is None:
-            return
-        log_proposal = self.independence.log_density(graph.placeholder("start", starts.shape[1:]))
-        reachable = np.isfinite(graph.evaluate({"q": log_proposal}, {"start": starts})["q"])
-        if not reachable.all():
-            raise refuse(
-                ("start",),
-                f"The proposal could never return to the start {shown(starts[reachable.argmin()])}, so the chain "
-                "could never leave it. Start where the proposal's density is above 0, or widen the proposal.",
-            )
-
 
 def shown(position: Array) -> str:
     """A position in a message."""

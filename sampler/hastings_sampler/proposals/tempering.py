@@ -159,11 +159,11 @@ class TemperingSpec(Fields):
     temperatures: Whole = Field(ge=2, le=128, description="The rungs of the ladder, the cold one included.")
 
     def wrap(self, proposal: Proposal, target: Target, limits: Limits) -> Proposal:
-        sweep = target.dimensions * Probe(Space(target)).work
-        if (self.temperatures - 1) * sweep > limits.max_work:
+        evaluations = (self.temperatures - 1) * target.dimensions
+        if evaluations * Probe(Space(target)).work > limits.max_work:
             raise refuse(
                 ("tempering", "temperatures"),
-                f"Each step would evaluate the density {(self.temperatures - 1) * target.dimensions:,} times, "
+                f"Each step would evaluate the density {evaluations:,} times, "
                 f"which is more than the limit of {limits.max_work:,} operations.",
             )
         return Tempered(proposal, target, self.temperatures)

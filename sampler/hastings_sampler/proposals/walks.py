@@ -40,7 +40,7 @@ def _widths(values: Array, field: str, dimensions: int) -> Node:
 
 
 class _EllipticalSpec(ProposalSpec):
-    """Standard noise, the same in every direction, given a shape and then added to the state or to a center."""
+    """Standard noise, the same in every direction, shaped and then added to the state or to a center."""
 
     kind: str
     scale: Numbers = Field(None, description="Multiplies the noise: one number, or one for each coordinate.")
@@ -89,7 +89,7 @@ class _EllipticalSpec(ProposalSpec):
         if self.covariance.shape != square and not self.covariance.size == dimensions == 1:
             raise refuse(
                 loc,
-                f"The covariance has shape {list(self.covariance.shape)}, but the target needs {list(square)}.",
+                f"The covariance has shape {list(self.covariance.shape)}; the target needs {list(square)}.",
             )
         try:
             return Factor.of(graph.data(self.covariance.reshape(square)))
@@ -108,7 +108,7 @@ class _EllipticalSpec(ProposalSpec):
 
 
 class GaussianSpec(_EllipticalSpec):
-    """Normal noise: a random walk or, with `center`, independent candidates. `scale` is a standard deviation."""
+    """A normal random walk or, with `center`, independent candidates. `scale` is a standard deviation."""
 
     kind: Literal["gaussian"]
     example: ClassVar = {
