@@ -142,6 +142,38 @@ def test_a_table(either):
     np.testing.assert_array_equal(np.load("x.npy"), inline.samples)
 
 
+def test_predicting_a_second_table(either):
+    rows = [
+        (soil, x, 2 * x + shift + x % 2 / 100)
+        for soil, shift in (("a", 0), ("b", 10), ("c", 20))
+        for x in range(8)
+    ]
+    pd.DataFrame(rows, columns=["Soil type", "x", "y"]).to_csv("old.csv")
+    Path("new.csv").write_text("x,Soil type\n1,c\n3,b\n")
+    target = {"name": "linear_regression", "params": {"X": ["Soil type", "x"], "y": "y"}}
+    words = [
+        "run",
+        saved(target=target, proposal={"kind": "auto"}, thin=1),
+        "--data",
+        "old.csv",
+        "--predict",
+        "new.csv",
+    ]
+    columns = json.loads(either(*words, "--show", "prediction", "--json").out)["columns"]
+    assert [column["mean"] for column in columns.values()] == pytest.approx([22, 16], abs=0.1)
+    Path("new.csv").write_text("x,Soil type\n1,c\n,b\n")
+    assert "--predict: Row 3, column 'x' has no value" in either(*words).err
+
+
+def test_a_plot_shows_the_interval(either, expected):
+    assert either("run", saved(), "--plot", "plot.svg", "--show", "mu").status == 0
+    low, high = np.quantile(expected.samples[..., 0], [0.05, 0.95])
+    drawing = Path("plot.svg").read_text()
+    assert f"90% interval {low:.4g} to {high:.4g}" in drawing
+    assert "trace of 4 of 4 chains" in drawing
+    assert "eta[0]" not in drawing
+
+
 def test_describe(hastings):
     Path("t.csv").write_text("Is ill,x\nno,1\nyes,\n")
     lines = [" ".join(line.split()) for line in hastings("describe", "t.csv").out.splitlines()]

@@ -12,6 +12,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from hastings_sampler.language.scope import check_name
+from hastings_sampler.language.syntax import KEYWORDS
 from hastings_sampler.limits import Limits
 from hastings_service.tables import TableError, describe, read_table
 
@@ -134,9 +136,15 @@ def test_the_description():
     ]
 
 
+def test_the_language_accepts_every_name():
+    headers = [*KEYWORDS, "None", "log_density", "_", "½", "a" * 300]
+    for name in read(lines(",".join(headers), ",".join("1" * len(headers)))):
+        check_name(name, ())
+
+
 def test_names():
-    table = read("Température (°C),a b,a_b,2nd,target,Größe,体重,Rate %\n1,2,3,4,5,6,7,8\n")
-    names = ["Temperature_C", "a_b_2", "a_b", "x2nd", "target_", "Grosse", "column_6", "Rate_percent"]
+    table = read("Température (°C),a b,a_b,2nd,for,Größe,体重,Rate %\n1,2,3,4,5,6,7,8\n")
+    names = ["Temperature_C", "a_b_2", "a_b", "x2nd", "for_", "Grosse", "column_6", "Rate_percent"]
     assert list(table) == names
     assert table["Temperature_C"].header == "Température (°C)"
 

@@ -13,6 +13,7 @@ from hastings_service.cli.output import say, show, show_json, show_table
 from hastings_service.cli.report import narrowed, report
 from hastings_service.cli.tables import say_dropped, table_options
 from hastings_service.client import ApiError, Client, ClientError, Job, JobFailedError
+from hastings_service.plots.replies import Histogram, Trace
 
 if TYPE_CHECKING:
     from hastings_sampler.diagnostics import Summary
@@ -69,6 +70,7 @@ def fetch(options: Namespace) -> None:
         if job.status != "succeeded":
             say(f"The job's status is {job.status}, so these are only the draws so far.")
         _save_draws(job, options, options.columns)
+        _plot(job, _summary(job), options)
 
 
 def cancel(options: Namespace) -> None:
@@ -120,6 +122,7 @@ def _see_through(job: Job, options: Namespace) -> None:
         _save_draws(job, options)
         if summary := _summary(job):
             report(summary, job.state["acceptance_rate"], job.state["seed"], options)
+        _plot(job, summary, options)
     if job.status != "succeeded":
         raise JobFailedError(job)
 
@@ -128,6 +131,17 @@ def _save_draws(job: Job, options: Namespace, columns: str | None = None) -> Non
     if options.out:
         job.download(options.out, columns=[columns] if columns else None)
         say(f"Saved the draws in {options.out}")
+
+
+def _plot(job: Job, summary: "Summary | None", options: Namespace) -> None:
+    def plots_of(position: int) -> tuple[Histogram, Trace]:
+        column = job.columns[position]
+        return job.plot_data("histogram", column=column), job.plot_data("trace", column=column)
+
+    if options.plot:
+        from hastings_service.cli.figure import save_figure
+
+        save_figure(job.columns, plots_of, summary, options)
 
 
 def _summary(job: Job) -> "Summary | None":

@@ -58,11 +58,11 @@ def report(summary: "Summary", rates: Sequence[float | None], seed: int, options
 
 
 def _cells(column: Mapping[str, Any]) -> list[str]:
-    layouts = dict.fromkeys(VALUES, _layout(column)) | DIAGNOSTICS
+    layouts = dict.fromkeys(VALUES, value_layout(column)) | DIAGNOSTICS
     return ["-" if column[name] is None else format(column[name], layout) for name, layout in layouts.items()]
 
 
-def _layout(column: Mapping[str, Any]) -> str:
+def value_layout(column: Mapping[str, Any]) -> str:
     """Four digits, or as many more as tell the quantiles apart, as those of a year need."""
     middle, spread = abs(column["q50"] or 0), (column["q95"] or 0) - (column["q05"] or 0)
     more = math.ceil(math.log10(middle / spread)) - 1 if middle > 10 * spread > 0 else 0

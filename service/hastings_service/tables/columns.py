@@ -7,11 +7,10 @@ import pyarrow.compute as pc
 
 from hastings_sampler.table import Column
 from hastings_service.tables.cells import Cells, Flags, Floats, Values, matching, place
-from hastings_service.tables.errors import quote
+from hastings_service.tables.errors import DROP_ADVICE, quote
 from hastings_service.tables.numbers import NUMBER, Numbers
 
 LARGEST_EXACT_INTEGER = 2**53
-DROP_ADVICE = " To leave out such rows, name the column in the option `drop_missing`."
 
 _TRUE, _FALSE = r"(?i:yes|true|y|t|1)", r"(?i:no|false|n|f|0)"
 _CURRENCY = r"\p{Sc}"

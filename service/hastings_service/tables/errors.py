@@ -4,6 +4,7 @@ from hastings_sampler.limits import Limits
 
 MAX_COLUMNS = 10_000
 SHOWN_CHARACTERS = 60
+DROP_ADVICE = " To leave out such rows, name the column in the option `drop_missing`."
 
 
 class TableError(ValueError):

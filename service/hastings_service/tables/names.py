@@ -5,7 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
-RESERVED = frozenset({"and", "or", "not", "for", "in", "require", "target", "ode", "from", "at", "pi", "inf"})
+LONGEST_NAME = 150
+# The language's words, and the constants that a column would hide.
+RESERVED = frozenset({"and", "or", "not", "for", "ode", "require", "None", "log_density", "pi", "inf"})
 # Letters that are no plain letter with an accent, and signs that tell one header from another.
 _SPELLINGS = str.maketrans(
     {"ß": "ss", "æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
@@ -31,7 +33,7 @@ def names_for(headers: Sequence[str]) -> list[str]:
 def _as_name(header: str, position: int) -> str:
     letters = unicodedata.normalize("NFKD", header).translate(_SPELLINGS)
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    name = "_".join(re.findall(r"\w+", plain, re.ASCII))
+    name = "_".join(re.findall(r"\w+", plain, re.ASCII))[:LONGEST_NAME]
     if not name:
         return f"column_{position}" if header or position else "row_names"
     if name[0].isdigit():
