@@ -1,12 +1,13 @@
 """A spec that has been checked, with everything that follows from it and nothing that depends on a run."""
 
+import contextlib
 import secrets
 from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.errors import refuse
+from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.language import build_derived
 from hastings_sampler.limits import Limits
@@ -36,7 +37,8 @@ class Plan:
         self.proposal = spec.proposal_spec.build(self.target, limits)
         if spec.tempering:
             self.proposal = spec.tempering.wrap(self.proposal, self.target, limits)
-        self.derived = build_derived(self.target, spec.derived, limits) if spec.derived else None
+        derived = {**self.target.derived, **spec.derived}
+        self.derived = build_derived(self.target, derived, limits) if derived else None
         self.columns = self.target.columns + (tuple(self.derived.columns) if self.derived else ())
         self.discrete = tuple(v.discrete for v in self.target.variables for _ in range(v.size))
         self.discrete += tuple(self.derived.discrete) if self.derived else ()
@@ -109,5 +111,7 @@ def make_plan(
     """Raises SpecError. Without `verify`, the starts and the proposal's soundness are taken on trust."""
     plan = Plan(spec, table, limits)
     if verify:
-        plan.proposal.verify(plan.starts)
+        # A Python target that raises fails its job, at the start as anywhere else.
+        with contextlib.suppress(SamplingError):
+            plan.proposal.verify(plan.starts)
     return plan

@@ -9,6 +9,8 @@ from hastings_sampler import graph
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import Stepper, stepper_for
 from hastings_sampler.codegen import Kernel, lanes_for
+from hastings_sampler.diagnostics import Reach
+from hastings_sampler.engine.probe import probe
 from hastings_sampler.graph import Array, Random
 from hastings_sampler.plan import Plan
 from hastings_sampler.proposals.base import Arrays
@@ -56,6 +58,11 @@ class Runtime:
         """Made for all chains together, so that its rounding doesn't depend on how they are split."""
         state = self.stepper(group)[0].begin(self.plan.starts, group.tuning)
         return {name: value[group.chains.start : group.chains.stop] for name, value in state.items()}
+
+    @cached_property
+    def reach(self) -> Reach | None:
+        independence = self.plan.proposal.independence
+        return independence and probe(self.plan, independence)
 
     @cached_property
     def _derived(self) -> Kernel:

@@ -33,6 +33,8 @@ class Target:
     draw: Callable[[Random], Node] | None = None
     # What the job reports of choices that the target made, such as a regression's priors.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # Derived columns that come with the target, as a spec would give them.
+    derived: Mapping[str, str] = field(default_factory=dict)
     # Names for the position's coordinates, where the variables' own won't do.
     labels: tuple[str, ...] = ()
 

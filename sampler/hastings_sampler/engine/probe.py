@@ -1,0 +1,31 @@
+"""Tries an independence proposal against its target, for the findings about its tails and its support."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hastings_sampler import diagnostics, graph
+from hastings_sampler.codegen import compute_once
+from hastings_sampler.diagnostics import Reach
+from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.plan import Plan
+from hastings_sampler.proposals.base import Independence
+
+_PROBE_POINTS, _FEWEST_PROBE_POINTS = 4096, 256
+_PROBE_WORK = 1e9
+
+
+def probe(plan: Plan, independence: Independence) -> Reach:
+    """Its points are the same for every seed, so its verdict on a spec never varies."""
+    position = graph.placeholder("position", (plan.dimensions,))
+
+    def function(log_density: Callable[[Node], Node]) -> Callable[[Array], Array]:
+        outputs = {"value": log_density(position)}
+        return lambda points: compute_once(outputs, {"position": points})["value"]
+
+    work = graph.count_work([plan.target.formula]) + 1000 * plan.dimensions
+    count = int(np.clip(_PROBE_WORK / work, _FEWEST_PROBE_POINTS, _PROBE_POINTS))
+    drawn = {"position": independence.draw(Random(graph.placeholder("key", kind="integer")))}
+    points = graph.evaluate(drawn, {"key": graph.stream_keys(0, "probe", np.arange(count))})["position"]
+    densities = function(plan.target.log_density), function(independence.log_density)
+    return diagnostics.probe_proposal(points, *densities, plan.discrete[: plan.dimensions])
