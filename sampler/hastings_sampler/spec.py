@@ -8,8 +8,8 @@ from pydantic_core import ErrorDetails
 
 from hastings_sampler.errors import Location, Problem, SpecError, suggest
 from hastings_sampler.fields import Fields, Whole
-from hastings_sampler.proposals import PROPOSALS
 from hastings_sampler.proposals.base import ProposalSpec
+from hastings_sampler.proposals.registry import PROPOSALS
 from hastings_sampler.proposals.tempering import TemperingSpec
 from hastings_sampler.rounds import Goal, Until
 from hastings_sampler.targets.spec import TargetSpec

@@ -1,0 +1,21 @@
+"""Every kind of proposal. The spec, the catalogue and the shared tests pick them up from here."""
+
+from hastings_sampler.proposals.auto import AutoSpec
+from hastings_sampler.proposals.base import ProposalSpec
+from hastings_sampler.proposals.distribution import DistributionSpec
+from hastings_sampler.proposals.hmc import HmcSpec
+from hastings_sampler.proposals.tuned import ComponentwiseSpec, DifferentialEvolutionSpec, DramSpec, MalaSpec
+from hastings_sampler.proposals.walks import GaussianSpec, TSpec, UniformSpec
+
+PROPOSALS: tuple[type[ProposalSpec], ...] = (
+    AutoSpec,
+    GaussianSpec,
+    TSpec,
+    UniformSpec,
+    DistributionSpec,
+    DramSpec,
+    ComponentwiseSpec,
+    DifferentialEvolutionSpec,
+    MalaSpec,
+    HmcSpec,
+)
