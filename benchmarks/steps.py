@@ -1,7 +1,8 @@
 """Random-walk steps per second on one core, every draw kept, beside BlackJAX and code written by hand.
 
 Hastings's time is a whole call of `sample(spec)` with its kernel already compiled, so it includes reading and
-checking the spec. As a check that all do the same work, their densities and acceptance rates must agree.
+checking the spec. Where that is slow, as with much data, the run is lengthened so that stepping dominates.
+As a check that all do the same work, their densities and acceptance rates must agree.
 """
 
 import argparse
@@ -18,6 +19,8 @@ from step_targets import NAMED, WARM_UP, WRITTEN, Target, numpy_scan
 TARGETS = NAMED | WRITTEN
 # A block of steps has about this many terms, within these bounds.
 BLOCK_TERMS, LEAST_BLOCK, MOST_BLOCK = 1 << 17, 8, 8192
+# A timed run is at least this many times as long as one of a single step, which mostly reads the spec.
+SET_UPS = 15
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,13 @@ class Ratio:
     value: float
 
 
-def measure(run: Run, chains: int, block: int, budget: float) -> dict[str, float]:
+def measure(run: Run, chains: int, block: int, budget: float, reads_spec: bool) -> dict[str, float]:
     """The first block compiles, and gives an acceptance rate over the same steps for every sampler."""
     first, (_, acceptance) = timed(run, block)
     steps, seconds = block, timed(run, block)[0]
     compiling = max(0, first - seconds)
+    if reads_spec:
+        budget = max(budget, SET_UPS * timed(run, 1)[0])
     while seconds < 0.7 * budget:
         steps = block * math.ceil(steps / block * min(30, budget / seconds))
         seconds = timed(run, steps)[0]
@@ -71,7 +76,9 @@ def run_target(name: str, figures: harness.Figures, arguments: argparse.Namespac
         sampler = SAMPLERS[sampler_name](target)
         for chains in counts:
             block = min(MOST_BLOCK, max(LEAST_BLOCK, BLOCK_TERMS // (chains * terms)))
-            found = measure(sampler(chains, block), chains, block, arguments.seconds)
+            found = measure(
+                sampler(chains, block), chains, block, arguments.seconds, sampler_name == HASTINGS
+            )
             figures.record(f"{name}/{chains}", sampler_name, found)
     return counts
 
