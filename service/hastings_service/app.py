@@ -12,11 +12,13 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
 from hastings_sampler.spec import Extension, JobSpec
+from hastings_service import dashboard
 from hastings_service.access import SiteGuard
 from hastings_service.dependencies import ServiceState
 from hastings_service.faults import add_fault_handlers
 from hastings_service.observing import Observer
 from hastings_service.openapi import add_schemas
+from hastings_service.plots import routes as plots
 from hastings_service.routes import batches, datasets, events, jobs, operations, samples, targets
 
 # The threads behind `asyncio.to_thread`, which mostly wait on Redis.
@@ -47,7 +49,7 @@ def create_app(service: ServiceState) -> FastAPI:
     )
     app.state.service = service
     add_fault_handlers(app)
-    for module in (jobs, samples, events, batches, datasets, targets, operations):
+    for module in (jobs, samples, plots, events, batches, datasets, targets, operations, dashboard):
         app.include_router(module.router)
     return app
 
