@@ -6,15 +6,13 @@ a tail shows as a histogram that stands above its curve.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hastings_sampler.targets import log_density_at
+from hastings_sampler.targets.target import Target
 from hastings_service.plots.replies import Curve
 from hastings_service.plots.source import Array
-
-if TYPE_CHECKING:
-    from hastings_sampler.targets import Target
 
 CURVE_POINTS = 300
 # The nodes are centre + spread * sinh(u): close together among the draws, and reaching 1e10 spreads away.
@@ -40,15 +38,13 @@ class Density:
     discrete: bool = False
 
 
-def density_of(target: "Target") -> Density | None:
+def density_of(target: Target) -> Density | None:
     """The distribution of the first column, if the target has no other coordinate."""
-    from hastings_sampler.errors import SpecError
-    from hastings_sampler.targets import log_density_at
 
     def log(points: Array) -> Array:
         try:
             return log_density_at(target, points[:, None], seconds=MOST_SECONDS)
-        except SpecError as error:
+        except TimeoutError as error:
             raise NoCurveError("The density takes too long to evaluate at enough points.") from error
 
     if target.dimensions != 1:
