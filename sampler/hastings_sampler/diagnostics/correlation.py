@@ -11,7 +11,9 @@ import numpy as np
 from hastings_sampler.diagnostics.records import Flags, Floats
 
 # Most series lose their memory within a few lags, which cost less as dot products than an FFT of them all.
-DIRECT_LAGS = (24, 160)
+FIRST_LAGS, MOST_DIRECT_LAGS = 24, 200
+# Series are taken in blocks of about this many values, whose working arrays stay in the cache.
+BLOCK_VALUES = 1 << 18
 # Dot products of this length stay in the first-level cache, and BLAS never splits them among threads.
 DOT_LENGTH = 2048
 # In shorter halves Geyer's sequence has no terms, and would claim more effective draws than draws.
@@ -80,14 +82,23 @@ def _integrated_time(centred: Floats, within: Floats, total: Floats) -> Floats:
     all_lags = 2 * ((draws - 1) // 2)
     times = np.empty(len(centred))
     pending = np.arange(len(centred))
-    for lags in (*(few for few in DIRECT_LAGS if few < all_lags), all_lags):
+    lags = min(FIRST_LAGS, all_lags)
+    while True:
         covariances = _lagged_products(centred, lags) / (halves * draws)
         correlations = 1 - (within[pending, None] - covariances) / total[pending, None]
         times[pending], unfinished = _geyer_sum(correlations)
-        if not unfinished.any():
-            break
-        pending, centred = pending[unfinished], centred[unfinished]
-    return times
+        if lags == all_lags or not unfinished.any():
+            return times
+        if not unfinished.all():
+            pending, centred = pending[unfinished], centred[unfinished]
+        lags = min(all_lags, _more_lags(lags, correlations[unfinished, -1].max(), halves * draws))
+
+
+def _more_lags(lags: int, last: float, size: int) -> int:
+    """Half as far again as a steady decay through the correlation `last` would take to sink into noise."""
+    noise = size**-0.5
+    growth = 1.5 * math.log(noise) / math.log(min(max(last, noise), 0.999))
+    return 2 * math.ceil(lags * max(growth, 2.5) / 2)
 
 
 def _geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
@@ -104,8 +115,12 @@ def _geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
 
 def _lagged_products(centred: Floats, lags: int) -> Floats:
     """(series, lag): the sum over chains and draws of x[t] x[t + lag]."""
-    if lags <= DIRECT_LAGS[-1]:
-        return _by_dot_products(centred, lags)
+    method = _by_dot_products if lags <= MOST_DIRECT_LAGS else _by_transform
+    width = max(1, BLOCK_VALUES // centred[0].size)
+    return np.concatenate([method(centred[at : at + width], lags) for at in range(0, len(centred), width)])
+
+
+def _by_transform(centred: Floats, lags: int) -> Floats:
     length = _fast_length(centred.shape[2] + lags)
     spectrum = np.fft.rfft(centred, length).view(np.float64)
     squares = np.einsum("ijk,ijk->ik", spectrum, spectrum)
