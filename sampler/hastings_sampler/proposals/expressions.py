@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.errors import Location
+from hastings_sampler.errors import Location, SpecError
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.language.programs import check_work, lower_expression, lower_log, read_expression
 from hastings_sampler.language.scope import Budget, Names, Scope
@@ -25,6 +25,9 @@ class Formula:
     value: Node
     # What stands for each position in `value`: a scalar if there is one coordinate.
     positions: dict[str, Node]
+
+    def error(self, message: str) -> SpecError:
+        return self.source.error(self.syntax.span, message)
 
     def uses(self, name: str) -> bool:
         return self.positions[name] in graph.ordered([self.value])

@@ -2,6 +2,7 @@
 
 from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.proposals.base import ProposalSpec
+from hastings_sampler.proposals.custom import CustomSpec
 from hastings_sampler.proposals.distribution import DistributionSpec
 from hastings_sampler.proposals.hmc import HmcSpec
 from hastings_sampler.proposals.tuned import ComponentwiseSpec, DifferentialEvolutionSpec, DramSpec, MalaSpec
@@ -13,6 +14,7 @@ PROPOSALS: tuple[type[ProposalSpec], ...] = (
     TSpec,
     UniformSpec,
     DistributionSpec,
+    CustomSpec,
     DramSpec,
     ComponentwiseSpec,
     DifferentialEvolutionSpec,

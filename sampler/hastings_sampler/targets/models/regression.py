@@ -74,6 +74,7 @@ class _Regression(Model):
             names=Names(target.names).plus(coefficients),
             labels=("intercept", *design.labels, *(variable["name"] for variable in self.more_variables)),
             settings={"priors": chosen, **target.settings},
+            derived={} if design.new is None else {"prediction": "prediction"},
         )
 
     def _defaults(self, design: Design, y: Array) -> dict[str, str]:

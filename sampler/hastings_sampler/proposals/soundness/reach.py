@@ -1,0 +1,96 @@
+"""Whether a draw gives the kind of values that the variables take, and moves in every direction."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hastings_sampler.graph import Array
+from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.targets.target import Target
+from hastings_sampler.targets.variables import SIMPLEX_TOLERANCE, Variable
+
+# The coordinates whose directions are looked at, and the steps taken first, for a draw that needs several.
+_MOST_COORDINATES, _STEPS = 48, 3
+
+
+def check_values(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
+    """`clouds` holds a batch of draws from each anchor."""
+    draws, draw = np.concatenate(clouds), trial.pair.draw
+    draws = draws[np.isfinite(draws).all(axis=1)]
+    if not len(draws):
+        raise draw.error("Every draw that was tried is NaN or infinite. Check the distributions' parameters.")
+    ends = np.cumsum([variable.size for variable in trial.target.variables])
+    for variable, values in zip(trial.target.variables, np.split(draws, ends[:-1], axis=1), strict=True):
+        if fault := _fault(trial, variable, values):
+            raise draw.error(fault)
+    if trial.pair.density is not None:
+        denied = [_denied_share(trial, anchor, cloud) for anchor, cloud in zip(anchors, clouds, strict=True)]
+        if min(shares := [share for share in denied if share is not None] or [0.0]) > 0.2:
+            raise trial.pair.density.error(
+                f"This doesn't match the draw: it is zero, negative or NaN at {max(shares):.0%} of the draws."
+            )
+
+
+def _fault(trial: Trial, variable: Variable, values: Array) -> str:
+    if variable.discrete:
+        if np.mean((np.floor(values) != values).any(axis=1)) > 0.5:
+            return f"This gives real values, but '{variable.name}' is discrete. Use `discrete_uniform_rng`."
+    elif all(noise.discrete for noise in trial.noises):
+        return f"This has only discrete noise, so it can't reach every value of the continuous '{variable.name}'."
+    elif variable.type == "simplex":
+        sums = values.reshape(len(values), -1, variable.shape[-1]).sum(axis=2)
+        if not (abs(sums - 1) <= SIMPLEX_TOLERANCE).all(axis=1).any():
+            return f"This never keeps the sum of the simplex '{variable.name}' at 1. Use `dirichlet_rng`."
+    return ""
+
+
+def _denied_share(trial: Trial, anchor: Array, cloud: Array) -> float | None:
+    """Of the draws that a chain could take, those that the density says can't be drawn."""
+    possible = cloud[trial.inside(cloud) & (cloud != anchor).any(axis=1)]
+    return float(np.mean(~(trial.log_proposal(possible, anchor) > -np.inf))) if len(possible) >= 100 else None
+
+
+def check_directions(trial: Trial, clouds: Sequence[Array]) -> None:
+    coordinates = _free_coordinates(trial.target)
+    most = 0
+    for points in clouds if len(coordinates) > 1 else ():
+        for _ in range(_STEPS - 1):
+            points = trial.points(points)
+        rank = _settled_rank(points[np.isfinite(points).all(axis=1)][:, coordinates])
+        if rank is None or rank == len(coordinates):
+            return
+        most = max(most, rank)
+    if most:
+        size = trial.target.dimensions
+        raise trial.pair.draw.error(
+            f"This can't reach every direction: its moves span only {most} of the {len(coordinates)} that were "
+            f"looked at. Give each coordinate its own noise, as in `normal_rng(0, 1, size={size})`."
+        )
+
+
+def _free_coordinates(target: Target) -> Array:
+    """A spread of the coordinates that the others don't fix."""
+    free = []
+    for variable in target.variables:
+        moves = np.full(variable.shape, variable.lower < variable.upper)
+        if variable.type in ("simplex", "permutation"):
+            moves[..., -1] = False
+        free.append(moves.reshape(-1))
+    coordinates = np.flatnonzero(np.concatenate(free))
+    if len(coordinates) <= _MOST_COORDINATES:
+        return coordinates
+    return coordinates[np.linspace(0, len(coordinates) - 1, _MOST_COORDINATES).astype(int)]
+
+
+def _settled_rank(points: Array) -> int | None:
+    """The number of directions in which the points differ. None if more points might well show more."""
+    if not len(points):
+        return None
+    moves = points - points[np.argsort(points[:, 0])[len(points) // 2]]
+    moves = moves / np.maximum(np.mean(abs(moves), axis=0), np.finfo(float).tiny)
+    lengths = np.max(abs(moves), axis=1)
+    moves = (moves / lengths[:, None])[(lengths > 1e-4) & (lengths < np.inf)]
+    if len(moves) < 16:
+        return None
+    early, rank = (int(np.linalg.matrix_rank(each, rtol=1e-10)) for each in (moves[: len(moves) // 4], moves))
+    return rank if early == rank and len(moves) >= 16 * rank else None

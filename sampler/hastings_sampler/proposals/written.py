@@ -1,0 +1,69 @@
+"""A `custom` proposal that has been read: what the engine needs of it, and its test."""
+
+import contextlib
+import math
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.errors import SpecError
+from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.proposals.base import Independence
+from hastings_sampler.proposals.fixed import Fixed, Independent, angles
+from hastings_sampler.proposals.pair import Pair
+from hastings_sampler.proposals.soundness import verify_pair
+from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.starts import StartSearch
+
+_ANCHORS = 3
+
+
+class WrittenProposal(Fixed):
+    def __init__(self, pair: Pair) -> None:
+        self._pair = pair
+        self._anywhere = graph.zeros((pair.target.dimensions,))
+        independent = not pair.draw.uses("current")
+        if independent and pair.density is not None and not pair.density.uses("current"):
+            super().__init__(self._independent())
+            return
+        super().__init__(pair)
+        if independent and pair.density is None and not angles(pair.target).any():
+            self.independence = self._uniform()
+
+    def _draws(self) -> Array:
+        draws = Trial(self._pair).points(np.zeros(self._pair.target.dimensions))
+        return draws[np.isfinite(draws).all(axis=1)]
+
+    def _independent(self) -> Independent:
+        pair = self._pair
+
+        def propose(random: Random) -> tuple[Node, Node]:
+            point = pair.point(self._anywhere, random)
+            density = pair.log_proposal(point, self._anywhere)
+            # A draw whose density is 0 would be taken, and never left. NaN rejects it.
+            return point, graph.where(density > -np.inf, density, np.nan)
+
+        middle = graph.constant(0.0)
+        if angles(pair.target).any() and len(draws := self._draws()):
+            # To a quarter turn, which is exact for draws on (-pi, pi) and on (0, 2 pi).
+            middle = graph.data(np.round(np.median(draws, axis=0) / (math.pi / 2)) * (math.pi / 2))
+        return Independent(pair.target, propose, lambda x: pair.log_proposal(x, self._anywhere), middle)
+
+    def _uniform(self) -> Independence | None:
+        """Independent draws are symmetric only if uniform. The findings need to know roughly over what."""
+        draws = self._draws()
+        if len(draws) < 2:
+            return None
+        low, high = draws.min(axis=0), draws.max(axis=0)
+        margin = 20 * (high - low) / len(draws)
+        return Independence(
+            lambda random: self._pair.point(self._anywhere, random),
+            lambda x: graph.where(graph.all_true((x >= low - margin) & (x <= high + margin)), 0.0, -np.inf),
+        )
+
+    def verify(self, starts: Array) -> None:
+        """Tests from points that a fixed seed finds, so that the job's seed has no say in the verdict."""
+        target, anchors = self._pair.target, starts[:_ANCHORS]
+        with contextlib.suppress(SpecError):
+            anchors = StartSearch(target, None, 0).find(np.full((1, target.dimensions), np.nan), _ANCHORS)
+        verify_pair(self._pair, anchors)
