@@ -109,5 +109,6 @@ BADLY_SCALED = Case(
     ],
 )
 ACROSS_THE_CUT = Case(named("von_mises", loc=2.9, kappa=3), [(0, on_circle(2.9, 3))])
+NEARLY_FLAT_CIRCLE = Case(named("von_mises", loc=1, kappa=0.05), [(0, on_circle(1, 0.05))])
 COUNTS = Case(named("poisson", rate=[3, 25]), [(0, stats.poisson(3)), (1, stats.poisson(25))])
 SIMPLEX = Case(named("dirichlet", alpha=[2, 3, 6]), [(0, stats.beta(2, 9)), (2, stats.beta(6, 5))])

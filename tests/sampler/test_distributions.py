@@ -355,10 +355,10 @@ def test_a_wrong_call_says_how_to_mend_it(name, positional, keywords, message):
         DISTRIBUTIONS[name].bind(positional, keywords)
 
 
-def test_a_poisson_regression_takes_no_log_and_checks_no_data():
+def test_a_poisson_regression_takes_no_log_and_makes_no_checks():
     eta = graph.placeholder("eta", (3,))
     density = DISTRIBUTIONS["poisson"].bind([np.arange(1.0, 4) * graph.exp(eta)]).log_density(np.arange(3))
-    assert not {"log", "lgamma", "floor"} & {node.op for node in graph.ordered([density])}
+    assert not {"log", "lgamma", "floor", "where"} & {node.op for node in graph.ordered([density])}
 
 
 def test_the_tabulated_reference_is_itself_right():

@@ -18,6 +18,7 @@ from tests.sampler.harness import (
     BOUNDED,
     CORRELATED,
     COUNTS,
+    NEARLY_FLAT_CIRCLE,
     SIMPLEX,
     SKEWED,
     Case,
@@ -101,6 +102,12 @@ def test_the_draws_follow_the_target(name):
     check(*SOUND[name], thin=2)
 
 
+@pytest.mark.parametrize("kind", ["auto", "dram", "componentwise", "differential_evolution", "mala", "hmc"])
+def test_a_step_that_is_always_accepted_does_not_grow_until_an_angle_loses_its_digits(kind):
+    angles = check(NEARLY_FLAT_CIRCLE, {"kind": kind}).samples
+    assert np.mean(angles % 2.0**-30 == 0) < 0.01
+
+
 def test_every_kind_is_judged():
     assert {proposal["kind"] for _, proposal in SOUND.values()} == set(KINDS)
 
@@ -169,6 +176,22 @@ def test_what_adapt_reports_is_a_proposal_shaped_like_the_target():
     )
 
 
+@pytest.mark.parametrize("size", [30, 200], ids=["correlations", "scales alone"])
+def test_a_walk_learns_every_direction_of_many(size):
+    places, widths = np.arange(size), np.geomspace(1e-3, 1e3, size)
+    correlation = 0.9 ** np.abs(places - places[:, None]) if size < 50 else np.eye(size)
+    target = named(
+        "multivariate_normal", mean=0, covariance=(correlation * np.outer(widths, widths)).tolist()
+    )
+    result = sample(
+        {"target": target, "proposal": {"kind": "gaussian", "adapt": True}, "draws": 1, "seed": 1}
+    )
+    tuned = result.settings["proposal"]["tuned"]
+    step = tuned["covariance"] if size < 50 else np.diag(tuned["scale"]) ** 2
+    ratios = np.linalg.eigvals(np.linalg.solve(correlation, step / np.outer(widths, widths))).real
+    assert 0.25 < ratios.min() * size / 2.38**2 <= ratios.max() * size / 2.38**2 < 4
+
+
 PERMUTATION = {"variables": [{"name": "x", "type": "permutation", "shape": [30]}], "log_density": "0"}
 
 
@@ -233,6 +256,7 @@ def test_a_start_that_the_proposal_could_not_return_to_is_refused():
         (named("normal", mean="1"), "mean", "Expected a number"),
         (named("normal", mean=[]), "mean", "at least one"),
         (named("normal", mean=[[0]] * 20_000, sd=[1] * 20_000), "params", "400,000,000 values"),
+        (named("normal", mean=np.zeros((1,) * 40).tolist()), "mean", "nested 40 deep"),
         (named("geometric", p=1e-17), "params", "2\\^53"),
     ],
 )

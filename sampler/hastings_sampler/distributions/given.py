@@ -10,12 +10,17 @@ from hastings_sampler.errors import Location, refuse
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Node, Random
 
+_MOST_AXES = 8
+
 
 def read_numbers(value: Any, loc: Location) -> Node:
     try:
-        return graph.data(to_array(value))
+        numbers = to_array(value)
     except ValueError as error:
         raise refuse(loc, str(error)) from None
+    if numbers.ndim > _MOST_AXES:
+        raise refuse(loc, f"The lists are nested {numbers.ndim} deep, and the limit is {_MOST_AXES}.")
+    return graph.data(numbers)
 
 
 def bind_params(family: type[Distribution], params: Mapping[str, Node], loc: Location) -> Distribution:

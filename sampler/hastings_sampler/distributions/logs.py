@@ -32,7 +32,7 @@ def is_huge(*sizes: Node) -> bool:
     return any(size.value is not None and not is_moderate(size) for size in sizes)
 
 
-def _free_log(x: Node) -> Node | None:
+def free_log(x: Node) -> Node | None:
     """The log of exp(eta), or of a known positive multiple of it, such as an exposure times a rate."""
     if x.op == "exp":
         return x.args[0]
@@ -44,7 +44,7 @@ def _free_log(x: Node) -> Node | None:
 
 
 def log_of(x: Node) -> Node:
-    free = _free_log(x)
+    free = free_log(x)
     return graph.log(x) if free is None else free
 
 
@@ -55,7 +55,7 @@ def log_power_of_zero(power: Node) -> Node:
 
 def log_power(x: Node, power: Node) -> Node:
     """log(x^power)."""
-    if surely(power > 0) or _free_log(x) is not None:
+    if surely(power > 0) or free_log(x) is not None:
         return power * log_of(x)
     at_end = graph.equal(x, 0)
     # The inner `where` keeps the gradient finite at the end.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.distributions.logs import free_log
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Operand, Values
 
@@ -34,10 +35,19 @@ class Domain:
     holds: Callable[[Node], Node]
 
 
+def _is_not_negative(value: Node) -> Node:
+    return value >= 0 if free_log(value) is None else graph.constant(True)
+
+
+def _is_probability(value: Node) -> Node:
+    """A regression's link needs no check, and the density may never compute it."""
+    return graph.constant(True) if value.op == "inv_logit" else (value >= 0) & (value <= 1)
+
+
 REAL = Domain("finite", lambda value: graph.constant(True))
 POSITIVE = Domain("greater than 0", lambda value: value > 0)
-NOT_NEGATIVE = Domain("at least 0", lambda value: value >= 0)
-PROBABILITY = Domain("from 0 to 1", lambda value: (value >= 0) & (value <= 1))
+NOT_NEGATIVE = Domain("at least 0", _is_not_negative)
+PROBABILITY = Domain("from 0 to 1", _is_probability)
 WHOLE = Domain("a whole number", is_whole)
 COUNT = Domain("a whole number, at least 0", lambda value: is_whole(value) & (value >= 0))
 

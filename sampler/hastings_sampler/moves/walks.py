@@ -11,7 +11,7 @@ from hastings_sampler.distributions.factor import Factor
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
 from hastings_sampler.proposals.base import Arrays, accept
-from hastings_sampler.tuning.mixture import Mixture, most_degrees
+from hastings_sampler.tuning.covariance import reshaped
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
 from hastings_sampler.tuning.run import Run
@@ -20,8 +20,10 @@ from hastings_sampler.tuning.run import Run
 MOST_CORRELATED = 160
 # In standard deviations, the best step in one dimension (Gelman, Roberts and Gilks, 1996).
 BEST_STEP = 2.38
+# On a nearly flat circle every step is accepted, and one that grew without limit would lose the angle.
+_LONGEST_STRIDE = 100.0
 _SECOND_TRY = 0.3
-_LONG_JUMPS = 0.1
+_LONG_JUMPS, _NOISE, _MOST_WALKS = 0.1, 1e-3, 0.7
 
 
 def shape_setting(dimensions: int) -> Factor:
@@ -37,9 +39,9 @@ class Metropolis(Move):
     step_sizes = ("stride",)
     title = "a random walk shaped like the target"
 
-    @property
-    def _wanted_acceptance(self) -> float:
-        return 0.234 + 0.206 / self.space.dimensions
+    def _adapted(self, state: Values, taken: Node) -> Values:
+        wanted = 0.234 + 0.206 / self.space.dimensions
+        return {"stride": graph.minimum(adapted(state["stride"], taken, wanted), _LONGEST_STRIDE)}
 
     def _candidate(self, state: Values, change: Node) -> Values:
         free = state["free"] + change
@@ -57,31 +59,27 @@ class Metropolis(Move):
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         candidate = self._candidate(state, self._change(state["stride"], random))
         after, taken = accept(state, candidate, 0.0, random, weight=weight)
-        return after | {"stride": adapted(state["stride"], taken, self._wanted_acceptance)}
+        return after | self._adapted(state, taken)
 
-    def _settings(self, center: Array, shape: Array, df: float) -> Arrays:
+    def _settings(self, center: Array, shape: Array) -> Arrays:
         stride = BEST_STEP / np.sqrt(len(center))
-        return {"center": center, "shape": shape, "tails": np.array(df), "stride": np.array(stride)}
+        return {"center": center, "shape": shape, "stride": np.array(stride)}
 
     def guess(self, sites: Sites, probe: Probe) -> Arrays:
         """The first site's basis holds a width for each coordinate, or a lower triangular root."""
         size, basis = self.space.dimensions, sites.basis[0]
         root = basis if basis.ndim == 2 or size > MOST_CORRELATED else np.diag(basis)
-        return self._settings(sites.centres[0], root, most_degrees(size))
+        return self._settings(sites.centres[0], root)
 
     def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
         return {"stride": np.full(len(state["free"]), settings["stride"])}
 
     def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        size, effective, shape = self.space.dimensions, max(run.ess, len(run.free)), settings["shape"]
-        points = run.rows(run.series[..., :size], max(4 * effective, 512, 8 * shape.ndim * size))
-        center, df = points.mean(axis=0), float(settings["tails"])
-        probe.spent += 2 * CALL_WORK + len(points) * (12 * ELEMENT_WORK * size + 4 * shape.size)
-        if shape.ndim == 1:
-            ratios = np.maximum(points.std(axis=0) / shape, 1e-2)
-            return self._settings(center, shape * ratios ** (effective / (effective + 8)), df)
-        fitted = Mixture(np.ones(1), center[None], shape[None], df).refitted(points, effective, 2)
-        return self._settings(fitted.centres[0], fitted.factors[0], fitted.df)
+        lanes, size, shape = len(run.free), self.space.dimensions, settings["shape"]
+        points = run.rows(run.series[..., :size], 4096 if shape.ndim == 2 else 512).reshape(lanes, -1, size)
+        center = points.mean(axis=(0, 1))
+        probe.spent += 2 * CALL_WORK + 8 * points.size * (ELEMENT_WORK + len(shape) * (shape.ndim - 1))
+        return self._settings(center, reshaped(shape, points - center, run.ess))
 
     def is_ideal(self, settings: Arrays, run: Run) -> bool:
         """At best, a step is worth about 0.3 / dimensions independent draws."""
@@ -121,7 +119,7 @@ class DelayedRejection(Metropolis):
         log_hastings += graph.log(rejects_first(second) / rejects_first(state))
         second["log_density"] = graph.where(taken, -np.inf, second["log_density"])
         after, _ = accept(after, second, log_hastings, random, weight=weight)
-        return after | {"stride": adapted(state["stride"], taken, 0.8 * self._wanted_acceptance)}
+        return after | self._adapted(state, taken)
 
     def work(self, settings: Arrays, probe: Probe) -> float:
         return 2 * super().work(settings, probe)
@@ -145,16 +143,23 @@ class DifferentialEvolution(Metropolis):
         first, second = (history[graph.floor(random.uniform() * self._length)] for _ in range(2))
         # A whole difference jumps from one mode to another.
         share = graph.where(random.uniform() < _LONG_JUMPS, 1.0, stride * np.sqrt(0.5))
-        # Noise, mostly slight, reaches the directions that the history lacks.
-        return share * (first - second) + super()._change(stride * random.uniform() ** 4, random)
+        # Plain walks reach the directions that the history lacks, and slight noise fills its gaps.
+        walks = random.uniform() < setting("plain walks")
+        noise = super()._change(stride * graph.where(walks, 1.0, _NOISE), random)
+        return graph.where(walks, 0.0, share) * (first - second) + noise
 
     def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        return super().guess(sites, probe) | {"history": np.zeros((self._length, self.space.dimensions))}
+        history = np.zeros((self._length, self.space.dimensions))
+        return super().guess(sites, probe) | {"history": history, "plain walks": np.array(1.0)}
 
     def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
         points = run.series[..., : self.space.dimensions]
         lanes, draws = (rng.integers(count, size=self._length) for count in points.shape[:2])
-        return super().learn(settings, run, probe, rng) | {"history": points[lanes, draws]}
+        walks = np.array(min(4 * points.shape[2] / (4 * points.shape[2] + run.ess), _MOST_WALKS))
+        return super().learn(settings, run, probe, rng) | {
+            "history": points[lanes, draws],
+            "plain walks": walks,
+        }
 
     def is_content(self, settings: Arrays, run: Run) -> bool:
         return run.rounds > 0

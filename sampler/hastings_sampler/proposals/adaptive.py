@@ -57,8 +57,8 @@ class Adaptive(Proposal):
     def _settings(self, learnt: Arrays) -> Arrays:
         if not isinstance(self._final, Independent):
             return {"shape": learnt["shape"] * learnt["stride"]}
-        # Independent candidates must be wider than the target, and more so where its tails are heavy.
-        margin = 1 + (0.4 + 4 / learnt["tails"]) / math.sqrt(len(learnt["center"]))
+        # Independent candidates should be wider than the target, by less the more dimensions it costs in.
+        margin = 1 + 0.7 / math.sqrt(len(learnt["center"]))
         return {"shape": learnt["shape"] * margin, "center": learnt["center"]}
 
     def _report(self, settings: Arrays) -> dict[str, Any]:
