@@ -9,7 +9,7 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from hastings_sampler.targets import Target
+from hastings_sampler.targets.target import Target
 from hastings_service.access import Keyring, RateLimiter
 from hastings_service.bodies import read_body
 from hastings_service.checking import CheckPool
