@@ -54,17 +54,22 @@ class _KnownJob:
 
 
 class _Turn:
-    def __init__(self, seconds: float) -> None:
-        self._least = _LEAST_SHARE_OF_TURN * seconds
+    def __init__(self, seconds: float, *, setting_up: bool) -> None:
+        self._seconds, self._least = seconds, _LEAST_SHARE_OF_TURN * seconds
         self._lap_start = monotonic()
         self._end = self._lap_start + seconds
+        self._setting_up = setting_up
 
     @property
     def seconds_left(self) -> float:
         return max(self._end - monotonic(), self._least)
 
     def lap(self) -> Effort:
+        """End a slice. One that had to make the plan and compile is not counted against the turn, or a job
+        might spend every turn on setting up, and be forgotten again before the next."""
         start, self._lap_start = self._lap_start, monotonic()
+        if self._setting_up:
+            self._end, self._setting_up = self._lap_start + self._seconds, False
         return Effort(self._lap_start - start, go_on=self._end - self._lap_start > self._least)
 
 
@@ -77,7 +82,9 @@ class Runner:
 
     def take_turn(self) -> None:
         claim = self._tasks.claim()
-        turn = _Turn(self._settings.slice_seconds)
+        if claim is None:
+            return
+        turn = _Turn(self._settings.slice_seconds, setting_up=claim.job not in self._jobs)
         while claim is not None:
             job_id = claim.job
             try:
