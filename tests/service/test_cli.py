@@ -111,10 +111,11 @@ def test_findings_are_printed(hastings):
 
 
 def test_a_failure_sets_the_status_and_keeps_the_draws(either):
-    spec = saved(draws=None, until={"ess": 10**7, "max_seconds": 1.5}, thin=200)
+    truncating = {"kind": "distribution", "name": "uniform", "params": {"low": -1, "high": 1}}
+    spec = saved(target={"name": "normal"}, proposal=truncating, start=0, draws=None)
     status, _, err = either("run", spec, "--out", "draws.npy")
     assert status == 1
-    assert "precision_not_reached" in err
+    assert "checks_failed" in err
     assert np.load("draws.npy").size
 
 
@@ -170,7 +171,7 @@ def test_a_plot_shows_the_interval(either, expected):
     low, high = np.quantile(expected.samples[..., 0], [0.05, 0.95])
     drawing = Path("plot.svg").read_text()
     assert f"90% interval {low:.4g} to {high:.4g}" in drawing
-    assert "trace of 4 of 4 chains" in drawing
+    assert "trace" in drawing
     assert "eta[0]" not in drawing
 
 
@@ -220,6 +221,14 @@ def test_a_job_through_its_life(remote, expected):
     assert remote("cancel", job).out == f"{job} succeeded\n"
     assert remote("delete", job).status == 0
     assert remote("inspect", job).status == 2
+
+
+def test_a_server_with_keys(hastings, start_server, monkeypatch):
+    key = uuid.uuid4().hex
+    url = start_server(workers=0, api_keys=key).url
+    assert "HASTINGS_API_KEY" in hastings("list", "--url", url).err
+    monkeypatch.setenv("HASTINGS_API_KEY", key)
+    assert hastings("list", "--url", url, "--json") == (0, "[]\n", "")
 
 
 def test_an_interrupt_cancels_the_job(remote):

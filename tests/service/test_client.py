@@ -130,12 +130,13 @@ def test_timeout_cancel_and_delete(client, line, capsys):
 
 
 def test_a_failed_job_raises_and_keeps_its_draws(client):
-    spec = {**SPEC, "draws": None, "until": {"ess": 10**8, "max_seconds": 0.2}, "thin": 100}
+    truncating = {"kind": "distribution", "name": "uniform", "params": {"low": -1, "high": 1}}
+    spec = {"target": {"name": "normal"}, "proposal": truncating, "start": 0, "chains": 3, "seed": 5}
     with pytest.raises(JobFailedError) as caught:
         client.run(spec, progress=False)
-    assert caught.value.code == "precision_not_reached"
+    assert caught.value.code == "checks_failed"
     job = caught.value.job
-    assert job.samples().shape == (3, job.state["draws_available"], 3)
+    assert job.samples().shape == (3, job.state["draws_available"], 1)
     with pytest.raises(JobFailedError):
         list(job.stream())
     job.delete()

@@ -12,9 +12,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hastings_sampler.language.scope import check_name
 from hastings_sampler.language.syntax import KEYWORDS
 from hastings_sampler.limits import Limits
+from hastings_sampler.spec import parse_target
+from hastings_sampler.targets import build_target, log_density_at
 from hastings_service.tables import TableError, describe, read_table
 
 CLEAN = "dose,weight,cured,site\n1,2.5,yes,north\n2,-0.125,no,south\n30,1234.5,no,east\n4,3.333,yes,north\n"
@@ -137,14 +138,16 @@ def test_the_description():
 
 
 def test_the_language_accepts_every_name():
-    headers = [*KEYWORDS, "None", "log_density", "_", "½", "a" * 300]
-    for name in read(lines(",".join(headers), ",".join("1" * len(headers)))):
-        check_name(name, ())
+    headers = [*KEYWORDS, "None", "log_density", "_", "½", "a" * 300, "target", "in", "体重", "µ", "exp"]
+    table = read(lines(",".join(headers), ",".join("1" * len(headers))))
+    spec = parse_target({"dataset": "id", "model": [f"{name} ~ normal(x, 1)" for name in table]})
+    at_zero, at_one = log_density_at(build_target(spec, table=table), np.array([[0.0], [1.0]]))
+    assert at_one - at_zero == pytest.approx(len(headers) / 2)
 
 
 def test_names():
-    table = read("Température (°C),a b,a_b,2nd,for,Größe,体重,Rate %\n1,2,3,4,5,6,7,8\n")
-    names = ["Temperature_C", "a_b_2", "a_b", "x2nd", "for_", "Grosse", "column_6", "Rate_percent"]
+    table = read("Température (°C),a b,a_b,2nd,for,Größe,体重,Rate %,#\n1,2,3,4,5,6,7,8,9\n")
+    names = ["Temperature_C", "a_b_2", "a_b", "x2nd", "for_", "Grosse", "体重", "Rate_percent", "column_8"]
     assert list(table) == names
     assert table["Temperature_C"].header == "Température (°C)"
 

@@ -64,7 +64,7 @@ def _draw_histogram(axes: Axes, histogram: Histogram) -> None:
         axes.plot(curve["x"], np.array(curve["density"], float), look, linewidth=1, label="true density")
         axes.legend(frameon=False)
     if outside := histogram["below"] + histogram["above"] + histogram["not_finite"]:
-        axes.set_xlabel(f"{outside / (outside + sum(histogram['counts'])):.2%} of the draws lie outside")
+        axes.set_xlabel(f"not shown: {outside:,} of {outside + sum(histogram['counts']):,} draws")
     if histogram["discrete"]:
         axes.locator_params("x", integer=True)
 
@@ -84,5 +84,5 @@ def _draw_trace(axes: Axes, trace: Trace) -> None:
     for low, high in zip(trace["low"], trace["high"], strict=True):
         values = np.array([low, high], float).T.ravel()
         axes.plot(np.repeat(trace["draws"], 2), values, linewidth=0.4, alpha=0.6)
-    total = trace["basis"]["total_chains"]
-    axes.set(title=f"trace of {len(trace['chains'])} of {total:,} chains", xlabel="draw")
+    shown, total = len(trace["chains"]), trace["basis"]["total_chains"]
+    axes.set(title="trace" if shown == total else f"trace of {shown} of {total:,} chains", xlabel="draw")

@@ -11,7 +11,7 @@ RESERVED = frozenset({"and", "or", "not", "for", "ode", "require", "None", "log_
 # Letters that are no plain letter with an accent, and signs that tell one header from another.
 _SPELLINGS = str.maketrans(
     {"ß": "ss", "æ": "ae", "Æ": "Ae", "œ": "oe", "Œ": "Oe", "ø": "o", "Ø": "O", "ł": "l", "Ł": "L"}
-    | {"đ": "d", "Đ": "D", "\u0131": "i", "\u03bc": "u", "%": " percent "}
+    | {"đ": "d", "Đ": "D", "\u0131": "i", "%": " percent "}
 )
 
 
@@ -31,11 +31,16 @@ def names_for(headers: Sequence[str]) -> list[str]:
 
 
 def _as_name(header: str, position: int) -> str:
-    letters = unicodedata.normalize("NFKD", header).translate(_SPELLINGS)
-    plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
-    name = "_".join(re.findall(r"\w+", plain, re.ASCII))[:LONGEST_NAME]
+    letters = unicodedata.normalize("NFKC", header).translate(_SPELLINGS)
+    name = "_".join(re.findall(r"\w+", "".join(map(_unaccented, letters))))[:LONGEST_NAME]
     if not name:
         return f"column_{position}" if header or position else "row_names"
     if name[0].isdigit():
         return f"x{name}"
     return f"{name}_" if name in RESERVED else name
+
+
+def _unaccented(letter: str) -> str:
+    """Latin letters lose their accents, to be easy to type. Other scripts stay as they are."""
+    base = unicodedata.normalize("NFD", letter)[0]
+    return base if base.isascii() else letter
