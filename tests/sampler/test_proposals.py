@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from hastings_sampler import graph, sample
-from hastings_sampler.errors import SpecError
+from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.moves import walks
 from hastings_sampler.plan import make_plan
 from hastings_sampler.proposals import base, dependent, fixed
@@ -190,6 +190,17 @@ def test_a_walk_learns_every_direction_of_many(size):
     step = tuned["covariance"] if size < 50 else np.diag(tuned["scale"]) ** 2
     ratios = np.linalg.eigvals(np.linalg.solve(correlation, step / np.outer(widths, widths))).real
     assert 0.25 < ratios.min() * size / 2.38**2 <= ratios.max() * size / 2.38**2 < 4
+
+
+@pytest.mark.parametrize("more", [{}, {"tempering": {"temperatures": 3}}], ids=["alone", "tempered"])
+def test_a_negative_density_met_while_tuning_fails_the_job(more):
+    spec = {
+        "target": {"density": "1 - x^2 / 100"},
+        "proposal": {"kind": "gaussian", "adapt": True},
+        "start": 0,
+    }
+    with pytest.raises(SamplingError, match="negative"):
+        sample(spec | more | {"draws": 10, "seed": 1})
 
 
 PERMUTATION = {"variables": [{"name": "x", "type": "permutation", "shape": [30]}], "log_density": "0"}

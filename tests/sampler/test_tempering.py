@@ -6,7 +6,9 @@ from scipy import stats
 
 from hastings_sampler import sample
 from hastings_sampler.moves import ladder
-from tests.sampler.harness import SIMPLEX, Case, Tabulated, check, named, weighted
+from hastings_sampler.rounds import Round
+from tests.sampler.harness import ACROSS_THE_CUT, SIMPLEX, Case, Tabulated, check, named, weighted
+from tests.sampler.test_engine import PAIR, in_slices
 
 WALK = {"kind": "gaussian", "scale": 1}
 APART = Case(
@@ -46,9 +48,10 @@ def test_the_walk_alone_stays_in_one_mode():
         (APART, {"kind": "t", "df": 3, "center": 0, "scale": 30}, 30),
         (COUNTS_APART, {"kind": "componentwise"}, 1),
         (FLAGS, {"kind": "componentwise"}, 0),
+        (ACROSS_THE_CUT, WALK, None),
         (SIMPLEX, {"kind": "auto"}, None),
     ],
-    ids=["walk", "mala", "independent", "counts", "flags", "auto"],
+    ids=["walk", "mala", "independent", "counts", "flags", "angle", "auto"],
 )
 def test_the_cold_chains_follow_the_target(case, proposal, start):
     check(case, proposal, tempering=ladder_of(6), start=start, thin=3)
@@ -79,3 +82,17 @@ def test_the_stored_density_is_the_targets_own():
         {"target": named("normal"), "proposal": WALK, "tempering": ladder_of(3), "draws": 200, "seed": 1}
     )
     np.testing.assert_allclose(result.log_density, stats.norm.logpdf(result.samples[..., 0]))
+
+
+@pytest.mark.parametrize("proposal", [WALK, {"kind": "t", "df": 4, "adapt": True}], ids=["fixed", "adapted"])
+def test_the_ladder_is_tuned_alike_however_it_is_sliced(proposal):
+    spec = {
+        "target": PAIR,
+        "proposal": proposal,
+        "tempering": ladder_of(3),
+        "chains": 3,
+        "draws": 20,
+        "seed": 1,
+    }
+    sliced, _ = in_slices(spec, [Round("sample", 20, 1)], seconds=0, max_bytes=1000)
+    np.testing.assert_array_equal(sliced[..., :-1], sample(spec).samples)

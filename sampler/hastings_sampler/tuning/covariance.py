@@ -38,5 +38,5 @@ def reshaped(root: Array, deviations: Array, ess: float) -> Array:
         directions = np.linalg.eigh(choosing.T @ choosing)[1]
         roots.append(directions * np.sqrt(_variances(measuring @ directions) / _FOLDS))
     # The Cholesky factor of the folds' mean, without squaring its condition number.
-    lower = np.linalg.qr(np.concatenate(roots, axis=1).T, mode="r").T
+    lower = np.linalg.qr(np.concatenate(roots, axis=1).T).R.T
     return np.asarray(root @ (lower * np.sign(lower.diagonal())))

@@ -29,7 +29,7 @@ class WalkTuner(Tuner):
         if not trials:
             trials.append(self._first_stage(group))
         self.pilot(trials[-1], group).advance(rng, PIECE_WORK)
-        if len(trials) == 2 or trials[0].infinite:
+        if len(trials) == 2:
             return trials[-1] if trials[-1].ended else None
         if trials[0].ended or trials[0].length > _FIRST_STAGE:
             trials.append(self._second_stage(trials[0], group))
