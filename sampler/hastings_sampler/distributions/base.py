@@ -26,6 +26,8 @@ class Distribution(ABC):
     example: ClassVar[dict[str, Any]]
     discrete: ClassVar[bool] = False
     multivariate: ClassVar[bool] = False
+    # The names of the parameters that shift and stretch it, if it has both.
+    location_and_scale: ClassVar[tuple[str, str] | None] = None
     # The type of a variable that has this distribution.
     variable_type: ClassVar[VariableType] = "real"
     _signature: ClassVar[Signature]

@@ -26,6 +26,7 @@ class Normal(Distribution):
     """exp(-((x - mean) / sd)^2 / 2) / (sd sqrt(2 pi))"""
 
     name = "normal"
+    location_and_scale = ("mean", "sd")
     example: ClassVar = {"mean": 2, "sd": 0.5}
     mean = Parameter(REAL, 0)
     sd = Parameter(POSITIVE, 1)
@@ -41,6 +42,7 @@ class StudentT(Distribution):
     """proportional to (1 + ((x - loc) / scale)^2 / df)^(-(df + 1) / 2)"""
 
     name = "student_t"
+    location_and_scale = ("loc", "scale")
     example: ClassVar = {"df": 6.5, "loc": 1, "scale": 2}
     df = Parameter(POSITIVE)
     loc = Parameter(REAL, 0)
@@ -59,6 +61,7 @@ class Cauchy(Distribution):
     """1 / (pi scale (1 + ((x - loc) / scale)^2))"""
 
     name = "cauchy"
+    location_and_scale = ("loc", "scale")
     example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
@@ -75,6 +78,7 @@ class Laplace(Distribution):
     """exp(-|x - loc| / scale) / (2 scale)"""
 
     name = "laplace"
+    location_and_scale = ("loc", "scale")
     example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
@@ -91,6 +95,7 @@ class Logistic(Distribution):
     """exp(-z) / (scale (1 + exp(-z))^2), where z = (x - loc) / scale"""
 
     name = "logistic"
+    location_and_scale = ("loc", "scale")
     example: ClassVar = {"loc": 1, "scale": 2}
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)

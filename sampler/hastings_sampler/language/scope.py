@@ -15,6 +15,7 @@ from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import KEYWORDS, Name, Statement
 from hastings_sampler.limits import Limits
 from hastings_sampler.targets.spec import MAX_AXES
+from hastings_sampler.targets.target import Latent
 
 # Elements, over all passes of its loops, up to which an expression of loop indices is computed in advance.
 FORESEEN_ELEMENTS = 4_000_000
@@ -129,7 +130,7 @@ class Passes:
     def within(self, index: Node, starts: Array, counts: Array, step: int) -> "Passes":
         """Those of a loop inside, from its start and count on each pass, or on all alike."""
         total = int(np.sum(counts, dtype=float)) * (self.count if len(counts) == 1 else 1)
-        if self.indices is None or total > FORESEEN_ELEMENTS:
+        if self.indices is None or total * (len(self.indices) + 1) > FORESEEN_ELEMENTS:
             return Passes(total, None)
         starts, counts = (np.broadcast_to(each, self.count).astype(np.int64) for each in (starts, counts))
         offsets = np.arange(total) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -167,6 +168,7 @@ class Scope:
     guards: tuple[Node, ...] = ()
     # Draws from discrete distributions.
     whole: set[Node] = field(default_factory=set)
+    latents: list[Latent] = field(default_factory=list)
 
     def inner(self, indices: Mapping[str, Node], passes: Passes) -> "Scope":
         """The scope of a block's body, with its own assignments and terms."""

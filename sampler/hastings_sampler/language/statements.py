@@ -19,6 +19,7 @@ from hastings_sampler.language.syntax import (
     Sampling,
     Statement,
 )
+from hastings_sampler.targets.target import Latent
 
 
 def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
@@ -67,4 +68,9 @@ def _log_density(lowering: Lowering, statement: Sampling) -> Node:
         raise LanguageError(
             statement.value.span, f"These data have values that `{call.function.name}` can't give{example}."
         )
-    return lowering.stored(statement.span, bound.log_density(x))
+    density = lowering.stored(statement.span, bound.log_density(x))
+    if bound.location_and_scale and density.shape == x.shape and not lowering.scope.indices:
+        location, scale = (getattr(bound, name) for name in bound.location_and_scale)
+        if scale.value is None:
+            lowering.scope.latents.append(Latent(x, location, scale))
+    return density

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
+from hastings_sampler.graph import Array, Kind, Node, Operand, Random, Shape, Values
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Transition
 
@@ -66,6 +66,12 @@ class Move(ABC):
         """False if the run shows a fault that `learn` may mend, however well the chains seem to mix."""
         return True
 
+    def find_traps(
+        self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Free points where a chain that took this move alone would linger, and for how many steps."""
+        return np.empty((0, self.space.dimensions)), np.empty(0)
+
     def is_ideal(self, settings: Arrays, run: "Run") -> bool:
         """Whether the run shows that there is little left to learn."""
         return run.rounds > 1
@@ -105,7 +111,9 @@ class Cycle(Transition):
 
     def record(self, state: Values) -> Values:
         draw = {"position": state["position"], "log_density": state["declared_density"]}
-        return draw | {"free": state["free"]} if self.space.dimensions else draw
+        return (
+            draw | {"free": state["free"], "height": state["log_density"]} if self.space.dimensions else draw
+        )
 
 
 def rounded(value: Any) -> Any:

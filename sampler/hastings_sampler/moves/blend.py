@@ -19,14 +19,14 @@ from hastings_sampler.tuning.mixture import DEFENSIVE_SHARE, Mixture, most_degre
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
 from hastings_sampler.tuning.run import Run
-from hastings_sampler.tuning.runaway import improper
+from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
 _WALK_ACCEPTANCE = 0.28
 _LEAST_WALKING, _MOST_WALKING = 0.06, 0.9
 # Jumps taken this often can't be much improved on.
 _GOOD_FIT = 0.7
-# The most by which a ridge may be longer than it is wide.
-_THINNEST_RIDGE = 1e12
+# The points sent past the pilots' range, and how far below their lowest heights one is still of interest.
+_SCOUTS, _SCOUTED_DEPTH = 96, 3.0
 _COMPONENTS = setting("components", kind="integer")
 
 
@@ -191,14 +191,31 @@ class Blend(Move):
     def is_content(self, settings: Arrays, run: Run) -> bool:
         return run.total("jumps") > 0
 
+    def find_traps(
+        self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """A jump leaves a point about as rarely as the target outweighs the mixture there (Liu, 1996)."""
+        mixture, middle = mixture_of(settings), settings["middle"]
+        draws, heights = (
+            self.space.near(run.rows(run.free, 512), middle),
+            run.rows(run.heights[..., None], 512)[:, 0],
+        )
+        scouts = self.space.near(mixture.beyond(draws[rng.integers(len(draws), size=_SCOUTS)], rng), middle)
+        found = probe.height(scouts, run.state["position"][0])
+        relevant = found > np.sort(heights)[len(heights) // 100] - _SCOUTED_DEPTH
+        points = np.concatenate([draws, scouts[relevant]])
+        log_weights = np.concatenate([heights, found[relevant]]) - mixture.log_density(points)
+        probe.spent += CALL_WORK
+        return points, np.exp(log_weights - np.sort(log_weights[: len(draws)])[len(draws) // 2])
+
     def is_ideal(self, settings: Arrays, run: Run) -> bool:
         return jump_rate(run) >= _GOOD_FIT
 
     def check(self, settings: Arrays, run: Run) -> None:
         """Along an endless ridge, draws spread until rounding hides the ridge's own width."""
         inverse = settings["inverses"][settings["weights"].argmax()]
-        if (np.abs(inverse) @ run.widths).max() > _THINNEST_RIDGE:
-            raise improper("The density is flat along some combination of the variables.")
+        if (np.abs(inverse) @ run.widths).max() > THINNEST_RIDGE:
+            raise improper(FLAT_RIDGE)
 
     def work(self, settings: Arrays, probe: Probe) -> float:
         size = self.space.dimensions

@@ -6,18 +6,22 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Values
+from hastings_sampler.targets.latents import NonCentred, usable_latents
 from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.transforms import Unconstrained
 from hastings_sampler.targets.variables import Variable
 
 TURN = 2 * math.pi
-# Integers join the free coordinates only if they have more values than this, and the whole stays this small.
-_FEW_VALUES, _FEW_DIMENSIONS = 4, 12
+# Integers join the free coordinates only if the whole stays this small. Those with few values, such as
+# indicators, join only if there are few of them.
+_FEW_DIMENSIONS, _FEW_VALUES, _FEW_INDICATORS = 12, 4, 2
 
 
 def _relaxed(target: Target, continuous: int) -> list[Variable]:
-    wide = [v for v in target.variables if v.type == "integer" and v.upper - v.lower >= _FEW_VALUES]
-    return wide if continuous + sum(v.size for v in wide) <= _FEW_DIMENSIONS else []
+    integers = [variable for variable in target.variables if variable.type == "integer"]
+    if not continuous or sum(variable.size for variable in integers) > _FEW_INDICATORS:
+        integers = [variable for variable in integers if variable.upper - variable.lower >= _FEW_VALUES]
+    return integers if continuous + sum(v.size for v in integers) <= _FEW_DIMENSIONS else []
 
 
 class Space:
@@ -27,9 +31,10 @@ class Space:
     that it is correlated with. The other discrete variables are "held" in the position, for their own moves.
     """
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, non_centred: bool = False) -> None:
         self.target = target
-        self._continuous = Unconstrained(target)
+        self.non_centred = [variable.name for variable in usable_latents(target)] if non_centred else []
+        self._continuous = NonCentred(target) if non_centred else Unconstrained(target)
         self.relaxed = _relaxed(target, self._continuous.dimensions)
         self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
         rounded = sum(variable.size for variable in self.relaxed)

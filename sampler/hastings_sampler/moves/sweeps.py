@@ -29,7 +29,10 @@ def _below(count: Node | int, random: Random) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Coordinates(Move):
-    """A random walk in each free coordinate in turn, each with its own step (Roberts and Rosenthal, 2009)."""
+    """A random walk in each free coordinate in turn, each with its own step (Roberts and Rosenthal, 2009).
+
+    Steps are a normal over a uniform. That tail is heavy enough to cross a valley, or a Cauchy's own tail.
+    """
 
     step_sizes = ("strides",)
 
@@ -39,7 +42,7 @@ class Coordinates(Move):
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         def update(site: Node, now: Values) -> Values:
             own, stride = random.fork(site), now["strides"][site]
-            free = graph.scatter(now["free"], [site], stride * own.normal(), add=True)
+            free = graph.scatter(now["free"], [site], stride * own.normal() / own.uniform(), add=True)
             candidate = self.space.point(free, now["position"]) | {"free": free}
             after, taken = accept(now, candidate, 0.0, own, weight=weight / free.size)
             stride = adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE)

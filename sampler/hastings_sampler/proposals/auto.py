@@ -1,140 +1,98 @@
-"""`auto`: searches for the target's modes, tries the moves that may suit it, and keeps the cheapest."""
+"""`auto`: a contest of moves in each system of coordinates that the target offers, and tempering if need be."""
 
+import json
+from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
-from hastings_sampler.moves.base import Move
-from hastings_sampler.moves.blend import Blend
-from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import Coordinates, Integers, Permutations
-from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec
+from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec, Transition, Tuned
+from hastings_sampler.proposals.tempering import Tempered
+from hastings_sampler.targets.latents import usable_latents
 from hastings_sampler.targets.target import Target
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.search import advance_search, first_wave
-from hastings_sampler.tuning.trial import POINT, USUAL_ESS, Trial
-from hastings_sampler.tuning.tuner import PIECE_WORK, Notes, Tuner
+from hastings_sampler.tuning.contest import Contest
+from hastings_sampler.tuning.memory import pack, unpack
 
-# Past this many dimensions, full covariances cost too much to find and to use.
-_MOST_FITTED = 160
-# Past this many, a mixture that fits poorly after a few rounds waits until its rivals have been tried.
-_FEW_DIMENSIONS, _FEW_ROUNDS = 12, 3
-# What it costs to compile a rival, in counted operations.
-_COMPILING = 2e8
-# A mode counts if at least this share of the weight goes to it.
-_LEAST_WEIGHT = 1e-3
+# Non-centred coordinates have no rival if an effective draw in them costs no more than this many densities.
+_GOOD_ENOUGH = 40
+_RUNGS = 10
+# Tempering evaluates the density once for each coordinate of each rung. This is the most for one sweep.
+_MOST_SWEEP_WORK = 3e6
 
 
-class Auto(Tuner):
+@dataclass
+class Outcome:
+    """How the first contest ended, kept while the second is held."""
+
+    state: Arrays
+    tuning: Arrays
+    # As JSON bytes.
+    tuned: Array
+
+
+class Auto(Proposal):
+    adapts = True
+
     def __init__(self, target: Target) -> None:
-        space = Space(target)
-        self.blend, self.hamiltonian, self.coordinates = Blend(space), Hamiltonian(space), Coordinates(space)
-        self.sweeps = [sweep for sweep in (Integers(space), Permutations(space)) if sweep.variables]
-        self.fits = 0 < space.dimensions <= _MOST_FITTED
-        super().__init__(space, [self.blend, self.hamiltonian, self.coordinates, *self.sweeps])
+        centrings = (True, False) if usable_latents(target) else (False,)
+        self._contests = [Contest(Space(target, non_centred=each)) for each in centrings]
+        self._ladders = [Tempered(contest, target, _RUNGS) for contest in self._contests]
 
-    def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
-        if self.fits and notes.sites is None:
-            self._search(notes, group, rng)
+    def _current(self, tuning: Arrays) -> Proposal:
+        return (self._ladders if tuning.get("auto tempers") else self._contests)[
+            int(tuning.get("contest", 0))
+        ]
+
+    def transition(self, tuning: Arrays) -> Transition:
+        return self._current(tuning).transition(tuning)
+
+    def tune(self, group: Group) -> Tuned | None:
+        own = {name: a for name, a in group.tuning.items() if name == "contest" or name.startswith("first/")}
+        tuned = self._current(group.tuning).tune(group)
+        if group.tuning.get("auto tempers"):
+            return tuned
+        if tuned is None:
+            group.tuning |= own
             return None
-        trial = self._next_trial(notes, group, rng)
-        if trial is None:
-            return min(notes.trials, key=lambda trial: (not trial.trusted, trial.diverged, trial.cost))
-        self.pilot(trial, group).advance(rng, PIECE_WORK)
-        return trial if trial.infinite else None
-
-    def _search(self, notes: Notes, group: Group, rng: np.random.Generator) -> None:
-        found = advance_search(
-            notes.climbers or first_wave(group.starts, self.probe, rng), self.probe, rng, PIECE_WORK
-        )
-        notes.climbers, notes.sites = (None, found) if isinstance(found, Sites) else (found, None)
-
-    def _next_trial(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
-        """The mixture goes first, then each rival that may beat the best so far."""
-        trials = notes.trials
-        if not trials:
-            trials.append(self._first_trial(notes.sites, group, rng))
-        latest = trials[-1]
-        if not (latest.ended or self._waits(latest)):
-            return latest
-        if rival := self._rival(trials):
-            trials.append(self._rival_trial(rival, notes, group))
-            return trials[-1]
-        beaten = any(trial.trusted and not trial.diverged for trial in trials[1:])
-        return None if trials[0].ended or beaten else trials[0]
-
-    def _takes(self, trial: Trial, move: Move) -> bool:
-        return self.moves.index(move) == trial.recipe[0]
-
-    def _waits(self, trial: Trial) -> bool:
-        crowded = self.space.dimensions > _FEW_DIMENSIONS
-        return crowded and self._takes(trial, self.blend) and trial.rounds >= _FEW_ROUNDS and not trial.taken
-
-    def _rival(self, trials: list[Trial]) -> Move | None:
-        """The next local move whose best conceivable cost would repay trying it."""
-        size, probe = self.space.dimensions, self.probe
-        best = min((trial.cost for trial in trials if trial.trusted), default=np.inf) - _COMPILING / USUAL_ESS
-        best -= sum(sweep.work({}, probe) for sweep in self.sweeps)
-        # A gradient costs about three densities, and an effective draw at least two gradients.
-        if size and best > 6 * probe.work * size**0.25 and probe.differentiable:
-            if not any(self._takes(trial, self.hamiltonian) for trial in trials):
-                return self.hamiltonian
-            if trials[-1].trusted or trials[-1].diverged:
-                return None
-        untried = not any(self._takes(trial, self.coordinates) for trial in trials)
-        return (
-            self.coordinates if size > 1 and untried and best > 5 * self.coordinates.work({}, probe) else None
-        )
-
-    def _first_trial(self, sites: Sites | None, group: Group, rng: np.random.Generator) -> Trial:
-        if sites is None:
-            local = self.hamiltonian if self.probe.differentiable else self.coordinates
-            return self.new_trial(
-                [local] * bool(self.space.dimensions) + self.sweeps, self.at_starts(group), group
+        if first := unpack(Outcome, "first", own):
+            tuned = self._better(first, tuned, group)
+        elif len(self._contests) > 1 and not self._is_good_enough(group.tuning):
+            outcome = Outcome(
+                group.state, group.tuning, np.frombuffer(json.dumps(asdict(tuned)).encode(), np.uint8)
             )
-        trial = self.new_trial([self.blend, *self.sweeps], self._around(sites, group, rng), group, sites)
-        trial.modes, trial.length = max(int(sites.peaked.sum()), 1), 2 * trial.length
-        return trial
+            group.tuning = pack(outcome, "first") | {"contest": np.array(1)}
+            return None
+        return self._tempered_if_need_be(tuned, group)
 
-    def _around(self, sites: Sites, group: Group, rng: np.random.Generator) -> Arrays:
-        """Lanes at each site in turn, scattered by its shape wherever that keeps them near its height."""
-        size, cheap = self.space.dimensions, self.probe.work < 2e4
-        count = max(self.lanes(group), 32 if cheap else 16, 8 * -(-len(sites.mass) // 2))
-        sites = sites.take(np.arange(count) % len(sites.mass))
-        scattered = sites.centres + (sites.basis @ rng.standard_normal((count, size, 1)))[..., 0]
-        points = self.probe.point(np.stack([sites.centres, scattered]), sites.position)
-        drop = points["log_density"][0] - points["log_density"][1]
-        return {
-            name: value[(np.abs(drop) < 10 + 2 * size).astype(int), np.arange(count)]
-            for name, value in points.items()
-        }
+    def _is_good_enough(self, tuning: Arrays) -> bool:
+        probe, (*faults, cost) = self._contests[0].probe, tuning["standing"]
+        return not any(faults) and bool(cost < _GOOD_ENOUGH * (probe.work + 100 * probe.space.dimensions))
 
-    def _rival_trial(self, rival: Move, notes: Notes, group: Group) -> Trial:
-        """It goes on from the first trial's lanes. Between modes, it keeps that one's jumps as well."""
-        first = notes.trials[0]
-        modes = first.modes
-        lanes = max(self.lanes(group), min(8 * modes, first.lanes))
-        trial = self.new_trial(
-            [rival, *self.sweeps], {name: first.state[name][:lanes] for name in POINT}, group
-        )
-        trial.settings, trial.modes = first.settings | trial.settings, modes
-        if modes > 1:
-            trial.recipe = np.append(trial.recipe, self.moves.index(self.blend))
-        return trial
+    def _better(self, first: Outcome, second: Tuned, group: Group) -> Tuned:
+        """Centred coordinates can hide a funnel's neck, so they must be clearly the cheaper."""
+        if tuple(group.tuning["standing"] * [1, 1, 1, 3]) < tuple(first.tuning["standing"]):
+            group.tuning["contest"] = np.array(1)
+            return second
+        group.state, group.tuning = first.state, first.tuning
+        return Tuned(**json.loads(first.tuned.tobytes()))
 
-    def count_modes(self, trial: Trial, notes: Notes) -> int:
-        """The peaks that hold some of the mass. A peak's component keeps its place in the mixture."""
-        if notes.sites is None or trial.modes == 1:
-            return 1
-        peaks = notes.sites.take(notes.sites.peaked)
-        return int((peaks.mass - np.logaddexp.reduce(peaks.mass) > np.log(_LEAST_WEIGHT)).sum())
+    def _tempered_if_need_be(self, tuned: Tuned, group: Group) -> Tuned | None:
+        number = int(group.tuning.get("contest", 0))
+        probe = self._contests[number].probe
+        affordable = probe.work * probe.space.target.dimensions <= _MOST_SWEEP_WORK
+        if self.tempered or not (affordable and group.tuning["modes apart"]):
+            return tuned
+        group.tuning["auto tempers"] = np.array(True)
+        self._ladders[number].start(tuned, group)
+        return None
 
 
 class AutoSpec(ProposalSpec):
-    """Finds the target's modes, then picks and tunes the moves in burn-in. It suits every type of variable."""
+    """Finds the target's modes, then picks and tunes moves in burn-in. It suits every type of variable."""
 
     kind: Literal["auto"]
     example: ClassVar[dict[str, Any]] = {"target": {"name": "gamma", "params": {"shape": 2.43, "scale": 1}}}

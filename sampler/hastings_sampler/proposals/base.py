@@ -98,6 +98,8 @@ class Proposal(ABC):
     # Whether its steps have a scale that the user chose, so that findings can say which way to change it.
     random_walk: bool = False
     independence: Independence | None = None
+    # Whether a ladder of temperatures stands on it already.
+    tempered: bool = False
 
     @abstractmethod
     def transition(self, tuning: Arrays) -> Transition:

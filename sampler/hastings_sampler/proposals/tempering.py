@@ -56,6 +56,7 @@ class Tempered(Proposal):
     def __init__(self, proposal: Proposal, target: Target, rungs: int) -> None:
         self._proposal, self._target, self._rungs = proposal, target, rungs
         self.independence, self.random_walk = proposal.independence, proposal.random_walk
+        proposal.tempered = True
         self._ladders: dict[Transition, Ladder] = {}
 
     def verify(self, starts: Array) -> None:
@@ -70,7 +71,7 @@ class Tempered(Proposal):
         pilots = unpack(Pilots, "ladder", group.tuning)
         if pilots is None:
             if (tuned := self._proposal.tune(group)) is not None:
-                group.tuning = group.tuning | pack(self._first_pilots(tuned, group), "ladder")
+                self.start(tuned, group)
             return None
         own = {name: value for name, value in group.tuning.items() if not name.startswith("ladder/")}
         with np.errstate(all="ignore"):
@@ -80,6 +81,10 @@ class Tempered(Proposal):
             return None
         group.tuning = own | pilots.settings | {"hot rate": np.array(0.0)}
         return self._finish(pilots, group)
+
+    def start(self, tuned: Tuned, group: Group) -> None:
+        """Begins to tune the ladder, given how the proposal's own tuning ended."""
+        group.tuning = group.tuning | pack(self._first_pilots(tuned, group), "ladder")
 
     def _stepper(self, group: Group) -> Stepper:
         chains = len(group.chains)

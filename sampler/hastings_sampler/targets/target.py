@@ -17,6 +17,15 @@ def variable_input(variable: Variable) -> Node:
     return graph.placeholder(f"variable {variable.name}", variable.shape)
 
 
+@dataclass(frozen=True)
+class Latent:
+    """A value that a model draws about a location, with a scale that depends on its variables."""
+
+    value: Node
+    location: Node
+    scale: Node
+
+
 @dataclass(frozen=True, eq=False)
 class Target:
     """A position is all the variables, in order, as one flat vector of reals."""
@@ -37,6 +46,8 @@ class Target:
     derived: Mapping[str, str] = field(default_factory=dict)
     # Names for the position's coordinates, where the variables' own won't do.
     labels: tuple[str, ...] = ()
+    # A hint at coordinates that may be easier to sample in.
+    latents: tuple[Latent, ...] = ()
 
     @cached_property
     def dimensions(self) -> int:

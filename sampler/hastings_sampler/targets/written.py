@@ -84,7 +84,8 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     formula = scope.checked(sum(added, graph.constant(0.0)))
     check_work([formula], source.loc, limits)
     explanation = _Explanation(Target(variables, formula), source, scope.terms, negative)
-    return Target(variables, graph.simplify(formula), data.plus(scope.assigned), explanation)
+    names = data.plus(scope.assigned)
+    return Target(variables, graph.simplify(formula), names, explanation, latents=tuple(scope.latents))
 
 
 def _lower_formula(scope: Scope, *, is_log: bool) -> Node:

@@ -53,9 +53,11 @@ class Climbers:
         best = free.copy(), basis.copy(), unknown.copy()
         return cls(free, position, height, basis, unknown, turns, stalls, going, peaked, *best)
 
-    def joined(self, others: "Climbers") -> "Climbers":
+    def joined(self, *others: "Climbers") -> "Climbers":
         names = [field.name for field in fields(self)]
-        return Climbers(*(np.concatenate([getattr(self, name), getattr(others, name)]) for name in names))
+        return Climbers(
+            *(np.concatenate([getattr(each, name) for each in (self, *others)]) for name in names)
+        )
 
 
 @cache

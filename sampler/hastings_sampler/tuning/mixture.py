@@ -92,6 +92,15 @@ class Mixture:
         shares = np.exp(terms - terms.max(axis=0))
         return np.asarray(shares / shares.sum(axis=0))
 
+    def beyond(self, points: Array, rng: np.random.Generator) -> Array:
+        """Each point moved about its own component, and then far along one coordinate, with the rest in tow."""
+        count = len(points)
+        own = self.shares(self.whitened(points)[1]).argmax(axis=0)
+        rows = self.factors[own, rng.integers(self.dimensions, size=count)]
+        shifts = rows * (3 * rng.standard_normal((count, 1)) / np.linalg.norm(rows, axis=1, keepdims=True))
+        drawn_in = rng.uniform(-1, 1, (count, 1)) * (points - self.centres[own])
+        return np.asarray(points + drawn_in + (self.factors[own] @ shifts[..., None])[..., 0])
+
     def refitted(self, points: Array, effective: float, passes: int) -> "Mixture":
         """After some passes of EM on points that are worth this many independent ones."""
         mixture = self
@@ -127,7 +136,7 @@ class Mixture:
         """The degrees of freedom, and the common scale that goes with them, of greatest likelihood."""
         size, (_, distances) = self.dimensions, self.whitened(points)
         distances = distances[self.shares(distances).argmax(axis=0), np.arange(len(points))] + 1e-12
-        df = _DEGREES[_DEGREES <= 1.5 * most_degrees(size), None]
+        df = _DEGREES[1.5 * most_degrees(size) >= _DEGREES, None]
         variance = np.ones_like(df)
         for _ in range(4):
             pulls = 1 / (df + distances / variance)

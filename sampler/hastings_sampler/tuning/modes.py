@@ -7,13 +7,16 @@ import numpy as np
 from hastings_sampler.graph import Array
 from hastings_sampler.tuning.climb import Climbers
 from hastings_sampler.tuning.probe import Probe
+from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
 # A site is dropped if both its mass and its height lie this far below the best, in logs.
 _NEGLIGIBLE = 16.0
 # Two places are one site unless the line between them dips this far below both.
 _VALLEY = 0.2
 _ALONG = np.array([0.03, 0.15, 0.33, 0.5, 0.71, 0.88, 0.97])[:, None]
-_MOST_SITES = 256
+MOST_SITES = 80
+# Above this, a log density has no digits left for its changes.
+_HIGHEST = 1e15
 # Mass far outside the first site is looked for at these multiples of its width.
 _SHELLS = 4.0 ** np.arange(1, 13)
 _DIRECTIONS = 6
@@ -31,6 +34,11 @@ class Sites:
     peaked: Array
     # The fewest climbers that reached any one of the peaks, if they reached more than one.
     rarest: float = np.inf
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether there seem to be more modes than were found."""
+        return bool(self.peaked.sum() > (3 if self.rarest == 1 else MOST_SITES - 2))
 
     def take(self, rows: Array) -> "Sites":
         return Sites(
@@ -58,10 +66,21 @@ def _candidates(climbers: Climbers) -> Sites:
     return sites.take(np.argsort(-(sites.mass + 2 * sites.peaked), kind="stable"))
 
 
+def _resolvable(sites: Sites, climbers: Climbers) -> Sites:
+    """Without sites whose shape is lost in rounding. Raises SamplingError if that is so of the heaviest."""
+    if climbers.height.max() > _HIGHEST and not climbers.peaked.any():
+        raise improper(f"The log density rose past {_HIGHEST:g}, and had no peak.")
+    balanced = np.nan_to_num(sites.basis / np.abs(sites.basis).max(axis=2, keepdims=True))
+    sound = np.linalg.cond(balanced, 1) < 100 * THINNEST_RIDGE
+    if not sound[0]:
+        raise improper(FLAT_RIDGE)
+    return sites.take(sound)
+
+
 def _distinct(sites: Sites, heights: Array, probe: Probe) -> tuple[Array, Array]:
     """The rows that a valley parts from every earlier one, and how many rows each stands for."""
     kept, counts, left = [], [], np.arange(len(heights))
-    while left.size and len(kept) < _MOST_SITES:
+    while left.size and len(kept) < MOST_SITES:
         first = left[0]
         ends = probe.space.near(sites.centres[left], sites.centres[first])
         lines = sites.centres[first] + _ALONG * (ends - sites.centres[first])[:, None]
@@ -95,7 +114,7 @@ def _with_halo(sites: Sites, height: float, probe: Probe, rng: np.random.Generat
 
 
 def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Sites:
-    sites = _candidates(climbers)
+    sites = _resolvable(_candidates(climbers), climbers)
     if probe.space.held:
         # Each climber saw the target at one value of the held variables, so their peaks aren't its modes.
         sites.peaked[:] = False

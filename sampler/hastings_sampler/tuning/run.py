@@ -20,6 +20,8 @@ class Run:
     # As (lane, draw, ...), without the round's first steps. The draws end with the log density.
     free: Array
     draws: Array
+    # The log density of the free coordinates.
+    heights: Array
     # The lanes at the end, with tallies that count from the round's start; and the steps of all lanes.
     state: Arrays
     steps: int
@@ -66,8 +68,16 @@ class Run:
             jumps = np.abs(np.diff(series, axis=1)).mean(axis=(0, 1))
             spreads = np.abs(series - series.mean(axis=(0, 1))).mean(axis=(0, 1))
             series = series[..., np.argsort(jumps / spreads, kind="stable")[:_SLOWEST]]
+        if (np.ptp(self.free, axis=(0, 1)) == 0).any():
+            return 1.0
         sizes = np.nan_to_num(mean_ess(np.concatenate([series, self.draws[..., -1:]], axis=2)), nan=1)
         return float(min(sizes[:-1].min(), 2 * sizes[-1]))
+
+    @cached_property
+    def apart(self) -> bool:
+        """Whether each lane keeps to its own part of the target, rather than wandering slowly."""
+        early, late = (half.mean(axis=1) for half in np.array_split(self.series, 2, axis=1))
+        return bool((np.var(early + late, axis=0) > 50 * np.mean((early - late) ** 2, axis=0)).any())
 
     def total(self, tally: str) -> float:
         return float(self.state[tally].sum())

@@ -9,6 +9,9 @@ from hastings_sampler.tuning.run import Run
 _HUGE, _TINY, _ROUNDING = 1e120, 1e-280, 16 * np.finfo(float).eps
 # The share of draws at such a limit past which too much of the mass lies beyond it.
 _TELLING_SHARE = 0.03
+# The most by which a ridge may be longer than it is wide.
+THINNEST_RIDGE = 1e12
+FLAT_RIDGE = "The density is flat along some combination of the variables."
 
 
 def improper(reason: str) -> SamplingError:
@@ -29,7 +32,10 @@ def _bounds(target: Target) -> tuple[np.ndarray, np.ndarray]:
 def check_within_reach(run: Run) -> None:
     target = run.space.target
     position = run.rows(run.draws, 1024)[:, :-1]
-    limits = {"ran off towards infinity": np.abs(position) > _HUGE}
+    largest = np.repeat(
+        [2.0**51 if v.discrete else _HUGE for v in target.variables], [v.size for v in target.variables]
+    )
+    limits = {"ran off towards infinity": np.abs(position) > largest}
     if run.space.logarithmic.any():
         for side, bound in zip(("lower", "upper"), _bounds(target), strict=True):
             close = np.abs(position - bound) < _TINY + _ROUNDING * np.abs(bound)

@@ -2,14 +2,16 @@
 
 import numpy as np
 
+from hastings_sampler.chains.group import Group
 from hastings_sampler.graph import Array
 from hastings_sampler.tuning.climb import Climbers, take_turn, turn_work
-from hastings_sampler.tuning.modes import Sites, find_sites
+from hastings_sampler.tuning.modes import MOST_SITES, Sites, find_sites
 from hastings_sampler.tuning.probe import Probe
 
 # Starts are scattered at each of these distances from the origin. Each is the best of a few tries.
 _RADII = np.array([2.0, 10.0, 0.5, 100.0, 4.0, 30.0, 1.0, 1000.0])
 _TRIES = 4
+_DIAGONAL = np.sinh(np.linspace(-8, 8, 63))
 # A first wave has as many climbers as can take a turn with this much work, within these limits.
 _WAVE_WORK, _FEWEST, _MOST = 2e6, 8, 64
 _MOST_IN_ALL, _MOST_TURNS = 2048, 80
@@ -50,27 +52,39 @@ def _wave_size(probe: Probe) -> int:
     return int(np.clip(_WAVE_WORK / turn_work(probe), _FEWEST, _MOST))
 
 
-def first_wave(starts: Array, probe: Probe, rng: np.random.Generator) -> Climbers:
+def _on_diagonal(starts: Array, probe: Probe) -> Climbers:
+    """At the peaks along the line where all coordinates are equal. In many dimensions, no scatter nears it."""
+    line = _DIAGONAL[:, None] * np.ones(probe.space.dimensions)
+    heights = probe.height(line, starts[0])
+    rows = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
+    rows = rows[np.argsort(-heights[rows], kind="stable")[:_FEWEST]]
+    return Climbers.at(line[rows], starts[[0] * len(rows)], heights[rows], _scales(line[rows], probe))
+
+
+def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers:
     """Climbers at the chains' own starts, and scattered near and far."""
-    starts = np.unique(starts, axis=0)[:_MOST]
+    starts = np.unique(group.starts, axis=0) if group.start_given else group.starts[: _FEWEST // 2]
     own = _best_tries(probe.free(starts)[:, None], starts, probe)
     count = max(_wave_size(probe) - len(starts), _FEWEST // 2)
-    return own.joined(_best_tries(_scattered(count, probe, rng), starts, probe))
+    scattered = _best_tries(_scattered(count, probe, rng), group.starts, probe)
+    return own.joined(_on_diagonal(starts, probe), scattered)
 
 
 def _given_up(climbers: Climbers) -> Array:
-    """Once most climbers agree on one peak, those that lag below it get only a few more turns."""
-    heights, weary = climbers.height[climbers.peaked], climbers.turns >= _MOST_TURNS
-    if not heights.size or np.ptp(heights) > 1 or np.mean(climbers.height > heights.max() - 1) < 0.5:
+    """Once most climbers agree on one top, those that lag below it get only a few more turns."""
+    weary, top = climbers.turns >= _MOST_TURNS, climbers.height.max()
+    high = climbers.height > top - 1
+    arrived = high & ~climbers.going
+    if not arrived.any() or high.mean() < 0.5 or (climbers.peaked & ~high).any():
         return np.asarray(weary)
-    late = climbers.turns >= 2 + 1.25 * climbers.turns[climbers.peaked].min()
-    return np.asarray(weary | (late & (climbers.height < heights.max() + 0.1)))
+    return np.asarray(weary | (climbers.turns >= 1 + 1.25 * climbers.turns[arrived].min()))
 
 
 def _may_have_missed_one(sites: Sites, climbers: Climbers, probe: Probe) -> bool:
     """A mode that few climbers reached suggests others that none did (Good, 1953)."""
     affordable = climbers.turns.sum() * turn_work(probe) < _SEARCH_WORK or len(climbers.free) < _MOST
-    return bool(sites.rarest <= 2 and affordable and len(climbers.free) < _MOST_IN_ALL)
+    room = len(climbers.free) < _MOST_IN_ALL and len(sites.mass) < MOST_SITES
+    return bool(sites.rarest <= 2 and affordable and room)
 
 
 def advance_search(

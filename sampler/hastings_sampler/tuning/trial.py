@@ -16,15 +16,23 @@ from hastings_sampler.tuning.runaway import check_within_reach
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
 # It ends once it has cost this share of them, or once this many rounds have made them no cheaper.
-_TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
+TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
 # A round shows how well the moves mix only if each lane gets this many effective draws in it.
 _TELLING_ESS = 5
 # Where no round does, it ends at this much work, or this many evaluations of the density if that is more.
-_MOST_WORK, _MOST_EVALUATIONS, _MOST_ROUNDS = 2e10, 5e5, 100
-_GROWTH = 1.6
+_MOST_WORK, _MOST_EVALUATIONS, _MOST_ROUNDS = 1e10, 5e5, 100
+_FIRST_ROUND, _GROWTH = 16, 1.6
+# Lanes that are still apart after a round of this many steps will stay so.
+_LONG_ROUND = 500
+# In steps: traps that are worth filling in, and traps that may hide some of the target.
+_SHALLOW_TRAP, _DEEP_TRAP = 8, 100
 # A round keeps at most this many draws of each lane, and this many values of all lanes.
 _MOST_DRAWS, _MOST_VALUES, _FEWEST_DRAWS = 256, 1 << 20, 16
 POINT = ("free", "position", "log_density", "declared_density")
+
+
+def most_work(probe: Probe) -> float:
+    return max(_MOST_WORK, _MOST_EVALUATIONS * probe.work)
 
 
 @dataclass
@@ -34,9 +42,9 @@ class Trial:
     settings: Arrays
     state: Arrays
     # The modes that its lanes began in.
-    modes: int
+    modes: int = 1
     # The steps that this round is to take and has taken, with its record so far, and those of earlier rounds.
-    length: int
+    length: int = _FIRST_ROUND
     taken: int = 0
     record: Arrays = field(default_factory=dict)
     earlier_steps: int = 0
@@ -47,7 +55,10 @@ class Trial:
     slowness: float = math.inf
     cost: float = math.inf
     trusted: bool = False
+    # What else that round showed: divergences, those or deep traps, and lanes that never meet.
     diverged: bool = False
+    flawed: bool = False
+    apart: bool = False
     # The lowest cost that could be trusted, and the rounds since.
     best_cost: float = math.inf
     stale: int = 0
@@ -56,6 +67,18 @@ class Trial:
     @property
     def lanes(self) -> int:
         return len(self.state["free"])
+
+    @property
+    def rank(self) -> tuple[bool, bool, bool, float]:
+        """The least is the best. Of two flawed trials, one that diverges at least tells the checks so."""
+        return not self.trusted, self.flawed, self.flawed and not self.diverged, self.cost
+
+    def points(self, count: int) -> Arrays:
+        """Where this many lanes are. Unless all are known to mix, they are chosen to lie far apart."""
+        lanes = np.arange(self.lanes) if self.trusted else _spread_out(self.state["position"], count)
+        # A lane at +inf goes first, so that the engine finds it and names the point.
+        lanes = np.resize([*np.flatnonzero(self.state["log_density"] == np.inf), *lanes], count)
+        return {name: self.state[name][lanes] for name in POINT}
 
     @property
     def infinite(self) -> bool:
@@ -106,9 +129,7 @@ class Pilot:
         due = thin - trial.taken % thin
         draws = max(min(most, trial.length - trial.taken) // thin, 1) if due == thin else 1
         stride = min(due, most)
-        settings = trial.settings | {
-            LEARNING_RATE: np.array(max(1 / (1 + trial.stale + trial.rounds), 2 / trial.length))
-        }
+        settings = trial.settings | {LEARNING_RATE: np.array(min(_FIRST_ROUND / trial.length, 1.0) ** 0.75)}
         trial.state, record = self.stepper.run(
             trial.state,
             self.keys,
@@ -124,12 +145,13 @@ class Pilot:
             trial.record = {n: np.concatenate([kept[n], a], axis=1) if kept else a for n, a in record.items()}
 
     def _run(self) -> Run:
-        trial = self.trial
-        draws = np.ascontiguousarray(trial.record["draws"][:, trial.record["draws"].shape[1] // 5 :])
-        free = np.ascontiguousarray(trial.record.get("free", draws[..., :0])[:, -draws.shape[1] :])
+        trial, space = self.trial, self.cycle.space
+        kept = {name: np.ascontiguousarray(a[:, a.shape[1] // 5 :]) for name, a in trial.record.items()}
+        draws = kept["draws"]
+        free, heights = kept.get("free", draws[..., :0]), kept.get("height", draws[..., -1])
         self.probe.spent += 2 * CALL_WORK + 20 * ELEMENT_WORK * draws.size
         steps = trial.lanes * trial.taken
-        return Run(self.cycle.space, free, draws, trial.state, steps, trial.rounds, trial.widths, trial.modes)
+        return Run(space, free, draws, heights, trial.state, steps, trial.rounds, trial.widths, trial.modes)
 
     def _end_round(self, rng: np.random.Generator) -> None:
         trial, run, moves = self.trial, self._run(), self.cycle.moves
@@ -137,32 +159,64 @@ class Pilot:
         for move in moves:
             move.check(trial.settings, run)
             trial.settings |= {name: _middle(run.state[name]) for name in move.step_sizes}
-        self._judge(run)
+        traps, depth = self._traps(run, rng)
+        self._judge(run, depth)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.rounds, trial.widths = trial.rounds + 1, run.widths
         if not trial.ended:
             for move in moves:
                 trial.settings |= move.learn(trial.settings, run, self.probe, rng)
             trial.length = trial.length if run.drifting else int(trial.length * _GROWTH)
+            self._send_lanes(traps)
 
-    def _judge(self, run: Run) -> None:
+    def _traps(self, run: Run, rng: np.random.Generator) -> tuple[Array, float]:
+        """Some of the points that hold a chain for long, and the longest hold. A second move would free it."""
+        if len(self.cycle.moves) != 1:
+            return run.free[:0, 0], 0.0
+        points, holds = self.cycle.moves[0].find_traps(self.trial.settings, run, self.probe, rng)
+        holds, rows = np.unique(np.nan_to_num(holds), return_index=True)
+        return points[rows[holds > _SHALLOW_TRAP][-(self.trial.lanes // 4) :]], float(
+            np.max(holds, initial=0)
+        )
+
+    def _send_lanes(self, traps: Array) -> None:
+        """The last lanes begin the next round in the traps. Those that linger teach the moves the way out."""
+        state = self.trial.state
+        if len(traps):
+            sent = self.probe.point(traps, state["position"][0])
+            self.trial.state = {
+                name: np.concatenate([state[name][: -len(traps)], sent[name]]) for name in POINT
+            }
+
+    def _judge(self, run: Run, trap: float) -> None:
         trial, moves = self.trial, self.cycle.moves
         trial.slowness = trial.lanes * run.draws.shape[1] * self._thin / run.ess
         trial.cost = self._step_work * trial.slowness
+        trial.trusted = run.ess >= _TELLING_ESS * trial.lanes and not run.drifting
         trial.diverged = run.total("divergences") > 0
-        content = all(move.is_content(trial.settings, run) for move in moves)
-        trial.trusted = content and run.ess >= _TELLING_ESS * trial.lanes and not run.drifting
-        if trial.trusted:
+        trial.flawed = trial.diverged or trap > _DEEP_TRAP
+        trial.apart = not trial.trusted and trial.length > _LONG_ROUND and run.apart
+        content = trial.trusted and all(move.is_content(trial.settings, run) for move in moves)
+        if content:
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
-        ideal = all(move.is_ideal(trial.settings, run) for move in moves)
-        paid = trial.rounds > 0 and trial.spent >= _TUNING_SHARE * USUAL_ESS * trial.cost
-        spent = (
-            trial.spent >= max(_MOST_WORK, _MOST_EVALUATIONS * self.probe.work)
-            or trial.rounds >= _MOST_ROUNDS
-        )
-        trial.ended = spent or (trial.trusted and (ideal or paid or trial.stale >= _PATIENCE))
+        ideal = trap < _SHALLOW_TRAP and all(move.is_ideal(trial.settings, run) for move in moves)
+        # One chain in a thousand steps may fall into a trap that the pilots only just found.
+        paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * trial.cost * (1 + trap / 30)
+        stale = trial.stale >= _PATIENCE * (3 if trap > _DEEP_TRAP else 1)
+        spent = trial.spent >= most_work(self.probe) or trial.rounds >= _MOST_ROUNDS
+        trial.ended = spent or trial.apart or (content and (ideal or stale or (paid and trap <= _DEEP_TRAP)))
 
 
 def _middle(by_lane: Array) -> Array:
     return np.asarray(np.sort(by_lane, axis=0)[len(by_lane) // 2])
+
+
+def _spread_out(points: Array, count: int) -> list[int]:
+    """Rows, each of them the farthest from those before it."""
+    scaled = np.nan_to_num((points - points.mean(axis=0)) / points.std(axis=0))
+    rows, distances = [0], np.full(len(points), np.inf)
+    while len(rows) < min(count, len(points)):
+        distances = np.minimum(distances, np.abs(scaled - scaled[rows[-1]]).sum(axis=1))
+        rows.append(int(distances.argmax()))
+    return rows

@@ -21,7 +21,6 @@ from hastings_sampler.tuning.trial import Pilot, Trial
 # The counted operations of one call to `tune`: some tens of milliseconds.
 PIECE_WORK = 3e8
 FEWEST_LANES, _MOST_LANES = 8, 32
-_FIRST_ROUND = 16
 _MOST_SETTLING = 1000
 
 
@@ -105,7 +104,7 @@ class Tuner(Proposal):
         for move in moves:
             settings |= move.guess(sites, self.probe)
         recipe = np.array([self.moves.index(move) for move in moves], int)
-        return Trial(recipe, settings, state, modes=1, length=_FIRST_ROUND)
+        return Trial(recipe, settings, state)
 
     def pilot(self, trial: Trial, group: Group) -> Pilot:
         """Its kernel is as wide as the chains' own, so that they share machine code."""
@@ -116,19 +115,22 @@ class Tuner(Proposal):
         return Pilot(trial, cycle, stepper_for(cycle, width), self.probe, keys)
 
     def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
-        # A lane at +inf goes first, so that the engine finds it and names the point.
-        lanes = np.argsort(trial.state["log_density"] != np.inf, kind="stable")
-        lanes = np.resize(lanes, len(group.chains))
-        group.state = {name: value[lanes] for name, value in self.pilot(trial, group).fresh_state().items()}
-        group.tuning = trial.settings | {"recipe": trial.recipe, LEARNING_RATE: np.array(0.0)}
+        trial.state = trial.points(len(group.chains))
+        group.state = self.pilot(trial, group).fresh_state()
+        group.tuning = trial.settings | {
+            "recipe": trial.recipe,
+            LEARNING_RATE: np.array(0.0),
+            "standing": np.array(trial.rank, float),
+            "modes apart": np.array(trial.apart or bool(notes.sites and notes.sites.incomplete)),
+        }
         settle = 0 if trial.infinite else int(min(8 * trial.slowness, _MOST_SETTLING))
-        return Tuned(self._report(trial), settle, self.count_modes(trial, notes))
+        return Tuned(self._report(trial), settle, self.count_modes(notes))
 
-    def count_modes(self, trial: Trial, notes: Notes) -> int:
+    def count_modes(self, notes: Notes) -> int:
         return 1
 
     def _report(self, trial: Trial) -> dict[str, Any]:
         return {
             "moves": [move.describe(trial.settings) for move in self._cycle(trial.recipe).moves],
             "steps_per_effective_draw": rounded(trial.slowness) if trial.trusted else None,
-        }
+        } | ({"non_centred": self.space.non_centred} if self.space.non_centred else {})
