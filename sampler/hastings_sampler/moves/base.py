@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Array, Kind, Node, Operand, Random, Shape, Values
+from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Transition
 
@@ -66,11 +66,9 @@ class Move(ABC):
         """False if the run shows a fault that `learn` may mend, however well the chains seem to mix."""
         return True
 
-    def find_traps(
-        self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """Free points where a chain that took this move alone would linger, and for how many steps."""
-        return np.empty((0, self.space.dimensions)), np.empty(0)
+    def deepest_trap(self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator) -> float:
+        """The most steps for which a chain that took this move alone is known to be able to stick."""
+        return 0.0
 
     def is_ideal(self, settings: Arrays, run: "Run") -> bool:
         """Whether the run shows that there is little left to learn."""

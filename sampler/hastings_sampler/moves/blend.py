@@ -15,6 +15,7 @@ from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
 from hastings_sampler.moves.space import TURN
 from hastings_sampler.proposals.base import Arrays, accept
+from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.mixture import DEFENSIVE_SHARE, Mixture, most_degrees
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
@@ -23,11 +24,15 @@ from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
 _WALK_ACCEPTANCE = 0.28
 _LEAST_WALKING, _MOST_WALKING = 0.06, 0.9
-# Jumps taken this often can't be much improved on.
-_GOOD_FIT = 0.7
-# The points sent past the pilots' range, and how far below their lowest heights one is still of interest.
-_SCOUTS, _SCOUTED_DEPTH = 96, 3.0
+# Rates of jumps taken: one that can't be much improved on, and the least at which the fit's gaps are few.
+_GOOD_FIT, _WORKABLE_FIT = 0.7, 0.15
 _COMPONENTS = setting("components", kind="integer")
+
+
+def _walking(state: Values) -> Node:
+    """The chance that a step from here is a walk. In a trap, most jumps would be rejected anyway."""
+    trapped = state["log_density"] - state["log mixture"] > setting("trap weight")
+    return graph.where(trapped, _MOST_WALKING, setting("walking"))
 
 
 def jump_rate(run: Run) -> float:
@@ -99,7 +104,7 @@ class Blend(Move):
         return {"log mixture": self._log_mixture(self._wrapped(state["free"]))}
 
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
-        walks, defends = random.uniform() < setting("walking"), random.uniform() < DEFENSIVE_SHARE
+        walks, defends = random.uniform() < _walking(state), random.uniform() < DEFENSIVE_SHARE
         df = setting("degrees", (2,))
         length = graph.sqrt(chi_squared_ratio(random, graph.where(defends, df[1], df[0])))
         noise = random.normal(state["free"].shape) * (length * graph.where(walks, state["walk step"], 1.0))
@@ -114,7 +119,9 @@ class Blend(Move):
         if self.space.periodic.any():
             void |= ~walks & graph.any_true(self._turns(drawn))
         candidate["log_density"] = graph.where(void, -np.inf, candidate["log_density"])
-        log_hastings = graph.where(walks, 0.0, state["log mixture"] - candidate["log mixture"])
+        back, forth = (graph.where(walks, _walking(each), 1 - _walking(each)) for each in (candidate, state))
+        log_hastings = graph.log(back / forth)
+        log_hastings += graph.where(walks, 0.0, state["log mixture"] - candidate["log mixture"])
         after, taken = accept(state, candidate, log_hastings, random, weight=weight)
         return after | {
             "walk step": graph.where(
@@ -140,6 +147,8 @@ class Blend(Move):
             "degrees": mixture.tails[0],
             "tail constants": mixture.tails[1],
             "walking": np.array(walking),
+            "trap filled": np.array(0.0),
+            "trap weight": np.array(np.inf),
             "walk step": np.array(2.4 / np.sqrt(mixture.dimensions)),
         }
 
@@ -163,50 +172,45 @@ class Blend(Move):
         return kept | {"log mixture": mixture_of(settings).log_density(free)}
 
     def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        mixture, rate = mixture_of(settings), jump_rate(run)
-        effective = max(run.ess, len(run.free))
-        points = self.space.near(
-            run.rows(run.free, max(4 * effective, 512, 8 * mixture.dimensions)), settings["middle"]
-        )
-        if run.rounds and not run.drifting and rate < _GOOD_FIT:
-            mixture = self._grown(mixture, points, effective, rng)
-        passes = 2 if len(mixture.weights) == 1 else 5
-        fitted = mixture.refitted(points, effective, passes)
-        probe.spent += passes * (
-            CALL_WORK + len(mixture.weights) * points.size * (6 * ELEMENT_WORK + 2 * mixture.dimensions)
-        )
+        earlier, rate = mixture_of(settings), jump_rate(run)
+        mixture = self._refitted(earlier, settings["middle"], run, probe, rng)
         if not run.total("jumps"):
             # Lanes that couldn't jump say nothing of the weights.
-            return self._settings(replace(fitted, weights=mixture.weights), 0.25)
-        return self._settings(
-            fitted, np.clip(0.04 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if run.rounds > 1 else 0.5)
-        )
+            mixture, rate = replace(mixture, weights=earlier.weights), _WORKABLE_FIT
+        walking = np.clip(0.04 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if run.rounds > 1 else 0.5)
+        if self.space.held or rate < _WORKABLE_FIT:
+            return self._settings(mixture, walking)
+        found = traps.survey(mixture, settings["middle"], run, probe, rng, climb=len(mixture.weights) > 1)
+        filled = traps.filled(mixture, found, self.capacity - len(mixture.weights)) if run.rounds else mixture
+        return self._settings(filled, walking) | {
+            "trap filled": np.array(found.deepest(mixture)),
+            "trap weight": np.array(found.log_weights(filled)[1] + np.log(traps.SHALLOW / 2)),
+        }
 
-    def _grown(self, mixture: Mixture, points: Array, effective: float, rng: np.random.Generator) -> Mixture:
-        """With more components, as far as there is room and the draws can tell them apart."""
-        affordable = (effective * mixture.weights > 20 + 6 * mixture.dimensions).sum()
-        count = min(affordable, self.capacity - len(mixture.weights), 4)
-        return mixture.divided(points, effective, count, rng) if count else mixture
+    def _refitted(
+        self, mixture: Mixture, middle: Array, run: Run, probe: Probe, rng: np.random.Generator
+    ) -> Mixture:
+        """With its heaviest components divided, if the fit is poor and the draws can tell the halves apart."""
+        size, effective = mixture.dimensions, max(run.ess, len(run.free))
+        points = self.space.near(run.rows(run.free, max(4 * effective, 512, 8 * size)), middle)
+        divisible = min(
+            (effective * mixture.weights > 20 + 6 * size).sum(), self.capacity - len(mixture.weights), 4
+        )
+        if divisible and run.rounds and not run.drifting and jump_rate(run) < _GOOD_FIT:
+            mixture = mixture.divided(points, effective, divisible, rng)
+        components = len(mixture.weights)
+        passes = 2 if components == 1 else 4
+        probe.spent += passes * (CALL_WORK + components * points.size * (6 * ELEMENT_WORK + 2 * size))
+        return mixture.refitted(points, effective, passes)
 
     def is_content(self, settings: Arrays, run: Run) -> bool:
         return run.total("jumps") > 0
 
-    def find_traps(
-        self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
-        """A jump leaves a point about as rarely as the target outweighs the mixture there (Liu, 1996)."""
-        mixture, middle = mixture_of(settings), settings["middle"]
-        draws, heights = (
-            self.space.near(run.rows(run.free, 512), middle),
-            run.rows(run.heights[..., None], 512)[:, 0],
-        )
-        scouts = self.space.near(mixture.beyond(draws[rng.integers(len(draws), size=_SCOUTS)], rng), middle)
-        found = probe.height(scouts, run.state["position"][0])
-        relevant = found > np.sort(heights)[len(heights) // 100] - _SCOUTED_DEPTH
-        points = np.concatenate([draws, scouts[relevant]])
-        log_weights = np.concatenate([heights, found[relevant]]) - mixture.log_density(points)
-        probe.spent += CALL_WORK
-        return points, np.exp(log_weights - np.sort(log_weights[: len(draws)])[len(draws) // 2])
+    def deepest_trap(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> float:
+        """Having just filled a deep one, it takes a clean survey to show that no more lie beyond."""
+        mixture = mixture_of(settings)
+        found = traps.survey(mixture, settings["middle"], run, probe, rng, climb=False)
+        return max(found.deepest(mixture), float(settings["trap filled"]))
 
     def is_ideal(self, settings: Arrays, run: Run) -> bool:
         return jump_rate(run) >= _GOOD_FIT

@@ -21,8 +21,8 @@ _MOST_STRETCH, _MOST_SHRINK, _WIDEST = 100.0, 1e-3, 1e60
 _WALL = 16.0
 # The multiples of Newton's step that are tried.
 _LENGTHS = np.array([1 / 512, 1 / 64, 1 / 12, 0.25, 0.55, 1, 1.6, 3, 8, 32])
-# In log density: a gain that isn't worth a turn, and the turns without more after which a climber gives up.
-_SMALL_GAIN, _MOST_STALLS = 0.02, 4
+# In log density: a gain that isn't worth a turn, one that is, and the turns without that before giving up.
+_SMALL_GAIN, _FAIR_GAIN, _MOST_STALLS = 0.02, 0.5, 4
 # Past this many dimensions, differences of the gradient save more than compiling it costs.
 _FEW_DIMENSIONS = 16
 
@@ -46,8 +46,8 @@ class Climbers:
     best_mass: Array
 
     @classmethod
-    def at(cls, free: Array, position: Array, height: Array, scales: Array) -> "Climbers":
-        basis, unknown = scales[:, :, None] * np.eye(free.shape[1]), np.full(len(free), -np.inf)
+    def at(cls, free: Array, position: Array, height: Array, basis: Array) -> "Climbers":
+        unknown = np.full(len(free), -np.inf)
         turns, stalls = np.zeros((2, len(free)))
         going, peaked = np.ones(len(free), bool), np.zeros(len(free), bool)
         best = free.copy(), basis.copy(), unknown.copy()
@@ -138,9 +138,9 @@ def take_turn(climbers: Climbers, who: Array, probe: Probe) -> None:
     gain = _search_line(climbers, who, (axes @ (pull * widths)[..., None])[..., 0], probe)
     steady = (np.abs(np.log(widths)) < 0.5).all(axis=1) & (gain < _SMALL_GAIN)
     climbers.peaked[who] = steady & smooth & (bends[:, 0] > 0) & ((pull**2).sum(axis=1) < 0.5)
-    climbers.stalls[who] = np.where(
-        gain < _SMALL_GAIN, climbers.stalls[who] + np.where(widths[:, 0] > 10, 0.5, 1), 0
-    )
+    # A stall counts for less while the basis is still growing, or while there is some gain.
+    stall = np.where((gain < _SMALL_GAIN) & (np.abs(np.log(widths)).max(axis=1) < 2), 1, 0.4)
+    climbers.stalls[who] = np.where(gain < _FAIR_GAIN, climbers.stalls[who] + stall, 0)
     climbers.turns[who] += 1
     climbers.going[who] = ~climbers.peaked[who] & (climbers.stalls[who] < _MOST_STALLS)
     probe.spent += CALL_WORK + len(who) * _algebra_work(free.shape[1])

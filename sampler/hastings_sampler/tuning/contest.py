@@ -9,17 +9,21 @@ from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.space import Space
 from hastings_sampler.moves.sweeps import Coordinates, Integers, Permutations
 from hastings_sampler.proposals.base import Arrays
+from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.search import advance_search, first_wave
 from hastings_sampler.tuning.trial import TUNING_SHARE, USUAL_ESS, Trial, most_work
-from hastings_sampler.tuning.tuner import PIECE_WORK, Notes, Tuner
+from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
 # Past this many dimensions, full covariances cost too much to find and to use.
 _MOST_FITTED = 160
-# A trial that doesn't mix after so many rounds lets its rivals begin. In many dimensions, a mixture has fewer.
-_PATIENT_ROUNDS, _FEW_ROUNDS, _MANY_DIMENSIONS = 8, 3, 12
+# A trial that doesn't mix after so many rounds lets its rivals begin. A mixture has fewer, unless the
+# dimensions are low enough for more components to be a sure cure.
+_PATIENT_ROUNDS, _FEW_ROUNDS, _LOW_DIMENSIONS = 8, 2, 5
 # What it costs to compile a rival, in counted operations, and the steps for an effective draw that need none.
 _COMPILING, _BRISK = 2e8, 3
+# Single-site walks take about this many sweeps for an effective draw at best, and this many to tune.
+_SLOW, _LEAST_SWEEPS = 10, 1000
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
 # A mode counts if at least this share of the mass is in it.
@@ -66,37 +70,48 @@ class Contest(Tuner):
         return self.moves.index(move) in trial.recipe[:1]
 
     def _struggles(self, trial: Trial) -> bool:
-        if self.space.dimensions > _MANY_DIMENSIONS and self._leads(self._blend, trial):
-            return trial.rounds >= _FEW_ROUNDS and trial.slowness > 2 * _BRISK
+        if self._leads(self._blend, trial) and self.space.dimensions > _LOW_DIMENSIONS:
+            return trial.rounds >= _FEW_ROUNDS and (trial.slowness > 2 * _BRISK or trial.trap > traps.SHALLOW)
         return trial.rounds >= _PATIENT_ROUNDS and not trial.trusted
 
     def _rival(self, trials: list[Trial]) -> Move | None:
-        """An untried local move whose best conceivable cost would repay trying it."""
-        size, probe, best = self.space.dimensions, self.probe, min(trials, key=lambda trial: trial.rank)
-        sound = best.trusted and not best.flawed
-        if not size or (sound and best.slowness < _BRISK):
+        """An untried local move that may beat the best trial so far."""
+        best = min(trials, key=lambda trial: trial.rank)
+        if not self.space.dimensions or (best.trusted and not best.flawed and best.slowness < _BRISK):
             return None
-        bar = best.cost - _COMPILING / USUAL_ESS - sum(sweep.work({}, probe) for sweep in self._sweeps)
-        untried = [move for move in self.moves if not any(self._leads(move, trial) for trial in trials)]
-        # A gradient costs about three densities, and an effective draw two gradients or more.
-        if (
-            self._hamiltonian in untried
-            and (not sound or bar > 6 * probe.work * size**0.25)
-            and probe.differentiable
+        for move, may_beat in (
+            (self._hamiltonian, self._gradients_may_beat),
+            (self._coordinates, self._sweeps_may_beat),
         ):
-            return self._hamiltonian
-        sweep = self._coordinates.work({}, probe)
-        affordable = size > 1 and 1000 * sweep < most_work(probe)
-        # A flaw that others found, such as a narrow neck, would trouble this move too, and without showing.
-        promising = not best.trusted or (bar > 8 * sweep and not best.diverged)
-        return self._coordinates if self._coordinates in untried and affordable and promising else None
+            if not any(self._leads(move, trial) for trial in trials) and may_beat(best, trials):
+                return move
+        return None
+
+    def _gradients_may_beat(self, best: Trial, trials: list[Trial]) -> bool:
+        """A gradient costs about three densities, and an effective draw about three gradients."""
+        least = 9 * self.probe.work * self.space.dimensions**0.25
+        least += sum(sweep.work({}, self.probe) for sweep in self._sweeps)
+        least += _COMPILING / USUAL_ESS if best.ended else 0
+        return (not best.trusted or best.flawed or best.cost > least) and self.probe.differentiable
+
+    def _sweeps_may_beat(self, best: Trial, trials: list[Trial]) -> bool:
+        """A narrow neck that made trajectories diverge would trouble this move too, and without showing."""
+        sweep = self._coordinates.work({}, self.probe)
+        if self.space.dimensions == 1 or _LEAST_SWEEPS * sweep > most_work(self.probe):
+            return False
+        if not best.trusted:
+            return trials[-1].ended or trials[-1].rounds >= 2 * _FEW_ROUNDS
+        slow = best.slowness > _SLOW and best.cost > _SLOW * sweep
+        return slow and best.ended and not best.flawed and not any(trial.diverged for trial in trials)
 
     def _first_trial(self, sites: Sites | None, group: Group, rng: np.random.Generator) -> Trial:
-        if sites is None:
-            local = self._hamiltonian if self.probe.differentiable else self._coordinates
+        """A mixture that lacked some of the modes would keep the chains to the others, and hide the lack."""
+        lanes = self.at_starts(group) if sites is None else self._around(sites, group, rng)
+        if sites is None or sites.incomplete or sites.peaked.sum() > self._blend.capacity:
+            local = self._hamiltonian if sites is None and self.probe.differentiable else self._coordinates
             moves = [local, *self._sweeps] if self.space.dimensions else self._sweeps
-            return self.new_trial(moves, self.at_starts(group), group)
-        trial = self.new_trial([self._blend, *self._sweeps], self._around(sites, group, rng), group, sites)
+            return self.new_trial(moves, {name: a[:MOST_LANES] for name, a in lanes.items()}, group)
+        trial = self.new_trial([self._blend, *self._sweeps], lanes, group, sites)
         trial.modes, trial.length = max(int(sites.peaked.sum()), 1), 2 * trial.length
         return trial
 
@@ -113,7 +128,7 @@ class Contest(Tuner):
     def _rival_trial(self, rival: Move, trials: list[Trial], group: Group) -> Trial:
         """It goes on from the first trial's lanes. Between modes, it keeps that one's jumps as well."""
         first = trials[0]
-        state = first.points(max(self.lanes(group), min(8 * first.modes, 32)))
+        state = first.points(max(self.lanes(group), min(8 * first.modes, MOST_LANES)))
         trial = self.new_trial([rival, *self._sweeps], state, group)
         if first.modes > 1:
             trial.recipe = np.append(trial.recipe, self.moves.index(self._blend))
@@ -130,6 +145,7 @@ class Contest(Tuner):
 def _is_beaten(trial: Trial, trials: list[Trial]) -> bool:
     """Whether another has ended so well that this one isn't worth more work."""
     bar = min((t.cost * (10 if t.flawed else 1) for t in trials if t.ended and t.trusted), default=np.inf)
+    margin = 1.3 if trial.trap > traps.SHALLOW else 3
     return trial.spent > TUNING_SHARE * USUAL_ESS * bar or (
-        trial.rounds >= _FEW_ROUNDS and trial.cost > 3 * bar
+        trial.rounds >= _FEW_ROUNDS and trial.cost > margin * bar
     )

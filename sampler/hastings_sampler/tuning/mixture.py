@@ -52,7 +52,7 @@ class Mixture:
 
     @cached_property
     def _balanced(self) -> tuple[Array, Array]:
-        """The factors with rows of like size, which invert accurately whatever the scales; and those sizes."""
+        """The factors with rows of like size, which invert accurately at any scale; and those sizes."""
         sizes = np.abs(self.factors).max(axis=2)
         return self.factors / sizes[..., None], sizes
 
@@ -81,8 +81,10 @@ class Mixture:
     def log_density(self, points: Array) -> Array:
         """Up to a constant."""
         (df, constants), (_, distances) = self.tails, self.whitened(points)
-        terms = constants + _log_kernel(distances[..., None], df, self.dimensions)
-        return np.asarray(np.logaddexp.reduce(terms + self.log_heights[:, None, None], axis=(0, 2)))
+        terms = _log_kernel(distances, df[:, None, None], self.dimensions)
+        terms += constants[:, None, None] + self.log_heights[:, None]
+        top = terms.max(axis=(0, 1))
+        return np.asarray(top + np.log(np.exp(terms - top).sum(axis=(0, 1))))
 
     def shares(self, distances: Array) -> Array:
         """How much of each point each component accounts for."""
@@ -92,14 +94,19 @@ class Mixture:
         shares = np.exp(terms - terms.max(axis=0))
         return np.asarray(shares / shares.sum(axis=0))
 
-    def beyond(self, points: Array, rng: np.random.Generator) -> Array:
-        """Each point moved about its own component, and then far along one coordinate, with the rest in tow."""
-        count = len(points)
-        own = self.shares(self.whitened(points)[1]).argmax(axis=0)
-        rows = self.factors[own, rng.integers(self.dimensions, size=count)]
-        shifts = rows * (3 * rng.standard_normal((count, 1)) / np.linalg.norm(rows, axis=1, keepdims=True))
-        drawn_in = rng.uniform(-1, 1, (count, 1)) * (points - self.centres[own])
-        return np.asarray(points + drawn_in + (self.factors[own] @ shifts[..., None])[..., 0])
+    def nearest(self, points: Array) -> Array:
+        """The component that accounts for most of each point."""
+        if len(self.weights) == 1:
+            return np.zeros(len(points), int)
+        return np.asarray(self.shares(self.whitened(points)[1]).argmax(axis=0))
+
+    def plus(self, other: "Mixture", share: float) -> "Mixture":
+        return Mixture(
+            np.concatenate([(1 - share) * self.weights, share * other.weights]),
+            np.concatenate([self.centres, other.centres]),
+            np.concatenate([self.factors, other.factors]),
+            self.df,
+        )
 
     def refitted(self, points: Array, effective: float, passes: int) -> "Mixture":
         """After some passes of EM on points that are worth this many independent ones."""

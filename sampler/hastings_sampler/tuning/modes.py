@@ -20,6 +20,7 @@ _HIGHEST = 1e15
 # Mass far outside the first site is looked for at these multiples of its width.
 _SHELLS = 4.0 ** np.arange(1, 13)
 _DIRECTIONS = 6
+_MULTIPLES = 3.0 ** np.arange(-8, 9)
 
 
 @dataclass
@@ -93,6 +94,21 @@ def _distinct(sites: Sites, heights: Array, probe: Probe) -> tuple[Array, Array]
     return np.array(kept), np.array(counts)
 
 
+def _measured(sites: Sites, heights: Array, probe: Probe) -> Sites:
+    """Where curvature misleads, as at a kink or a wall, each axis is as long as the density stays high."""
+    rough = np.flatnonzero(~sites.peaked)
+    if rough.size:
+        axes = (
+            sites.basis[rough].mT[:, :, None, None] * np.array([-1, 1])[:, None] * _MULTIPLES[:, None, None]
+        )
+        found = probe.height(sites.centres[rough, None, None, None] + axes, sites.position[0]).max(axis=3)
+        high = np.logical_and.accumulate(found > heights[rough, None, None] - 1, axis=2).sum(axis=2)
+        lengths = _MULTIPLES[np.maximum(high - 1, 0)]
+        sites.basis[rough] *= lengths[:, None]
+        sites.mass[rough] = heights[rough] + np.linalg.slogdet(sites.basis[rough])[1]
+    return sites
+
+
 def _with_halo(sites: Sites, height: float, probe: Probe, rng: np.random.Generator) -> Sites:
     """Adds a wider copy of the first site if its far surroundings hold mass, as a slab does round a spike."""
     size = probe.space.dimensions
@@ -124,7 +140,7 @@ def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Si
     rugged = (sites.peaked & ~matters).any()
     rows, counts = _distinct(sites.take(matters), heights[matters], probe)
     rows = np.flatnonzero(matters)[rows]
-    found = _with_halo(sites.take(rows), heights[rows[0]], probe, rng)
+    found = _with_halo(_measured(sites.take(rows), heights[rows], probe), heights[rows[0]], probe, rng)
     if rugged or sites.peaked[rows].sum() > 1:
         found.rarest = np.min(counts[sites.peaked[rows]], initial=counts[0])
     return found

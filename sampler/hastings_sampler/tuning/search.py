@@ -19,9 +19,10 @@ _MOST_IN_ALL, _MOST_TURNS = 2048, 80
 _SEARCH_WORK = 4e9
 
 
-def _scales(free: Array, probe: Probe) -> Array:
-    """A first guess at the target's width around each point."""
-    return np.where(probe.space.logarithmic | probe.space.periodic, 1, np.maximum(np.abs(free) / 10, 1))
+def _first_basis(free: Array, probe: Probe) -> Array:
+    """A guess at the target's width around each point."""
+    widths = np.where(probe.space.logarithmic | probe.space.periodic, 1, np.maximum(np.abs(free) / 10, 1))
+    return widths[:, None] * np.eye(free.shape[1])
 
 
 def _scattered(count: int, probe: Probe, rng: np.random.Generator) -> Array:
@@ -45,7 +46,7 @@ def _best_tries(tries: Array, starts: Array, probe: Probe) -> Climbers:
     heights = probe.height(tries, position[:, None])
     rows = np.flatnonzero(heights.max(axis=1) > -np.inf)
     best = rows, heights[rows].argmax(axis=1)
-    return Climbers.at(tries[best], position[rows], heights[best], _scales(tries[best], probe))
+    return Climbers.at(tries[best], position[rows], heights[best], _first_basis(tries[best], probe))
 
 
 def _wave_size(probe: Probe) -> int:
@@ -53,12 +54,12 @@ def _wave_size(probe: Probe) -> int:
 
 
 def _on_diagonal(starts: Array, probe: Probe) -> Climbers:
-    """At the peaks along the line where all coordinates are equal. In many dimensions, no scatter nears it."""
+    """At the peaks along the line where all coordinates are equal. Scattered points seldom near it."""
     line = _DIAGONAL[:, None] * np.ones(probe.space.dimensions)
     heights = probe.height(line, starts[0])
     rows = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
     rows = rows[np.argsort(-heights[rows], kind="stable")[:_FEWEST]]
-    return Climbers.at(line[rows], starts[[0] * len(rows)], heights[rows], _scales(line[rows], probe))
+    return Climbers.at(line[rows], starts[[0] * len(rows)], heights[rows], _first_basis(line[rows], probe))
 
 
 def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers:

@@ -9,6 +9,7 @@ from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle
 from hastings_sampler.proposals.base import TALLIES, Arrays
+from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
 from hastings_sampler.tuning.run import Run
 from hastings_sampler.tuning.runaway import check_within_reach
@@ -24,8 +25,6 @@ _MOST_WORK, _MOST_EVALUATIONS, _MOST_ROUNDS = 1e10, 5e5, 100
 _FIRST_ROUND, _GROWTH = 16, 1.6
 # Lanes that are still apart after a round of this many steps will stay so.
 _LONG_ROUND = 500
-# In steps: traps that are worth filling in, and traps that may hide some of the target.
-_SHALLOW_TRAP, _DEEP_TRAP = 8, 100
 # A round keeps at most this many draws of each lane, and this many values of all lanes.
 _MOST_DRAWS, _MOST_VALUES, _FEWEST_DRAWS = 256, 1 << 20, 16
 POINT = ("free", "position", "log_density", "declared_density")
@@ -55,9 +54,9 @@ class Trial:
     slowness: float = math.inf
     cost: float = math.inf
     trusted: bool = False
-    # What else that round showed: divergences, those or deep traps, and lanes that never meet.
+    # What else that round showed: divergences, the steps that its deepest trap holds, and lanes that never meet.
     diverged: bool = False
-    flawed: bool = False
+    trap: float = 0.0
     apart: bool = False
     # The lowest cost that could be trusted, and the rounds since.
     best_cost: float = math.inf
@@ -67,6 +66,10 @@ class Trial:
     @property
     def lanes(self) -> int:
         return len(self.state["free"])
+
+    @property
+    def flawed(self) -> bool:
+        return self.diverged or self.trap > traps.DEEP
 
     @property
     def rank(self) -> tuple[bool, bool, bool, float]:
@@ -159,34 +162,16 @@ class Pilot:
         for move in moves:
             move.check(trial.settings, run)
             trial.settings |= {name: _middle(run.state[name]) for name in move.step_sizes}
-        traps, depth = self._traps(run, rng)
-        self._judge(run, depth)
+        # A second move would free a chain from the first one's traps.
+        self._judge(
+            run, moves[0].deepest_trap(trial.settings, run, self.probe, rng) if len(moves) == 1 else 0
+        )
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.rounds, trial.widths = trial.rounds + 1, run.widths
         if not trial.ended:
             for move in moves:
                 trial.settings |= move.learn(trial.settings, run, self.probe, rng)
             trial.length = trial.length if run.drifting else int(trial.length * _GROWTH)
-            self._send_lanes(traps)
-
-    def _traps(self, run: Run, rng: np.random.Generator) -> tuple[Array, float]:
-        """Some of the points that hold a chain for long, and the longest hold. A second move would free it."""
-        if len(self.cycle.moves) != 1:
-            return run.free[:0, 0], 0.0
-        points, holds = self.cycle.moves[0].find_traps(self.trial.settings, run, self.probe, rng)
-        holds, rows = np.unique(np.nan_to_num(holds), return_index=True)
-        return points[rows[holds > _SHALLOW_TRAP][-(self.trial.lanes // 4) :]], float(
-            np.max(holds, initial=0)
-        )
-
-    def _send_lanes(self, traps: Array) -> None:
-        """The last lanes begin the next round in the traps. Those that linger teach the moves the way out."""
-        state = self.trial.state
-        if len(traps):
-            sent = self.probe.point(traps, state["position"][0])
-            self.trial.state = {
-                name: np.concatenate([state[name][: -len(traps)], sent[name]]) for name in POINT
-            }
 
     def _judge(self, run: Run, trap: float) -> None:
         trial, moves = self.trial, self.cycle.moves
@@ -194,18 +179,18 @@ class Pilot:
         trial.cost = self._step_work * trial.slowness
         trial.trusted = run.ess >= _TELLING_ESS * trial.lanes and not run.drifting
         trial.diverged = run.total("divergences") > 0
-        trial.flawed = trial.diverged or trap > _DEEP_TRAP
+        trial.trap = trap
         trial.apart = not trial.trusted and trial.length > _LONG_ROUND and run.apart
         content = trial.trusted and all(move.is_content(trial.settings, run) for move in moves)
         if content:
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
-        ideal = trap < _SHALLOW_TRAP and all(move.is_ideal(trial.settings, run) for move in moves)
+        ideal = trap < traps.SHALLOW and all(move.is_ideal(trial.settings, run) for move in moves)
         # One chain in a thousand steps may fall into a trap that the pilots only just found.
         paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * trial.cost * (1 + trap / 30)
-        stale = trial.stale >= _PATIENCE * (3 if trap > _DEEP_TRAP else 1)
+        stale = trial.stale >= _PATIENCE * (3 if trap > traps.DEEP else 1)
         spent = trial.spent >= most_work(self.probe) or trial.rounds >= _MOST_ROUNDS
-        trial.ended = spent or trial.apart or (content and (ideal or stale or (paid and trap <= _DEEP_TRAP)))
+        trial.ended = spent or trial.apart or (content and (ideal or stale or (paid and trap <= traps.DEEP)))
 
 
 def _middle(by_lane: Array) -> Array:

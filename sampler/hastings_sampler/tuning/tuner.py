@@ -20,7 +20,7 @@ from hastings_sampler.tuning.trial import Pilot, Trial
 
 # The counted operations of one call to `tune`: some tens of milliseconds.
 PIECE_WORK = 3e8
-FEWEST_LANES, _MOST_LANES = 8, 32
+FEWEST_LANES, MOST_LANES = 8, 32
 _MOST_SETTLING = 1000
 
 
@@ -89,7 +89,7 @@ class Tuner(Proposal):
         return trial if trial.ended else None
 
     def lanes(self, group: Group) -> int:
-        return int(np.clip(len(group.chains), FEWEST_LANES, _MOST_LANES))
+        return int(np.clip(len(group.chains), FEWEST_LANES, MOST_LANES))
 
     def at_starts(self, group: Group) -> Arrays:
         """Pilot lanes at the chains' starts."""
@@ -121,7 +121,7 @@ class Tuner(Proposal):
             "recipe": trial.recipe,
             LEARNING_RATE: np.array(0.0),
             "standing": np.array(trial.rank, float),
-            "modes apart": np.array(trial.apart or bool(notes.sites and notes.sites.incomplete)),
+            "modes apart": np.array(trial.apart),
         }
         settle = 0 if trial.infinite else int(min(8 * trial.slowness, _MOST_SETTLING))
         return Tuned(self._report(trial), settle, self.count_modes(notes))
