@@ -161,7 +161,7 @@ def _where(
 def _unknown_function(lowering: "Lowering", name: str) -> str:
     scope = lowering.scope
     if name in scope.given or name in scope.assigned:
-        return f"`{name}` is a value. Index it as `{name}[i]`, or multiply as `{name} * (...)`. {habits.FROM_ZERO}"
+        return f"`{name}` is a value. Index it, from 0, as `{name}[i]`, or multiply as `{name} * (...)`."
     unknown = f"There is no function `{name[:100]}`."
     if replacement := habits.function_for(name):
         return f"{unknown} Write {replacement}."

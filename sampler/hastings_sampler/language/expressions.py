@@ -8,12 +8,29 @@ from hastings_sampler import graph
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node
 from hastings_sampler.language import calls, habits, indexing
-from hastings_sampler.language.functions import COMPARISONS, FUNCTIONS, OPERATORS, Function, common_shape
+from hastings_sampler.language.functions import (
+    COMPARISONS,
+    ELEMENTWISE_FUNCTIONS,
+    FUNCTIONS,
+    OPERATORS,
+    Function,
+    common_shape,
+)
 from hastings_sampler.language.scope import FlawedColumnError, Scope
 from hastings_sampler.language.source import LanguageError, Span, blaming
 from hastings_sampler.language.syntax import Call, Chain, Expression, Index, Name, Number, Prefix, Vector
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
+
+
+def _moves_elements(expression: Expression) -> bool:
+    if isinstance(expression, Chain):
+        return any(link.operator == "@" for link in expression.links)
+    if not isinstance(expression, Call):
+        return isinstance(expression, Vector)
+    if found := calls.distribution_call(expression):
+        return any(parameter.axes for parameter in found[0].parameters())
+    return expression.function.name not in ELEMENTWISE_FUNCTIONS
 
 
 class Lowering:
@@ -28,7 +45,7 @@ class Lowering:
     def value(self, expression: Expression) -> Node:
         if expression not in self._values:
             self.scope.budget.step(expression.span)
-            with blaming(expression.span):
+            with blaming(expression.span), self.moving_elements(_moves_elements(expression)):
                 self._values[expression] = self._lower(expression)
         return self._values[expression]
 
@@ -61,6 +78,16 @@ class Lowering:
         finally:
             self.scope.guards = self.scope.guards[:-1]
 
+    @contextmanager
+    def moving_elements(self, moves: bool = True) -> Iterator[None]:
+        """Within it, elements no longer line up with the conditions, so each counts if it holds anywhere."""
+        guards = self.scope.guards
+        self.scope.guards = tuple(map(graph.any_true, guards)) if moves else guards
+        try:
+            yield
+        finally:
+            self.scope.guards = guards
+
     def _lower(self, expression: Expression) -> Node:
         match expression:
             case Number():
@@ -77,7 +104,9 @@ class Lowering:
             case Chain():
                 return self._chain(expression)
             case Index():
-                return self.indexed(expression, self.value(expression.array))
+                with self.moving_elements():
+                    array = self.value(expression.array)
+                return self.indexed(expression, array)
             case Call():
                 return calls.lower_call(self, expression)
         raise ValueError(

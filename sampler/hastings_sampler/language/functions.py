@@ -1,4 +1,4 @@
-"""The language's functions. A new one is a definition over graph values and a line in FUNCTIONS.
+"""The language's functions. A new one is a definition over graph values and a line in a table below.
 
 A definition raises ValueError, with a sentence for the user, if its arguments don't fit.
 """
@@ -141,7 +141,7 @@ def _factoring(matrix: Node, b: Node | None = None) -> float:
     return float(matrix.size**0.5 * (matrix.size + (0 if b is None else b.size)))
 
 
-FUNCTIONS: dict[str, Function] = {
+ELEMENTWISE_FUNCTIONS: dict[str, Function] = {
     "exp": Function(graph.exp),
     "log": Function(graph.log),
     "log1p": Function(graph.log1p),
@@ -167,6 +167,8 @@ FUNCTIONS: dict[str, Function] = {
     "where": Function(graph.where, "condition, a, b"),
     "normal_cdf": _of_standard_score(graph.normal_cdf),
     "normal_logcdf": _of_standard_score(graph.normal_logcdf),
+}
+FUNCTIONS: dict[str, Function] = ELEMENTWISE_FUNCTIONS | {
     "logsumexp": Function(graph.logsumexp, "x, axis"),
     "sum": Function(graph.sum, "x, axis", linear=True),
     "prod": Function(graph.prod, "x, axis"),
@@ -178,7 +180,7 @@ FUNCTIONS: dict[str, Function] = {
     "arange": Function(_arange, "start, stop=, step=", lambda *bounds: (len(_range(*bounds)),)),
     "zeros": _filled(0.0),
     "ones": _filled(1.0),
-    "eye": Function(lambda n: graph.data(np.eye(*_square_of(n))), "n", _square_of),
+    "eye": Function(lambda n: graph.data(np.eye(_square_of(n)[0])), "n", _square_of),
     "diag": Function(_diag, "x", lambda x: x.shape * 2 if x.ndim == 1 else (), linear=True),
     "outer": Function(
         lambda a, b: graph.flatten(a)[:, None] * graph.flatten(b), "a, b", lambda a, b: (a.size, b.size)

@@ -12,34 +12,35 @@ UNFINISHED = (
 ONE_EXPRESSION = 'This field takes one expression. Statements go in a "model", and `==` compares.'
 FROM_ZERO = "Indices start at 0."
 
-# Tried in order on a line that failed to parse. The caret goes under the match, which `{0}` quotes.
-_PATTERNS = (
-    (r"(?<![\w.])(np|numpy|math|scipy|jnp|jax|torch|stats|sp|pm)\.", "Functions have no prefix: drop `{0}`."),
-    (r"\.(\^|\*|/)", "Operators are elementwise already: drop the dot from `{0}`. `@` multiplies matrices."),
-    (r"%\*%", "The matrix product is `@`."),
-    (r"%|//|/\*", "A comment starts with `#`. For division, write `floor(a / b)` or `a - b * floor(a / b)`."),
-    (r"^\s*[\w\[\], ]+\K<-", "Assign with `=`, not `<-`."),
-    (r"^\s*\K(data|parameters|model|(transformed|generated) \w+)\s*\{", "There are no blocks: declare "
-     'variables in "variables", give numbers in "data", and write only statements here.'),
-    (r"^\s*\K(real|int|vector|matrix|simplex|array)\b\s*[<\[\w]", 'Declare variables in "variables".'),
-    (r"\bT\[", 'To truncate, give the variable "lower" or "upper".'),
-    (r"\b(if|else|while)\b|\?", "To choose between values, write `where(condition, a, b)`."),
-    (r"\[[^\[\]]*\K\bfor\b", "There are no comprehensions. Arithmetic works on whole arrays, as in `2 * x`."),
-    (r"\bfor\s*\(|\bfor \w+ *=|\bfor\b[^{]*$|\bin +\w+ *:|^\s*\K(end|\{)\s*$", LOOP_FORM),
-    (r"\bode\b", "An ODE is `ode u = u0, v = v0 from t = 0 at times { u' = ...; v' = ... }`."),
-    (r"\bfunction\s*\(|@\(|\blambda \w+ *:|\b(def|return|import) ", "Write only the formula, as in `-x^2 / 2`."),
-    (r"_l[pm][dm]f\([^|]*\K\|", "Separate arguments with commas, as in `normal_logpdf(y, mu, sigma)`."),
-    (r"&+", "Write `and`, not `{0}`."),
-    (r"\|+", "Write `or`, not `{0}`. An absolute value is `abs(x)`."),
-    (r"~=|<>", "Not equal is `!=`."),
-    (r"!(?!=)", "Write `not`. For a factorial, log(n!) is `lgamma(n + 1)`."),
-    (r"[-*/]=", "There is no `{0}`. Write `target += -...`, or `a = a * b`."),
-    (r"(?<=[\w)\]])('(?!\s*=)|\.T\b)", "Write `transpose(A)`."),
-    (r"(?<![\w.])[0-9]+\.?[0-9]*(?![eE][-+]?[0-9])([^\W\d]|\()|\)\(", "A product needs `*`, as in `2*x`."),
-    (r"[^\W\d]\w*\K(\.[^\W\d]\w*|\$)", "A name has only letters, digits and `_`, and a value has no attributes."),
-    (r"[\"']", "There is no text in the language, only numbers."),
-    (r"[\u2212\u2013\u00d7\u00b7\u00f7\u2264\u2265]", "Type `-`, `*`, `/`, `<=` or `>=` in place of `{0}`."),
-)  # fmt: skip
+# Tried in order on a line that failed to parse. The caret goes under the group `at`, or else the whole match.
+_PATTERNS = {
+    r"(?<![\w.])(np|numpy|math|scipy|jnp|jax|torch|stats|sp|pm)\.": "Functions have no prefix: drop `{0}`.",
+    r"\.(\^|\*|/)": "Operators are elementwise already: drop the dot from `{0}`. `@` multiplies matrices.",
+    r"%\*%": "The matrix product is `@`.",
+    r"%|//|/\*": "A comment starts with `#`. For division, write `floor(a / b)` or `a - b * floor(a / b)`.",
+    r"(^|[;{])[\w\[\], ]+(?P<at><-)": "Assign with `=`, not `<-`.",
+    r"\b(data|parameters|model|quantities)\s*\{": (
+        'There are no blocks: declare variables in "variables", give "data", and write only statements here.'
+    ),
+    r"^\s*(?P<at>real|int|vector|matrix|simplex|array)\b\s*[<\[\w]": 'Declare variables in "variables".',
+    r"\)\s*(?P<at>T\[)": 'To truncate, give the variable "lower" or "upper".',
+    r"\[[^\[\]]*\b(?P<at>for)\b": "There are no comprehensions. Arithmetic works on arrays, as in `2 * x`.",
+    r"\b(if|else|while)\b|\?": "To choose between values, write `where(condition, a, b)`.",
+    r"\bfor\s*\(|\bfor \w+ *=|\bfor\b[^{]*$|\bin +\w+ *:|^\s*(end|\{)\s*$": LOOP_FORM,
+    r"\bode\b": "An ODE is `ode u = u0, v = v0 from t = 0 at times { u' = ...; v' = ... }`.",
+    r"\bfunction\s*\(|^\s*@\(|\blambda \w+ *:|\b(def|return|import) ": "Write only the formula: `-x^2 / 2`.",
+    r"_l[pm][dm]f\([^|]*(?P<at>\|)": "Separate arguments with commas, as in `normal_logpdf(y, mu, sigma)`.",
+    r"&+": "Write `and`, not `{0}`.",
+    r"\|+": "Write `or`, not `{0}`. An absolute value is `abs(x)`.",
+    r"~=|<>": "Not equal is `!=`.",
+    r"!(?!=)": "Write `not`. For a factorial, log(n!) is `lgamma(n + 1)`.",
+    r"[-*/]=": "There is no `{0}`. Write `target += -...`, or `a = a * b`.",
+    r"(?<=[\w)\]])('(?!\s*=)|\.T\b)": "Write `transpose(A)`.",
+    r"(?<![\w.])[0-9]+\.?[0-9]*(?![eE][-+]?[0-9])([^\W\d]|\()|\)\(": "A product needs `*`, as in `2*x`.",
+    r"[^\W\d]\w*(?P<at>\.[^\W\d]\w*|\$)": "A name has only letters, digits and `_`. There are no attributes.",
+    r"\"|'(?!\s*=)": "There is no text in the language, only numbers.",
+    r"[\u2212\u2013\u00d7\u00b7\u00f7\u2264\u2265]": "Type `-`, `*`, `/`, `<=` or `>=` in place of `{0}`.",
+}
 _NEAR = 200
 
 
@@ -48,12 +49,11 @@ def in_line(source: Source, fault: Span) -> LanguageError | None:
     line = source.line_of(fault)
     start = max(line.start, fault.start - _NEAR)
     text = source.text[start : min(line.end, fault.start + _NEAR)].partition("#")[0]
-    for pattern, advice in _PATTERNS:
-        # As in Perl, what comes before \K must match but is not pointed at.
-        before, _, shown = pattern.rpartition(r"\K")
-        if match := re.search(f"{before}(?P<shown>{shown})", text):
-            span = Span(start + match.start("shown"), start + match.end("shown"))
-            return LanguageError(span, advice.replace("{0}", match["shown"]))
+    for pattern, advice in _PATTERNS.items():
+        if match := re.search(pattern, text):
+            group: str | int = "at" if match.groupdict() else 0
+            span = Span(start + match.start(group), start + match.end(group))
+            return LanguageError(span, advice.replace("{0}", match[group]))
     return None
 
 
@@ -85,6 +85,10 @@ _DISTRIBUTIONS = {
     "dirichlet": "",
 }
 _FORMS = (
+    ("{}", "pdf"),
+    ("{}_pdf", "pdf"),
+    ("{}_logpdf", "logpdf"),
+    ("{}_rng", "rng"),
     ("d{}", "pdf"),
     ("{}pdf", "pdf"),
     ("{}_pmf", "pdf"),
@@ -144,13 +148,7 @@ def distribution_for(name: str) -> tuple[str, str] | None:
     """The distribution that a foreign name means, and which of pdf, logpdf and rng."""
     for distribution, aliases in _DISTRIBUTIONS.items():
         for alias in (distribution, *aliases.split()):
-            for form, kind in (
-                *_FORMS,
-                ("{}_pdf", "pdf"),
-                ("{}_logpdf", "logpdf"),
-                ("{}_rng", "rng"),
-                ("{}", "pdf"),
-            ):
+            for form, kind in _FORMS:
                 if name.lower() == form.format(alias):
                     return distribution, kind
     return None

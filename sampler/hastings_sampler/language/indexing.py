@@ -27,23 +27,24 @@ class RaggedSliceError(LanguageError):
 def pick(lowering: "Lowering", index: Index, array: Node) -> Node:
     lengths = iter(_lengths(array, index))
     key: Key = []
-    valid: list[Node] = []
     windows: dict[int, Node] = {}
-    for part in index.parts:
-        if _is_new_axis(part):
-            key.append(None)
-        elif isinstance(part, Slice):
-            with blaming(part.span):
-                taken = _slice(lowering, part, length := next(lengths))
-            if isinstance(taken, Node):
-                windows[len(key)] = _checked(lowering.scope, part.span, taken, length, valid)
-            key.append(slice(None) if isinstance(taken, Node) else taken)
-        else:
-            key.append(_position(lowering, part, next(lengths), valid))
+    picks_elements = len(index.parts) == array.ndim and not any(map(_spans_axis, index.parts))
+    with lowering.moving_elements(not picks_elements):
+        for part in index.parts:
+            if isinstance(part, Slice):
+                with blaming(part.span):
+                    taken = _slice(lowering, part, length := next(lengths))
+                if isinstance(taken, Node):
+                    windows[sum(each is not None for each in key)] = _checked(
+                        lowering.scope, part.span, taken, length
+                    )
+                key.append(slice(taken.size) if isinstance(taken, Node) else taken)
+            else:
+                key.append(None if _is_new_axis(part) else _position(lowering, part, next(lengths)))
     _allow(lowering.scope, index, array, key)
-    for place, window in windows.items():
-        array = array[(slice(None),) * sum(part is not None for part in key[:place]) + (window,)]
-    return _undefined_unless(valid, graph.index(array, tuple(key)), key)
+    for axis, window in windows.items():
+        array = array[(slice(None),) * axis + (window,)]
+    return graph.index(array, tuple(key))
 
 
 def replace_elements(lowering: "Lowering", index: Index, values: Node) -> Node:
@@ -51,11 +52,11 @@ def replace_elements(lowering: "Lowering", index: Index, values: Node) -> Node:
     array = lowering.real(index.array)
     positions = []
     for part, length in zip(index.parts, _lengths(array, index), strict=False):
-        if isinstance(part, Slice) or _is_new_axis(part):
+        if _spans_axis(part):
             raise LanguageError(
                 part.span, "A slice can't be assigned to. Give positions: `x[arange(a, b)] = ...`."
             )
-        positions.append(graph.as_node(_position(lowering, part, length, [])))
+        positions.append(graph.as_node(_position(lowering, part, length)))
     _allow(lowering.scope, index, array, [*positions])
     place = np.broadcast_shapes(*(each.shape for each in positions)) + array.shape[len(positions) :]
     if values.shape not in ((), place):
@@ -65,6 +66,10 @@ def replace_elements(lowering: "Lowering", index: Index, values: Node) -> Node:
 
 def _is_new_axis(part: Expression) -> bool:
     return isinstance(part, Name) and part.name == "None"
+
+
+def _spans_axis(part: Expression) -> bool:
+    return isinstance(part, Slice) or _is_new_axis(part)
 
 
 def _lengths(array: Node, index: Index) -> tuple[int, ...]:
@@ -92,16 +97,7 @@ def _allow(scope: Scope, index: Index, array: Node, key: Key) -> None:
     scope.budget.allow(index.span, (*shape, *lengths))
 
 
-def _undefined_unless(valid: list[Node], picked: Node, key: Key) -> Node:
-    """NaN for an index out of range, in case a guard that excused it didn't line up with it after all."""
-    for holds in valid:
-        lined_up = all(isinstance(part, Node | int) for part in key) and holds.shape == picked.shape
-        if lined_up or not holds.shape:
-            picked = graph.where(holds, picked, np.nan)
-    return picked
-
-
-def _position(lowering: "Lowering", part: Expression, length: int, valid: list[Node]) -> int | Node:
+def _position(lowering: "Lowering", part: Expression, length: int) -> int | Node:
     position = lowering.value(part)
     if position.kind == "boolean" and position.shape == (length,):
         if position.value is None:
@@ -112,19 +108,18 @@ def _position(lowering: "Lowering", part: Expression, length: int, valid: list[N
     position = graph.convert(position, "real")
     if position.op == "constant" and position.value is not None and -length <= position.value < 0:
         position = position + length
-    checked = _checked(lowering.scope, part.span, position, length, valid)
+    checked = _checked(lowering.scope, part.span, position, length)
     if checked.value is not None and not checked.shape and 0 <= checked.value < length:
         return int(checked.value)
     return checked
 
 
-def _checked(scope: Scope, span: Span, position: Node, length: int, valid: list[Node]) -> Node:
-    """The position as an integer. Unless it is sure to be in range, that condition is added to `valid`."""
+def _checked(scope: Scope, span: Span, position: Node, length: int) -> Node:
+    """The position as an integer. Unless it is sure to be in range, the kernel is left a check to make."""
     in_range = (position >= 0) & (position < graph.data(float(length)))
     in_range &= graph.equal(graph.floor(position), position)
     foreseen = scope.passes.foresee(in_range)
     if foreseen is None or not foreseen.all():
-        valid.append(in_range)
         holds = in_range
         for guard in scope.guards:
             holds |= ~(guard if guard.shape == in_range.shape else graph.any_true(guard))
@@ -143,7 +138,7 @@ def _checked(scope: Scope, span: Span, position: Node, length: int, valid: list[
 
 def _slice(lowering: "Lowering", part: Slice, length: int) -> slice | Node:
     """A slice, or the positions of a window that moves with a loop's index."""
-    start, stop, step = (each and lowering.real(each) for each in (part.start, part.stop, part.step))
+    start, stop, step = (lowering.real(each) if each else None for each in (part.start, part.stop, part.step))
     stride = 1 if step is None else known_integer(step, "A slice's step")
     if not stride:
         raise ValueError("A slice's step can't be 0.")

@@ -160,7 +160,10 @@ class _Rewriter:
                 signs = [graph.broadcast(item.negative, item.log.shape) for item in items]
                 return Signed(graph.stack([item.log for item in items]), graph.stack(signs))
             case Index() if has_exponentials(expression.array):
-                return self.signed(expression.array).moved(lambda x: self.lowering.indexed(expression, x))
+                array = self.signed(expression.array)
+                # The indices were checked when it was lowered.
+                with self.lowering.only_where(graph.constant(False)):
+                    return array.moved(lambda x: self.lowering.indexed(expression, x))
         return None
 
     def _chain(self, chain: Chain) -> Signed:

@@ -1,5 +1,4 @@
-"""`for` loops. The body is lowered once, then becomes array operations, or a loop if its passes depend on
-each other."""
+"""`for` loops. A body is lowered once, and becomes array work unless its passes depend on each other."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -37,7 +36,7 @@ class _Range:
     def known(self) -> Array | None:
         if self.start.value is None or self.count.value is None:
             return None
-        return np.asarray(self.start.value + self.step * np.arange(self.count.value))
+        return np.asarray(self.start.value + self.step * np.arange(int(self.count.value)))
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,7 @@ def lower_loop(scope: Scope, loop: Loop, lower_block: LowerBlock) -> None:
     try:
         _lower_once(scope, loop, numbers, lower_block)
     except RaggedSliceError:
-        known = numbers.known()
-        if known is None or len(known) > _MOST_WRITTEN_OUT:
+        if numbers.counts.max() > _MOST_WRITTEN_OUT or (known := numbers.known()) is None:
             raise
         for number in known:
             inner = scope.inner({name: graph.data(number)}, scope.passes)
@@ -150,10 +148,9 @@ def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tup
     }
     others = {name: value for name, value in body.assigned.items() if name not in addends}
     outputs = [*body.terms, *addends.values()]
-    known = numbers.known()
-    if known is None or not set(body.carried.values()).isdisjoint(
-        graph.ordered([*outputs, *others.values()])
-    ):
+    if not set(body.carried.values()).isdisjoint(graph.ordered([*outputs, *others.values()])):
+        return None
+    if (known := numbers.known()) is None:
         return None
     batched = Batch(body.index, known).of(outputs, scope.budget, loop.range.span)
     if batched is None:
@@ -200,9 +197,6 @@ def _tables(
     scope: Scope, loop: Loop, numbers: _Range, index: Node, outputs: Sequence[Node]
 ) -> dict[Node, Node]:
     """For each value that the index and data alone decide, its values on all passes, computed once."""
-    known = numbers.known()
-    if known is None:
-        return {}
     decided: set[Node] = {index}
     read: dict[Node, None] = {}
     for node in graph.ordered(outputs):
@@ -213,5 +207,7 @@ def _tables(
             read |= {
                 arg: None for arg in node.args if arg in decided and arg.kind == "real" and arg is not index
             }
+    if not read or (known := numbers.known()) is None:
+        return {}
     tables = Batch(index, known).of(list(read), scope.budget, loop.range.span)
     return {} if tables is None else dict(zip(read, tables, strict=True))

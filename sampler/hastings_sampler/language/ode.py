@@ -65,7 +65,7 @@ def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
 
 
 def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Values:
-    """Each state's rate of change. Inside the block, the time and the states hide other uses of their names."""
+    """Each state's rate of change. In the block, the time and the states hide other uses of their names."""
     inner = scope.inner(names, scope.passes)
     states = [state.name.name for state in ode.states]
     rates: Values = {}

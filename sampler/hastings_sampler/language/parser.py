@@ -1,4 +1,4 @@
-"""Text to syntax tree, by an LALR grammar. Importing this module loads lark, so it is imported on first use."""
+"""Text to syntax tree, by an LALR grammar. This module loads lark, so it is imported on first use."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -190,7 +190,7 @@ def _lark() -> Lark:
 
 def _tokens(source: Source, start: str, opened: list[Token]) -> Iterator[Token]:
     """The tokens, less the newlines that end no statement. `opened` tracks the brackets not yet closed."""
-    for token in _lark().parse_interactive(source.text).lexer_thread.lex(None):
+    for token in _lark().parse_interactive(source.text).lexer_thread.lex(None):  # type: ignore[no-untyped-call]
         if token in ("(", "[", "{"):
             opened.append(token)
         elif token in (")", "]", "}") and opened:
@@ -220,7 +220,7 @@ def _parse(source: Source, start: str) -> Any:
     try:
         parser.feed_token(token)
         for token in _tokens(source, start, opened):
-            if token.type in _SOFT_KEYWORDS and token.type not in parser.choices():
+            if token.type in _SOFT_KEYWORDS and token.type not in parser.choices():  # type: ignore[no-untyped-call]
                 token.type = "NAME"
             parser.feed_token(token)
         return parser.feed_token(Token("$END", "", start_pos=token.end_pos, end_pos=token.end_pos))

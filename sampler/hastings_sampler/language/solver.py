@@ -18,7 +18,7 @@ Derivative = Callable[[Node, Values], Values]
 # would depend on units, only a floor for rounding: a fraction of the largest value that any state has had.
 TOLERANCE = 1e-7
 _ROUNDING = 1e-14
-# A step this fraction of the whole span is taken whatever its error, which is how a jump in a rate is crossed.
+# A step this fraction of the whole span is taken whatever its error, so as to cross a jump in a rate.
 _SHORTEST = 1e-12
 _MOST_STEPS = 10_000
 

@@ -54,7 +54,7 @@ class Pair(Transition):
         """A candidate and its log Hastings ratio."""
         point = self.point(current, random)
         candidate = self.target.wrap(point)
-        # The way back unwinds the turns by which an angle was wrapped, which pairs each move with one reverse.
+        # The way back unwinds the turns by which an angle was wrapped, so each move has one reverse.
         back = graph.where(angles(self.target), current + (candidate - point), current)
         forward = self.log_proposal(point, current)
         return candidate, graph.where(

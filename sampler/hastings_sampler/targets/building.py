@@ -25,7 +25,7 @@ from hastings_sampler.targets.written import written_target
 _BATCH_ELEMENTS = 1_000_000
 
 
-def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits = Limits()) -> Target:  # noqa: B008
+def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits = Limits()) -> Target:
     """`table` is the dataset that the spec names. Raises SpecError."""
     if spec.dataset is not None and table is None:
         raise refuse(("target", "dataset"), 'There is no table for this dataset. Give its numbers as "data".')

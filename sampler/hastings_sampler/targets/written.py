@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.codegen import compute_once
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.language.programs import (
@@ -98,7 +99,7 @@ def _lower_formula(scope: Scope, *, is_log: bool) -> Node:
     )
     if value.size != 1:
         fix = "sum" if is_log else "prod"
-        message = f"This has shape {list(value.shape)}, but a density is one number. Write `{fix}(...)` around its terms."
+        message = f"A density is one number, not shape {list(value.shape)}. Put its terms in `{fix}(...)`."
         raise scope.source.error(expression.span, message)
     scope.terms.append(Term(expression.span, graph.sum(graph.where(negative, np.inf, value))))
     return graph.any_true(negative)
@@ -133,7 +134,7 @@ class _Explanation:
         inputs = {
             variable_input(v).attr[0]: np.asarray(values[v.name].value)[None] for v in self.target.variables
         }
-        found = graph.evaluate({str(number): node for number, node in enumerate(nodes)}, inputs)
+        found = compute_once({str(number): node for number, node in enumerate(nodes)}, inputs)
         return [float(value[0]) for value in found.values()]
 
 

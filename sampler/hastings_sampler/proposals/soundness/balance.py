@@ -86,8 +86,8 @@ def check_balance(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None
             'Give its "density" or "log_density" in place of "symmetric".'
         )
     raise trial.pair.density.error(
-        "This doesn't match the draw: in a test, a sampler that used the two drifted from its target. It must "
-        "be the density of `proposed` given `current`, with every factor that depends on either."
+        "This doesn't match the draw: in a test, a sampler that used the two drifted from its target. It "
+        "must be the density of `proposed` given `current`, with every factor that depends on either."
     )
 
 
@@ -132,7 +132,8 @@ def _is_unbalanced(trial: Trial, moves: _Moves) -> bool:
     work = 2 * graph.count_work([trial.target.formula]) + 1
     probed = moves.only(slice(max(int(_SUPPORT_WORK / work), _FEWEST_SUPPORT_POINTS)))
     ends = probed.positions.reshape(-1, trial.target.dimensions)
-    possible = (log_density_at(trial.target, ends) > -np.inf).reshape(2, -1).all(axis=0)
+    before, after = (log_density_at(trial.target, ends) > -np.inf).reshape(2, -1)
+    possible = before & after
     return bool(possible.all()) or probed.only(possible).imbalance() > _THRESHOLD
 
 

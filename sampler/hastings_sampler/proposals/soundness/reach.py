@@ -27,7 +27,7 @@ def check_values(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
         denied = [_denied_share(trial, anchor, cloud) for anchor, cloud in zip(anchors, clouds, strict=True)]
         if min(shares := [share for share in denied if share is not None] or [0.0]) > 0.2:
             raise trial.pair.density.error(
-                f"This doesn't match the draw: it is zero, negative or NaN at {max(shares):.0%} of the draws."
+                f"This doesn't match the draw: it is zero or undefined at {max(shares):.0%} of the draws."
             )
 
 
@@ -36,7 +36,7 @@ def _fault(trial: Trial, variable: Variable, values: Array) -> str:
         if np.mean((np.floor(values) != values).any(axis=1)) > 0.5:
             return f"This gives real values, but '{variable.name}' is discrete. Use `discrete_uniform_rng`."
     elif all(noise.discrete for noise in trial.noises):
-        return f"This has only discrete noise, so it can't reach every value of the continuous '{variable.name}'."
+        return f"This has only discrete noise, but '{variable.name}' is continuous."
     elif variable.type == "simplex":
         sums = values.reshape(len(values), -1, variable.shape[-1]).sum(axis=2)
         if not (abs(sums - 1) <= SIMPLEX_TOLERANCE).all(axis=1).any():
@@ -63,8 +63,8 @@ def check_directions(trial: Trial, clouds: Sequence[Array]) -> None:
     if most:
         size = trial.target.dimensions
         raise trial.pair.draw.error(
-            f"This can't reach every direction: its moves span only {most} of the {len(coordinates)} that were "
-            f"looked at. Give each coordinate its own noise, as in `normal_rng(0, 1, size={size})`."
+            f"This can't reach every direction: its moves span only {most} of the {len(coordinates)} "
+            f"tried. Give each coordinate its own noise, as in `normal_rng(0, 1, size={size})`."
         )
 
 
@@ -79,7 +79,7 @@ def _free_coordinates(target: Target) -> Array:
     coordinates = np.flatnonzero(np.concatenate(free))
     if len(coordinates) <= _MOST_COORDINATES:
         return coordinates
-    return coordinates[np.linspace(0, len(coordinates) - 1, _MOST_COORDINATES).astype(int)]
+    return coordinates.take(np.linspace(0, len(coordinates) - 1, _MOST_COORDINATES).astype(int))
 
 
 def _settled_rank(points: Array) -> int | None:

@@ -33,11 +33,11 @@ class NormalMixture(Model):
             {"name": "sigma", "shape": shape, "lower": 0},
         ]
         # With no mass far below the data's resolution, a component can't collapse onto repeated values.
-        resolution = max(float(np.diff(np.unique(y)).min()), sd / 100)
+        resolution = shown(np.clip(np.diff(np.unique(y)).min(), sd / 100, sd / 4))
         defaults = {
             "weight": f"weight ~ dirichlet(2 * ones({self.components}))",
             "mu": f"mu ~ normal({float(y.mean())!r}, {shown(2.5 * sd)})",
-            "sigma": f"sigma ~ inverse_gamma(1, {shown(min(resolution, sd / 4))}); sigma ~ half_normal({shown(sd)})",
+            "sigma": f"sigma ~ inverse_gamma(1, {resolution}); sigma ~ half_normal({shown(sd)})",
         }
         chosen = priors(defaults, self.priors, variables, limits)
         lines = [

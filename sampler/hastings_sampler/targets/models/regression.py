@@ -55,7 +55,7 @@ class _Regression(Model):
         design, y = read_design(self.X, self.predict, table, limits), self._response(table)
         if len(y) != len(design.matrix):
             raise refuse(_Y, f"The shapes differ: X has {len(design.matrix)} rows, but y has {len(y)}.")
-        variables = [
+        variables: list[dict[str, Any]] = [
             {"name": "intercept"},
             {"name": "beta", "shape": [len(design.labels)]},
             *self.more_variables,
