@@ -32,7 +32,7 @@ PARSERS = {"json": json.loads, "toml": tomllib.loads}
 # A refused request must fail the block, and a command without --url must reach the test's server.
 SHELL_SCRIPT = """
 set -aeuo pipefail
-curl() {{ command curl --fail-with-body "$@"; }}
+curl() {{ if [[ $* == *--fail* ]]; then command curl "$@"; else command curl --fail -S "$@"; fi; }}
 hastings() {{
     if [ "$1" = run ]; then command hastings "$@"; else HASTINGS_URL={url} command hastings "$@"; fi
 }}

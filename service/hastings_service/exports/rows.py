@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from hastings_service.exports.draws import Draws, distinct_names
 
@@ -25,4 +26,9 @@ def row_batches(draws: Draws) -> Iterator[pa.RecordBatch]:
         chain, draw = np.divmod(np.arange(done, done + len(rows)), len(draws.draws))
         done += len(rows)
         columns = [chain_numbers[chain], draw + draws.draws.start, *np.ascontiguousarray(rows.T)]
-        yield pa.record_batch(columns, schema=schema)
+        yield pa.RecordBatch.from_arrays(list(map(_shared, columns, schema.types)), schema=schema)
+
+
+def _shared(values: NDArray[np.generic], kind: pa.DataType) -> pa.Array:
+    """Unlike `pa.array`, this doesn't import pandas to see whether the values are its."""
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
