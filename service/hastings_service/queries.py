@@ -45,6 +45,14 @@ class Parameters(BaseModel):
         return given
 
 
+async def _refuse_parameters(request: Request) -> None:
+    for name in request.query_params:
+        raise invalid(("query", name), "This route takes no parameters.")
+
+
+NO_PARAMETERS = [Depends(_refuse_parameters)]
+
+
 class WaitQuery(Parameters):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT)
     """Seconds to hold the reply while the work has not ended."""
@@ -120,3 +128,11 @@ class DatasetQuery(Parameters):
     """The row of a CSV file that names the columns, counted from 1."""
     drop_missing: list[str] = []
     """Leave out the rows that lack a value in these columns, repeated or between commas."""
+
+
+class RowQuery(Parameters):
+    columns: list[str] = Field(default=[], max_length=10_000)
+    """Names in the language, repeated or between commas. By default all."""
+    offset: Count = 0
+    """The first row, counted from 0."""
+    limit: Annotated[Count, Field(ge=1)] = 100

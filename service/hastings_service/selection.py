@@ -14,20 +14,23 @@ _CHAINS = re.compile(r"([0-9]{1,9})(?::([0-9]{1,9}))?")
 
 
 def select_columns(columns: Sequence[str], asked: Sequence[str] | None) -> list[int]:
-    """Positions in `columns`, in the order asked. The log density comes after the last column.
+    """Positions in a job's `columns`. The log density comes after the last, and only when asked for."""
+    return select_names([*columns, LOG_DENSITY] if asked else columns, asked, "job")
 
-    The name of an array stands for all of its elements.
-    """
+
+def select_names(columns: Sequence[str], asked: Sequence[str] | None, holder: str) -> list[int]:
+    """Positions in `columns`, in the order asked. The name of an array stands for all of its elements."""
     if not asked:
         return list(range(len(columns)))
     known = defaultdict(list)
-    for position, name in enumerate([*columns, LOG_DENSITY]):
+    for position, name in enumerate(columns):
         for alias in {name, name.partition("[")[0]}:
             known[alias].append(position)
 
     def positions(name: str) -> list[int]:
         if name not in known:
-            raise refuse(("query", "columns"), f"The job has no column {name!r}.{suggest(name, known)}")
+            message = f"The {holder} has no column {name!r}.{suggest(name, known)}"
+            raise refuse(("query", "columns"), message)
         return known[name]
 
     return _distinct("columns", map(positions, _items(asked)))

@@ -21,6 +21,7 @@ _POLICY = {
     "default-src": "'none'",
     "script-src": "'self'",
     # The hash is of the empty text: Plotly adds an empty <style>, and fills it through the CSSOM.
+    # The browser reports one style as blocked, which is for Plotly's maps.
     "style-src": "'self' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='",
     "img-src": "'self' data:",
     "connect-src": "'self'",

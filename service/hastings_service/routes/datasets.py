@@ -5,13 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Table
+from hastings_sampler.table import Column, Table
 from hastings_service import examples, schemas
 from hastings_service.bodies import read_body
 from hastings_service.dependencies import Caller
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import DatasetQuery
+from hastings_service.queries import DatasetQuery, RowQuery
 from hastings_service.replies import JsonReply
+from hastings_service.selection import select_names
 from hastings_service.tables import Description, TableError, describe, read_table
 from hastings_service.views import show_dataset
 
@@ -19,6 +20,7 @@ router = APIRouter(prefix="/v1/datasets", tags=["datasets"], responses=problem_r
 
 # Reading a table gets a second for each of these, beyond the time limit of a check.
 BYTES_PER_EXTRA_SECOND = 1 << 20
+PAGE_CELLS = 100_000
 
 _TABLE_BODY = {
     "required": True,
@@ -61,6 +63,25 @@ def get_dataset(dataset_id: str, caller: Caller) -> Response:
     return JsonReply(show_dataset(caller.store.datasets.get(caller.owner, dataset_id)))
 
 
+@router.get("/{dataset_id}/rows", response_model=schemas.RowPage, responses=problem_responses(404))
+def get_rows(dataset_id: str, caller: Caller, query: Annotated[RowQuery, Query()]) -> Response:
+    """A page of the cells as they were read. A column that has a flaw is refused."""
+    table = caller.store.datasets.table(caller.owner, dataset_id)
+    names = list(table)
+    chosen = [names[place] for place in select_names(names, query.columns, "dataset")]
+    total = len(table[chosen[0]].values)
+    rows = range(min(query.offset, total), total)[: min(query.limit, max(1, PAGE_CELLS // len(chosen)))]
+    cells = [_cells(table[name], rows) for name in chosen]
+    page = schemas.RowPage(
+        columns=chosen,
+        offset=rows.start,
+        next_offset=rows.stop,
+        complete=rows.stop == total,
+        rows=[list(row) for row in zip(*cells, strict=True)],
+    )
+    return JsonReply(page)
+
+
 @router.delete("/{dataset_id}", status_code=204, responses=problem_responses(404, 409))
 def delete_dataset(dataset_id: str, caller: Caller) -> None:
     """Delete a dataset that no stored job uses."""
@@ -73,3 +94,10 @@ def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Desc
     except TableError as error:
         raise invalid(("body",), str(error), "invalid_table") from None
     return table, describe(table)
+
+
+def _cells(column: Column, rows: range) -> list[float | str]:
+    if column.flaw is not None:
+        raise invalid(("query", "columns"), column.flaw)
+    values = column.values[rows.start : rows.stop].tolist()
+    return [column.levels[int(value)] if column.type == "text" else value for value in values]

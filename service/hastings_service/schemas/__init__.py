@@ -90,6 +90,16 @@ class Datasets(TypedDict):
     datasets: list[Dataset]
 
 
+class RowPage(TypedDict):
+    """`rows` is [row][column], and text is spelt out. `complete` says that no row follows."""
+
+    columns: list[str]
+    offset: int
+    next_offset: int
+    complete: bool
+    rows: list[list[float | str]]
+
+
 class LogDensities(TypedDict):
     """`columns` names the coordinates of a point. The log of a density of zero is null."""
 

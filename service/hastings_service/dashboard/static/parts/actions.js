@@ -1,0 +1,76 @@
+// What can be done with a job, each in a dialog.
+
+import { download, post, remove } from "../api.js";
+import { go, h } from "../dom.js";
+import { count, jobName, plural } from "../format.js";
+import { asCurl, asPython } from "../snippets.js";
+import { field, segments, select } from "./controls.js";
+import { confirmDeletion, openDialog } from "./dialog.js";
+
+const FORMATS = {
+  csv: { extension: "csv", text: "CSV, for spreadsheets" },
+  parquet: { extension: "parquet", text: "Parquet, for pandas, Polars and R" },
+  netcdf: { extension: "nc", text: "NetCDF, for ArviZ" },
+  npy: { extension: "npy", text: "NPY, for NumPy" },
+};
+
+export function offerDownload(job) {
+  const format = select(Object.entries(FORMATS).map(([name, { text }]) => [name, text]));
+  const size = `${plural(job.chains * job.draws_available, "draw")} of ${plural(job.columns.length, "column")}.`;
+  const name = () => `${job.id}.${FORMATS[format.value].extension}`;
+  return openDialog({
+    title: "Download the draws",
+    content: field("Format", format, size),
+    action: "Download",
+    onAction: () => download(`v1/jobs/${job.id}/samples`, { format: format.value }, name()),
+  });
+}
+
+export function offerExtension(job) {
+  const amount = (value) => h("input", { type: "number", min: 1, step: 1, required: true, value });
+  const draws = amount(job.draws_available || 1000);
+  const ess = amount(Math.max(2000, 1000 * Math.ceil((job.ess ?? 0) / 500)));
+  const goals = {
+    draws: field("More draws for each chain", draws, `Each has ${count(job.draws_available)} now.`),
+    until: field("Effective sample size to reach", ess, `It is ${count(job.ess)} now.`),
+  };
+  const slot = h("div", {}, goals.draws);
+  const options = [
+    ["draws", "By draws"],
+    ["until", "To a precision"],
+  ];
+  const goal = () =>
+    draws.isConnected ? { draws: draws.valueAsNumber } : { until: { ess: ess.valueAsNumber } };
+  return openDialog({
+    title: "Extend the same chains",
+    content: [segments("Goal", options, (name) => slot.replaceChildren(goals[name])), slot],
+    action: "Extend",
+    onAction: () => post(`v1/jobs/${job.id}/extend`, JSON.stringify(goal())),
+  });
+}
+
+export function offerCode(spec) {
+  const code = h("pre", { class: "code", tabindex: 0, "aria-label": "Code" }, asCurl(spec));
+  const options = [
+    [asCurl, "curl"],
+    [asPython, "Python"],
+  ];
+  return openDialog({
+    title: "Copy as code",
+    content: [segments("Language", options, (write) => code.replaceChildren(write(spec))), code],
+    action: "Copy",
+    onAction: () => copy(code),
+  });
+}
+
+/** Browsers keep the clipboard from pages that come over plain HTTP from another machine. */
+function copy(element) {
+  if (isSecureContext) return navigator.clipboard.writeText(element.textContent);
+  getSelection().selectAllChildren(element);
+  throw new Error("This browser won’t copy for a page without HTTPS. The code is selected: press Ctrl+C.");
+}
+
+export async function offerDeletion(job) {
+  const consequence = `“${jobName(job)}” and its draws will be gone for good.`;
+  if (await confirmDeletion("Delete this job?", consequence, () => remove(`v1/jobs/${job.id}`))) go("jobs");
+}

@@ -1,0 +1,56 @@
+// Messages and badges. A tone is "good", "bad", "warn", "busy" or "plain".
+
+import { h } from "../dom.js";
+import { words } from "../format.js";
+
+// These findings leave a job passed.
+const INFORMING = new Set(["identical_starts", "several_modes", "heavy_tails", "nan_density"]);
+const STATUS_TONES = {
+  queued: "plain",
+  running: "busy",
+  succeeded: "good",
+  failed: "bad",
+  cancelled: "plain",
+};
+
+export function notice(tone, message, title) {
+  return h("div", { class: `notice ${tone}` }, title && h("strong", {}, title), h("div", {}, message));
+}
+
+export function problemNotice(error) {
+  const messages = error.errors?.length ? error.errors.map(({ msg }) => msg) : [error.message];
+  return h("div", { role: "alert" }, notice("bad", messages.join("\n")));
+}
+
+export function badge(tone, text) {
+  return h("span", { class: `badge ${tone}` }, text);
+}
+
+/** A job that ran to its end but failed its checks must not look like a good one. */
+export function statusBadge(job) {
+  if (job.status === "succeeded" && job.passed === false) return badge("warn", "Failed checks");
+  return badge(STATUS_TONES[job.status], words(job.status));
+}
+
+export function labelBadges(job) {
+  const labels = Object.entries(job.labels).filter(([key]) => key !== "name");
+  return labels.map(([key, value]) => h("span", { class: "label" }, `${key}: ${value}`));
+}
+
+export function findingTone({ code }) {
+  return INFORMING.has(code) ? "plain" : "warn";
+}
+
+export function findingTitle({ code }) {
+  return words(code).replace(/\b(ess|nan)\b/i, (word) => (word === "ess" ? "ESS" : "NaN"));
+}
+
+/** Everything that the service has to say of a job. */
+export function jobNotices(job) {
+  return [
+    job.waiting && notice(job.waiting.reason === "queue" ? "plain" : "warn", job.waiting.message),
+    job.error && notice("bad", job.error.message, findingTitle(job.error)),
+    job.findings?.map((finding) => notice(findingTone(finding), finding.message, findingTitle(finding))),
+    job.notes.map((note) => notice("plain", note)),
+  ];
+}

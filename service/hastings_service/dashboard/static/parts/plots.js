@@ -1,0 +1,139 @@
+// A job's plots, of the column that the user picks.
+
+import { get, isSettled } from "../api.js";
+import { chart } from "../charts/chart.js";
+import * as figures from "../charts/figures.js";
+import { h, refill } from "../dom.js";
+import { interval, number } from "../format.js";
+import { coalesced, persist } from "../live.js";
+import { card, field, segments, select } from "./controls.js";
+import { problemNotice } from "./notices.js";
+
+const REST_MILLISECONDS = 400;
+const PAIRED_COLUMNS = 4;
+
+export function plotsCard(first, signal, firstColumn) {
+  const state = { job: first, summary: null, phase: "sampling" };
+  const refresh = coalesced(() => persist(draw, signal, report), REST_MILLISECONDS);
+  const column = select([...first.columns, "log_density"], { class: "name", onchange: refresh });
+  column.value = firstColumn;
+  const [estimate, faults] = [h("p", { class: "estimate" }), h("div")];
+  const charts = {
+    histogram: chart("Distribution", signal, "half"),
+    trace: chart("Trace", signal, "half"),
+    runningMean: chart("Running mean", signal),
+    autocorrelation: chart("Autocorrelation", signal),
+    acceptance: chart("Acceptance rate", signal),
+  };
+  const choosePhase = (phase) => {
+    state.phase = phase;
+    refresh();
+  };
+  const phases = segments(
+    "Phase",
+    [
+      ["sampling", "Draws"],
+      ["burn_in", "Burn-in"],
+    ],
+    choosePhase,
+  );
+  const top = h(
+    "div",
+    { class: "card-top" },
+    field("Column", column),
+    first.settings.keep_burn_in && phases,
+    estimate,
+  );
+  const element = card(
+    null,
+    top,
+    faults,
+    h(
+      "div",
+      { class: "charts" },
+      Object.values(charts).map((each) => each.element),
+    ),
+  );
+
+  function report(error) {
+    refill(faults, problemNotice(error));
+  }
+
+  async function draw() {
+    const { job, phase } = state;
+    const query = { column: column.value, phase };
+    const plot = (name, more) => get(`v1/jobs/${job.id}/plots/${name}`, { ...query, ...more }, signal);
+    const [histogram, trace, means, correlations] = await Promise.all([
+      plot("histogram"),
+      plot("trace"),
+      plot("running_mean", { points: 200 }),
+      plot("autocorrelation", { lags: 40 }),
+    ]);
+    refill(faults);
+    refill(estimate, phase === "sampling" && describe(state.summary?.columns[query.column]));
+    await Promise.all([
+      charts.histogram.show(figures.histogram(histogram)),
+      charts.trace.show(figures.trace(trace, { phase })),
+      charts.runningMean.show(figures.runningMean(means)),
+      charts.autocorrelation.show(figures.autocorrelation(correlations)),
+      charts.acceptance.show(figures.acceptance(job)),
+    ]);
+  }
+
+  function update(job, summary) {
+    Object.assign(state, { job, summary });
+    element.hidden = !job.draws_available && !job.burn_in_available;
+    if (!element.hidden) refresh();
+  }
+
+  function choose(name) {
+    column.value = name;
+    column.focus({ preventScroll: true });
+    element.scrollIntoView({ block: "start" });
+    refresh();
+  }
+
+  element.hidden = true;
+  return { element, update, choose };
+}
+
+function describe(column) {
+  if (!column) return null;
+  const figure = (label, text) => h("span", {}, label, " ", h("strong", {}, text));
+  return [figure("Mean", number(column.mean, column.sd)), figure("90% interval", interval(column))];
+}
+
+/** Thousands of points are slow to draw, so this waits for the job to settle. */
+export function pairsCard(first, signal) {
+  const plot = chart("Pairs", signal, `pairs pairs-${Math.min(first.columns.length, PAIRED_COLUMNS)}`);
+  const picked = first.columns.slice(0, PAIRED_COLUMNS).map((name, place) => {
+    const picker = select(first.columns, {
+      class: "name",
+      "aria-label": `Pairs, column ${place + 1}`,
+      onchange: draw,
+    });
+    return Object.assign(picker, { value: name });
+  });
+  const faults = h("div");
+  const element = card(
+    null,
+    plot.element,
+    first.columns.length > PAIRED_COLUMNS && h("div", { class: "row" }, picked),
+    faults,
+  );
+
+  function draw() {
+    const query = { columns: [...new Set(picked.map((picker) => picker.value))], points: 800 };
+    const work = async () =>
+      plot.show(figures.pairs(await get(`v1/jobs/${first.id}/plots/pairs`, query, signal)));
+    persist(work, signal, (error) => refill(faults, problemNotice(error)));
+  }
+
+  function update(job) {
+    element.hidden = !isSettled(job) || !job.draws_available || job.columns.length < 2;
+    if (!element.hidden) draw();
+  }
+
+  element.hidden = true;
+  return { element, update };
+}
