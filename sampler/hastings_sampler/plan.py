@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.codegen import scratch_bytes
 from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.language import build_derived
@@ -49,6 +50,7 @@ class Plan:
         self.burn_in = DEFAULT_BURN_IN if spec.burn_in is None and not self.proposal.adapts else spec.burn_in
         self.thin = spec.thin or (1 if spec.draws else None)
         self._check_limits()
+        self._check_memory()
 
     def steps(self, draws: int, thin: int | None) -> int:
         return (self.burn_in or 0) + (thin or 1) * draws
@@ -71,6 +73,18 @@ class Plan:
         ):
             if size > most:
                 raise refuse((field,), f"The job has {size:,} {what}, and the limit is {most:,}.")
+
+    def _check_memory(self) -> None:
+        outputs, most = {"formula": self.target.formula}, self.limits.max_kernel_bytes
+        # Most arrays are never stored, but only writing the kernel shows which, so first suppose that all are.
+        if 8 * _WIDE * sum(node.size for node in graph.ordered(outputs.values()) if node.varying) <= most:
+            return
+        if (needed := scratch_bytes(outputs, _WIDE)) > most:
+            raise refuse(
+                ("target",),
+                f"The model's arrays need {needed / 2**30:.3g} GiB in a worker, and the limit is "
+                f"{most / 2**30:.3g} GiB. Use fewer rows, or avoid keeping a value for each of them.",
+            )
 
     @cached_property
     def shards(self) -> tuple[range, ...]:

@@ -7,6 +7,7 @@ import pytest
 
 from hastings_sampler import SamplingError, SpecError, engine, sample
 from hastings_sampler.engine import checkpoint as checkpoints
+from hastings_sampler.limits import Limits
 from hastings_sampler.plan import make_plan
 from hastings_sampler.rounds import Round, StaleCheckpointError
 from hastings_sampler.spec import parse_spec
@@ -224,3 +225,11 @@ def test_meeting_until_with_a_failed_check_is_not_success():
     with pytest.raises(SamplingError, match="proposal_truncates_target") as caught:
         sample(WALK | {"proposal": truncating})
     assert caught.value.code == "checks_failed"
+
+
+def test_only_arrays_that_a_kernel_stores_count_against_its_memory():
+    data, limits = {"y": np.linspace(0, 1, 5000).tolist()}, Limits(max_kernel_bytes=100_000)
+    make_plan(parse_spec({"target": {"data": data, "model": "y ~ cauchy(x, 1)"}}), limits=limits)
+    stored = {"data": data, "model": "y ~ cauchy(cumsum(sin(x * y)), 1)"}
+    with pytest.raises(SpecError, match="GiB"):
+        make_plan(parse_spec({"target": stored}), limits=limits)

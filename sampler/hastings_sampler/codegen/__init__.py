@@ -3,6 +3,7 @@
 from hastings_sampler.codegen.choices import calls_out, compute_once, lanes_for
 from hastings_sampler.codegen.kernel import Kernel
 from hastings_sampler.codegen.machine import AARCH64, AVX2, PLAIN_X86, Machine, host
+from hastings_sampler.codegen.module import scratch_bytes
 
 __all__ = [
     "AARCH64",
@@ -14,4 +15,5 @@ __all__ = [
     "compute_once",
     "host",
     "lanes_for",
+    "scratch_bytes",
 ]

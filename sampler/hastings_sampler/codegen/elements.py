@@ -22,6 +22,9 @@ from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 
+# For one number that the next step waits for, the C library's tables answer sooner than a polynomial.
+_LIBM = {"exp": "exp", "exp_of_negative": "exp", "log": "log"}
+
 
 class Functions(Protocol):
     def call(self, builder: Builder, op: str, args: Sequence[Value]) -> Value: ...
@@ -54,6 +57,9 @@ class Elements:
     def apply(self, op: str, args: Sequence[Value], kind: str = "real") -> Value:
         if op in INSTRUCTIONS:
             return instruction(self.builder, op, args, kind)
+        if self.single and op in _LIBM and not args[0].wide:
+            text = self.builder.call(_LIBM[op], "double", args)
+            return self.builder.pure(text, "real", False, depth_of(args))
         if not any(arg.parts for arg in args):
             return self.functions.call(self.builder, op, args)
         parameters, result = expansion(op, args[0].kind, len(args))

@@ -6,7 +6,7 @@ from functools import cache
 
 from hastings_sampler.codegen.builder import Builder, Value, depth_of
 from hastings_sampler.codegen.elements import Elements
-from hastings_sampler.codegen.lowering import expansion
+from hastings_sampler.codegen.lowering import expansion, lower
 from hastings_sampler.codegen.machine import ENTRY
 from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import copy
@@ -111,3 +111,9 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
     texts = {**functions.texts, **builder.declarations}
     entry = builder.function(f"void @{ENTRY}(ptr %table)")
     return Module("\n".join([*texts, entry, *functions.attributes()]), tuple(memory.slots))
+
+
+def scratch_bytes(outputs: Mapping[str, Node], lanes: int) -> int:
+    """The memory that a kernel would need for the arrays that it stores, without compiling it."""
+    slots = write_module(lower(outputs, single=lanes == 1), lanes, lanes).slots
+    return 8 * sum(count for role, count in slots if role == "scratch" and isinstance(count, int))

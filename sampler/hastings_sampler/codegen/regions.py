@@ -1,6 +1,6 @@
 """The code for a region of a graph: its levels in order, with the loops and calls among them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -134,38 +134,53 @@ class _Pass:
         if changes := self._changes(carried, following):
             return [arg for each in changes for arg in each.args[1:]]
         direct = following.op == "where" or following.op in ELEMENTWISE
-        return following.args if direct and following.shape and self._alone(following) else [following]
+        return following.args if direct and self._alone(following) else [following]
 
     def _carry(self) -> None:
-        elements, memory = self.elements, self.elements.memory
-        moving = [
-            (carried, following, elements.buffers[carried])
+        elements = self.elements
+        moving = {
+            carried: following
             for carried, following in zip(self.loop.carried, self.nexts, strict=True)
             if self._address(following) != elements.buffers[carried].address or is_view(following)
-        ]
-        overwritten = {buffer.address for _, _, buffer in moving}
-        # Whatever would be read from a buffer after that has been overwritten is first set aside.
+        }
+        buffers = {carried: elements.buffers[carried] for carried in moving}
+        self._set_aside(moving)
+        # A single chain branches on its choices, which lets the core run ahead on a guess.
+        chosen: dict[Node, list[Node]] = defaultdict(list)
+        for carried, following in moving.items():
+            if changes := self._changes(carried, following):
+                for each in changes:
+                    for position in elements.passes.positions(each.args[1].shape, 8):
+                        change(elements, each, buffers[carried], position)
+            elif elements.single and self._is_choice(carried, following):
+                chosen[following.args[0]].append(carried)
+            else:
+                copy(elements, following, buffers[carried])
+        for condition, group in chosen.items():
+            with elements.builder.only_if(elements.at(condition)):
+                for carried in group:
+                    copy(elements, moving[carried].args[1], buffers[carried])
+
+    def _is_choice(self, carried: Node, following: Node) -> bool:
+        if following.op != "where" or not self._alone(following):
+            return False
+        condition, other, kept = following.args
+        return kept is carried and not condition.shape and other.shape == carried.shape
+
+    def _set_aside(self, moving: dict[Node, Node]) -> None:
+        """Saves whatever would be read from a carried buffer after that has been overwritten."""
+        elements = self.elements
+        overwritten = {elements.buffers[carried].address for carried in moving}
         aside: dict[Node, Buffer] = {}
-        for carried, following, _ in moving:
+        for carried, following in moving.items():
             in_step = not self._changes(carried, following)
             for read in self._reads(carried, following):
                 if not read.shape:
                     elements.values[read] = elements.at(read)
-                elif (
-                    self._address(read) in overwritten
-                    and not (read is carried and in_step)
-                    and read not in aside
-                ):
-                    aside[read] = memory.allocate(read.shape, read.kind, not elements.single)
+                elif self._address(read) in overwritten and not (read is carried and in_step):
+                    aside[read] = elements.memory.allocate(read.shape, read.kind, not elements.single)
                     copy(elements, read, aside[read])
         elements.buffers.update(aside)
-        for carried, following, buffer in moving:
-            changes = self._changes(carried, following)
-            for each in changes:
-                for position in elements.passes.positions(each.args[1].shape, 8):
-                    change(elements, each, buffer, position)
-            if not changes:
-                copy(elements, following, buffer)
 
     def _address(self, node: Node) -> Value | None:
         """The buffer that a node is, or is a view of."""
