@@ -190,13 +190,16 @@ def test_room_is_reserved_at_submission_and_freed_by_cancelling(redis_url):
         store.jobs.extend(OWNER, job_id, 20_000)
 
 
-def test_a_round_without_room_ends_the_job_with_its_draws(redis_url):
+def test_a_round_too_large_to_reserve_runs_until_the_room_is_gone(redis_url):
     store = Store(Settings(redis_url=redis_url, storage_bytes=1_000_000))
     job_id, tasks = submit(store, goal=Until()), store.tasks("worker")
     commit(tasks, tasks.claim(), 10, done=True)
     conclude(tasks, Round("sample", 1_000_000, 1))
-    job = store.jobs.get(OWNER, job_id)
-    assert (job.status, job.error.code, job.draws_available) == ("failed", "precision_not_reached", 10)
+    assert store.usage(OWNER).reserved_bytes < 20_000
+    for _ in range(4):
+        commit(tasks, tasks.claim(), 10_000, done=False)
+    claim = tasks.claim()
+    assert (claim.round, claim.halted.code) == (Round("check", 40_010, 1), "precision_not_reached")
 
 
 def test_burn_in_that_outgrows_the_store_fails_its_own_job(redis_url):

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from hastings_sampler.plan import Plan
-from hastings_sampler.spec import JobSpec
 from pydantic_core import to_json
 
 from hastings_sampler import engine
+from hastings_sampler.plan import Plan
+from hastings_sampler.spec import JobSpec
 from hastings_worker.store import Definition, NewJob
 
 # Guesses for the reservation. A job that turns out to need more is given it while the store has room.

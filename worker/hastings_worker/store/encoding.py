@@ -12,6 +12,8 @@ from hastings_worker.store.records import Failure, Idempotency, Job, NewJob, Pha
 
 # What Redis spends on a job's keys, small fields and index entries.
 _JOB_OVERHEAD = 4096
+# A job under `until` reserves at most this many when it is submitted, and more as it goes.
+_FIRST_DRAWS_RESERVED = 1024
 _WAITING_MESSAGES = {
     "no_worker": "No worker is up. Start one with `hastings worker`.",
     "store_full": "Redis's memory or disk is full. The job goes on when there is room.",
@@ -57,7 +59,7 @@ def encode_new_job(new: NewJob, batch: str | None) -> tuple[dict[str, object], l
         "thin": new.round.thin,
         "settings": as_json(new.settings),
         "draw_bytes": 8 * sum(definition.shards) * (len(definition.columns) + 1),
-        "planned": new.goal if isinstance(new.goal, int) else new.round.draws,
+        "planned": new.goal if isinstance(new.goal, int) else min(new.round.draws, _FIRST_DRAWS_RESERVED),
         "used": used,
         "allowance": used + new.working_bytes,
     }

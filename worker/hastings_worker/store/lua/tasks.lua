@@ -12,6 +12,10 @@ local CLAIM_FIELDS = {
   'status', 'goal', 'round_kind', 'round_draws', 'thin', 'checked', 'halted', 'spent', 'spent_before_goal',
 }
 
+local function stored_budget()
+  return get_number(key('totals'), 'budget')
+end
+
 local function failure_of(code, message)
   return cjson.encode({ code = code, message = message })
 end
@@ -129,22 +133,36 @@ local function publish_progress(job)
   })
 end
 
-local function reserve_overrun(job, shard, request)
+local function reserve_slice(job, shard, request)
   local growth = blob_cost(request.checkpoint) - blob_cost(call('HGET', job.state, 'checkpoint:' .. shard))
     + blob_cost(request.burn_in and request.burn_in.blob) + (request.draws and BLOB_OVERHEAD or 0)
-  local ceiling = get_number(key('totals'), 'budget') * OVERRUN_FACTOR + OVERRUN_BYTES
-  return try_to_reserve(job, bytes_needed(job, job.planned, growth), ceiling)
+  local draws = (job.used_by_draws + (request.draws and blob_size(request.draws.blob) or 0)) / job.draw_bytes
+  local bytes = math.ceil(bytes_needed(job, math.max(job.planned, draws), growth))
+  return try_to_reserve(job, bytes, stored_budget() * OVERRUN_FACTOR + OVERRUN_BYTES)
+end
+
+-- A round under `until` that was too large to reserve takes its room slice by slice.
+local function is_unreserved(job)
+  return job.round_draws > job.planned
+end
+
+local function halt_for_room(job)
+  if is_unreserved(job) then
+    return halt(job, failure_of('precision_not_reached', 'The store ran out of room before the job met `until`. '
+      .. 'The draws so far can be read. Delete jobs or datasets, then extend this one.'))
+  end
+  halt(job, failure_of('storage_full', 'The store has no room for the burn-in and checkpoints of this job. '
+    .. 'Delete jobs or datasets and extend it, or submit it with fewer chains or without "keep_burn_in".'))
 end
 
 -- `texts` holds the shard's report and its acceptance rates.
 operations.commit_slice = committing(function(job, shard, request, texts)
-  if not reserve_overrun(job, shard, request) then
+  if not reserve_slice(job, shard, request) then
     drop_blob(request.checkpoint)
     for _, phase in ipairs(PHASES) do
       drop_blob(request[phase] and request[phase].blob)
     end
-    return halt(job, failure_of('storage_full', 'The store has no room for the burn-in and checkpoints of this job. '
-      .. 'Delete jobs or datasets and extend it, or submit it with fewer chains or without "keep_burn_in".'))
+    return halt_for_room(job)
   end
   replace_checkpoint(job, shard, request.checkpoint)
   for _, phase in ipairs(PHASES) do
@@ -158,7 +176,9 @@ operations.commit_slice = committing(function(job, shard, request, texts)
   call('HSET', job.key, 'rates:' .. shard, texts[2])
   update(job, request.shown)
   publish_progress(job)
-  if not request.done then
+  if is_unreserved(job) and free_bytes(stored_budget()) == 0 then
+    halt_for_room(job)
+  elseif not request.done then
     enqueue(job, { shard })
   elseif call('HINCRBY', job.key, 'unfinished', -1) == 0 then
     update(job, { phase = job.available > 0 and 'checking' or 'sampling' })
@@ -173,16 +193,14 @@ local function store_summary(job, summary)
   set_reserved(job, math.max(job.reserved, job.used))
 end
 
+-- A round under `until` may never be finished, so it doesn't reserve more than half of the room that is left.
 local function begin_sampling(job, round)
-  local planned = math.max(job.planned, round.draws)
-  update(job, { thin = round.thin or false })
-  if planned == job.planned or try_to_reserve(job, bytes_needed(job, planned, 0), get_number(key('totals'), 'budget')) then
-    update(job, { planned = planned })
-    begin_round(job, 'sample', round.draws)
-  else
-    halt(job, failure_of('precision_not_reached', 'The store has no room for the ' .. describe_bytes(planned * job.draw_bytes)
-      .. ' of draws that the next round needs. The draws so far can be read. Delete jobs or datasets, then extend this one.'))
+  local ceiling = stored_budget() - free_bytes(stored_budget()) / 2
+  if round.draws > job.planned and try_to_reserve(job, bytes_needed(job, round.draws, 0), ceiling) then
+    update(job, { planned = round.draws })
   end
+  update(job, { thin = round.thin or false })
+  begin_round(job, 'sample', round.draws)
 end
 
 -- The lead's slice leads to a round (a check again, with a checkpoint, if it is unfinished) or to the job's

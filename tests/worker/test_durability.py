@@ -1,0 +1,117 @@
+"""What is stored opens again: after a kill, from a backup, and in later releases."""
+
+import shutil
+import subprocess
+import time
+
+import numpy as np
+import pytest
+
+import hastings_sampler.engine.checkpoint
+from hastings_sampler import sample
+from hastings_sampler.plan import make_plan
+from hastings_sampler.spec import parse_spec
+from hastings_service.access import Keyring
+from hastings_worker.errors import FormatError
+from hastings_worker.runner import Runner
+from hastings_worker.settings import Settings
+from hastings_worker.store import JobFilter, Store, connection
+from hastings_worker.store.keys import FORMAT_VERSION
+from hastings_worker.submission import prepare
+from hastings_worker.supervision.redis_program import find_redis_server
+from tests.support.jobs import walk
+from tests.support.servers import RedisServer, Workers
+from tests.worker import stored_format
+from tests.worker.records import OWNER, commit, run_to_end, submit
+
+NO_KEY = Keyring([]).owner_of(None)
+
+
+def drain(store):
+    """Take turns in this process until nothing waits."""
+    runner = Runner(store, store.tasks("worker"), Settings())
+    while store.health().queued_slices:
+        runner.take_turn()
+
+
+def test_draws_outlast_the_expiry_that_they_were_staged_with(tmp_path, monkeypatch):
+    monkeypatch.setattr(connection, "STAGING_SECONDS", 2)
+    values = np.arange(40.0).reshape(2, 10, 2)
+    with RedisServer(tmp_path) as redis:
+        store = Store(Settings(redis_url=redis.url))
+        job_id, tasks = submit(store), store.tasks("worker")
+        commit(tasks, tasks.claim(), values, done=True)
+        redis.kill()
+        time.sleep(2.1)
+        redis.start()
+        assert np.array_equal(
+            store.draws.read(store.jobs.get(OWNER, job_id), range(10), columns=[0, 1]), values
+        )
+
+
+def test_a_snapshot_restores_as_the_manual_says(store, redis_url, tmp_path):
+    submit(store)
+    job_id = run_to_end(store)
+    client = next(
+        filter(
+            None,
+            (shutil.which(name, path=find_redis_server().parent) for name in ("redis-cli", "valkey-cli")),
+        )
+    )
+    logs = tmp_path / "appendonlydir"
+    logs.mkdir()
+    store.redis.config_set("repl-diskless-sync-delay", 0)
+    snapshot = [client, "-s", redis_url.removeprefix("unix://"), "--rdb", logs / "appendonly.aof.1.base.rdb"]
+    subprocess.run(snapshot, check=True, capture_output=True)
+    (logs / "appendonly.aof.manifest").write_text("file appendonly.aof.1.base.rdb seq 1 type b\n")
+    with RedisServer(tmp_path) as redis:
+        assert Store(Settings(redis_url=redis.url)).jobs.get(OWNER, job_id) == store.jobs.get(OWNER, job_id)
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_the_sample_of_each_format_opens_and_goes_on(store, version):
+    seen = stored_format.load(stored_format.SAMPLES / f"{version}.jsonl", store.redis)
+    job = store.jobs.get(NO_KEY, seen["ended"])
+    assert store.draws.read(job, range(job.draws_available)).tolist() == seen["samples"]
+    assert store.draws.read(job, range(job.burn_in_available), burn_in=True).tolist() == seen["burn_in"]
+    assert store.jobs.summary(NO_KEY, job.id)["draws"] == 12
+    assert store.jobs.page(NO_KEY, JobFilter("succeeded", {"kept": "yes"})).jobs == [job]
+    assert store.datasets.table(NO_KEY, seen["dataset"])["y"].values.tolist() == [1.5, 2.5]
+
+    store.jobs.extend(NO_KEY, job.id, 5)
+    drain(store)
+    assert store.jobs.get(NO_KEY, job.id).draws_available == 17
+    assert store.batches.get(NO_KEY, seen["queued_batch"]).counts["succeeded"] == 1
+
+
+def test_a_newer_format_is_refused_and_left_alone(store, redis_url, tmp_path):
+    job_id = submit(store)
+    store.redis.set("hastings:format", FORMAT_VERSION + 1)
+    before = store.redis.info("persistence")["rdb_changes_since_last_save"]
+    for attempt in (
+        lambda: store.jobs.get(OWNER, job_id),
+        lambda: submit(store),
+        store.tasks("worker").claim,
+    ):
+        with pytest.raises(FormatError, match="Upgrade"):
+            attempt()
+    with pytest.raises(RuntimeError, match="Upgrade"), Workers(tmp_path, redis_url):
+        pass
+    assert store.redis.info("persistence")["rdb_changes_since_last_save"] == before
+
+
+def test_another_engine_goes_on_from_the_last_draws_and_says_so(store, monkeypatch):
+    raw = walk(draws=50, proposal={"kind": "gaussian", "scale": 1e-6})
+    spec = parse_spec(raw)
+    job_id = store.jobs.submit(OWNER, prepare(raw, spec, make_plan(spec)))
+    drain(store)
+    assert store.jobs.get(OWNER, job_id).notes == ()
+
+    monkeypatch.setattr(hastings_sampler.engine.checkpoint, "__version__", "another")
+    store.jobs.extend(OWNER, job_id, 20)
+    drain(store)
+    job = store.jobs.get(OWNER, job_id)
+    draws = store.draws.read(job, range(70))
+    assert (job.status, "another version" in job.notes[0]) == ("succeeded", True)
+    assert np.array_equal(draws[:, :50], sample(raw).samples)
+    assert np.abs(draws[:, 50] - draws[:, 49]).max() < 1e-4
