@@ -4,7 +4,7 @@ import { fill, h } from "../dom.js";
 import { count, number, plural, rhat } from "../format.js";
 import { card, table } from "./controls.js";
 
-const MOST_ROWS = 50;
+const MOST_ROWS = 25;
 const HEADINGS = ["Column", "Mean", "± error", "SD", "5%", "Median", "95%", "Bulk ESS", "Tail ESS", "R-hat"];
 
 /** `onChoice` is given the name of a column that the user picks. */
