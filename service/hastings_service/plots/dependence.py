@@ -49,7 +49,7 @@ def pairs(
     by_column = values.reshape(-1, len(columns)).T
     return Pairs(
         columns=[source.columns[column] for column in columns],
-        values=by_column.tolist(),
+        values=[row.tolist() for row in by_column],
         ranges=[_range(row, source.discrete[column]) for row, column in zip(by_column, columns, strict=True)],
         basis=source.basis(*values.shape[:2]),
     )
