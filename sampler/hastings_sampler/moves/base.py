@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # The setting that lets step sizes adapt. It is zero once tuning ends, which leaves them exactly as they are.
 LEARNING_RATE = "learning rate"
+# In the target's widths. A flat circle accepts any step, and too long a one would lose the angle's digits.
+LONGEST_STEP = 100.0
 
 
 def setting(name: str, shape: Shape = (), kind: Kind = "real") -> Node:

@@ -12,7 +12,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.distributions.variates import chi_squared_ratio
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
 from hastings_sampler.moves.space import TURN
 from hastings_sampler.proposals.base import Arrays, accept
 from hastings_sampler.tuning import traps
@@ -23,7 +23,7 @@ from hastings_sampler.tuning.run import Run
 from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
 _WALK_ACCEPTANCE = 0.28
-_LEAST_WALKING, _MOST_WALKING = 0.06, 0.9
+_LEAST_WALKING, _MOST_WALKING = 0.04, 0.9
 # Rates of jumps taken: one that can't be much improved on, and the least at which the fit's gaps are few.
 _GOOD_FIT, _WORKABLE_FIT = 0.7, 0.15
 _COMPONENTS = setting("components", kind="integer")
@@ -125,7 +125,9 @@ class Blend(Move):
         after, taken = accept(state, candidate, log_hastings, random, weight=weight)
         return after | {
             "walk step": graph.where(
-                walks, adapted(state["walk step"], taken, _WALK_ACCEPTANCE), state["walk step"]
+                walks,
+                graph.minimum(adapted(state["walk step"], taken, _WALK_ACCEPTANCE), LONGEST_STEP),
+                state["walk step"],
             ),
             "jumps": state["jumps"] + graph.where(walks, 0.0, 1.0),
             "jumps taken": state["jumps taken"] + graph.where(taken & ~walks, 1.0, 0.0),
@@ -164,7 +166,13 @@ class Blend(Move):
         mixture = Mixture(weights, self.space.near(sites.centres, middle), sites.basis, df)
         # Jumps would empty a mode whose shape is fitted worse than the others', before it could be refitted.
         walking = 1.0 if len(weights) > 1 else _LEAST_WALKING if sites.peaked[0] else 0.5
-        return self._settings(mixture, walking) | {"middle": middle}
+        settings = self._settings(mixture, walking) | {"middle": middle}
+        if walking == _LEAST_WALKING:
+            # Masses leave out a factor of (2 pi)^(d / 2), and the mixture's density one of pi^(d / 2).
+            settings["trap weight"] = np.array(
+                sites.mass[0] + mixture.dimensions / 2 * np.log(2) + np.log(traps.SHALLOW / 2)
+            )
+        return settings
 
     def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
         zeros, free = np.zeros(len(state["free"])), self.space.near(state["free"], settings["middle"])
@@ -177,7 +185,7 @@ class Blend(Move):
         if not run.total("jumps"):
             # Lanes that couldn't jump say nothing of the weights.
             mixture, rate = replace(mixture, weights=earlier.weights), _WORKABLE_FIT
-        walking = np.clip(0.04 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if run.rounds > 1 else 0.5)
+        walking = np.clip(0.035 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if run.rounds > 1 else 0.5)
         if self.space.held or rate < _WORKABLE_FIT:
             return self._settings(mixture, walking)
         found = traps.survey(mixture, settings["middle"], run, probe, rng, climb=len(mixture.weights) > 1)
@@ -213,12 +221,13 @@ class Blend(Move):
         return max(found.deepest(mixture), float(settings["trap filled"]))
 
     def is_ideal(self, settings: Arrays, run: Run) -> bool:
-        return jump_rate(run) >= _GOOD_FIT
+        """The more dimensions, the more draws a better fit would take."""
+        return jump_rate(run) >= _GOOD_FIT - min(self.space.dimensions / 200, 0.2)
 
     def check(self, settings: Arrays, run: Run) -> None:
         """Along an endless ridge, draws spread until rounding hides the ridge's own width."""
         inverse = settings["inverses"][settings["weights"].argmax()]
-        if (np.abs(inverse) @ run.widths).max() > THINNEST_RIDGE:
+        if not (np.abs(inverse) @ run.widths).max() < THINNEST_RIDGE:
             raise improper(FLAT_RIDGE)
 
     def work(self, settings: Arrays, probe: Probe) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
 from hastings_sampler.proposals.base import Arrays, accept
 from hastings_sampler.tuning.metric import Metric, fit_metric, widest
 from hastings_sampler.tuning.modes import Sites
@@ -103,7 +103,7 @@ class Hamiltonian(Move):
         log_ratio = end["log_density"] + energy - kinetic
         chance = graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
         return after | {
-            "leap": adapted(state["leap"], chance, setting("wanted acceptance")),
+            "leap": graph.minimum(adapted(state["leap"], chance, setting("wanted acceptance")), LONGEST_STEP),
             "divergences": state["divergences"] + graph.where(end["diverged"], 1.0, 0.0),
             # A trajectory that blew up is tallied as a divergence, whatever its last density.
             "nan_densities": graph.where(end["diverged"], state["nan_densities"], after["nan_densities"]),

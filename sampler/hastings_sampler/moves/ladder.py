@@ -15,20 +15,14 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, setting
-from hastings_sampler.moves.space import TURN, Space
-from hastings_sampler.moves.sweeps import Coordinates, Integers, Permutations
+from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
+from hastings_sampler.moves.space import Space
+from hastings_sampler.moves.sweeps import Integers, single_site_moves
 from hastings_sampler.proposals.base import TALLIES, Transition, accepts
 from hastings_sampler.targets.target import variable_input
 
 # Stands for one rung's b while its moves are traced.
 _BETA = setting("beta")
-
-
-def single_site_moves(space: Space) -> list[Move]:
-    """Between them, these move every variable of every type."""
-    sweeps = [sweep for sweep in (Integers(space), Permutations(space)) if sweep.variables]
-    return [Coordinates(space), *sweeps] if space.dimensions else [*sweeps]
 
 
 def _within_cells(space: Space, free: Node, random: Random) -> Node:
@@ -105,8 +99,6 @@ class Ladder(Transition):
         point |= {"log_density": declared + log_jacobian, "strides": state["hot strides"][rung]}
         after = self.hot.step(point | dict.fromkeys(TALLIES, graph.constant(0.0)), random, number)
         position, strides = graph.substitute([after["position"], after["strides"]], self._own_settings(rung))
-        # A hot circle accepts every step, and one that grew without limit would lose the angle's digits.
-        strides = graph.where(space.periodic, graph.minimum(strides, TURN), strides)
         return {
             "hot position": position,
             "hot density": self.target.log_density(position),

@@ -10,6 +10,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.moves.space import TURN, Space
 from hastings_sampler.proposals.base import TALLIES, Arrays, accept
 from hastings_sampler.targets.variables import Variable
 from hastings_sampler.tuning.modes import Sites
@@ -40,12 +41,15 @@ class Coordinates(Move):
         return {"strides": setting("strides", (self.space.dimensions,))}
 
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        # A flat circle accepts every step, and one that grew without limit would lose the angle's digits.
+        longest = graph.data(np.where(self.space.periodic, TURN, np.inf))
+
         def update(site: Node, now: Values) -> Values:
             own, stride = random.fork(site), now["strides"][site]
             free = graph.scatter(now["free"], [site], stride * own.normal() / own.uniform(), add=True)
             candidate = self.space.point(free, now["position"]) | {"free": free}
             after, taken = accept(now, candidate, 0.0, own, weight=weight / free.size)
-            stride = adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE)
+            stride = graph.minimum(adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE), longest[site])
             return after | {"strides": graph.scatter(now["strides"], [site], stride)}
 
         carried = {name: state[name] for name in (*_POINT, "free", "strides")}
@@ -183,3 +187,12 @@ class Permutations(DiscreteSweep):
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {"move": "swaps, reversals and rotations within each permutation"}
+
+
+def discrete_sweeps(space: Space) -> list[Move]:
+    return [sweep for sweep in (Integers(space), Permutations(space)) if sweep.variables]
+
+
+def single_site_moves(space: Space) -> list[Move]:
+    """Between them, these move every variable of every type."""
+    return [Coordinates(space), *discrete_sweeps(space)] if space.dimensions else discrete_sweeps(space)

@@ -22,7 +22,7 @@ _WALL = 16.0
 # The multiples of Newton's step that are tried.
 _LENGTHS = np.array([1 / 512, 1 / 64, 1 / 12, 0.25, 0.55, 1, 1.6, 3, 8, 32])
 # In log density: a gain that isn't worth a turn, one that is, and the turns without that before giving up.
-_SMALL_GAIN, _FAIR_GAIN, _MOST_STALLS = 0.02, 0.5, 4
+_SMALL_GAIN, _FAIR_GAIN, MOST_STALLS = 0.02, 0.5, 4
 # Past this many dimensions, differences of the gradient save more than compiling it costs.
 _FEW_DIMENSIONS = 16
 
@@ -142,7 +142,7 @@ def take_turn(climbers: Climbers, who: Array, probe: Probe) -> None:
     stall = np.where((gain < _SMALL_GAIN) & (np.abs(np.log(widths)).max(axis=1) < 2), 1, 0.4)
     climbers.stalls[who] = np.where(gain < _FAIR_GAIN, climbers.stalls[who] + stall, 0)
     climbers.turns[who] += 1
-    climbers.going[who] = ~climbers.peaked[who] & (climbers.stalls[who] < _MOST_STALLS)
+    climbers.going[who] = ~climbers.peaked[who] & (climbers.stalls[who] < MOST_STALLS)
     probe.spent += CALL_WORK + len(who) * _algebra_work(free.shape[1])
 
 

@@ -1,5 +1,7 @@
 """Searches for a target's modes, tries the moves that may suit it, and keeps the cheapest."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hastings_sampler.chains.group import Group
@@ -7,7 +9,7 @@ from hastings_sampler.moves.base import Move
 from hastings_sampler.moves.blend import Blend
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import Coordinates, Integers, Permutations
+from hastings_sampler.moves.sweeps import Coordinates, discrete_sweeps
 from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites
@@ -20,8 +22,10 @@ _MOST_FITTED = 160
 # A trial that doesn't mix after so many rounds lets its rivals begin. A mixture has fewer, unless the
 # dimensions are low enough for more components to be a sure cure.
 _PATIENT_ROUNDS, _FEW_ROUNDS, _LOW_DIMENSIONS = 8, 2, 5
-# What it costs to compile a rival, in counted operations, and the steps for an effective draw that need none.
-_COMPILING, _BRISK = 2e8, 3
+# A mixture that takes more steps than this for an effective draw is in trouble too.
+_LABOURED = 6
+# What it costs to compile a rival, in counted operations.
+_COMPILING = 2e8
 # Single-site walks take about this many sweeps for an effective draw at best, and this many to tune.
 _SLOW, _LEAST_SWEEPS = 10, 1000
 # A density with less work than this gets more pilot lanes.
@@ -31,7 +35,7 @@ _LEAST_MASS = 1e-3
 
 
 class Contest(Tuner):
-    """A fitted mixture goes first. Hamiltonian moves and single-site walks follow, each only if it may win."""
+    """Between a fitted mixture, Hamiltonian moves and single-site walks. Each is tried only if it may win."""
 
     def __init__(self, space: Space) -> None:
         self._blend, self._hamiltonian, self._coordinates = (
@@ -39,7 +43,7 @@ class Contest(Tuner):
             Hamiltonian(space),
             Coordinates(space),
         )
-        self._sweeps = [sweep for sweep in (Integers(space), Permutations(space)) if sweep.variables]
+        self._sweeps = discrete_sweeps(space)
         super().__init__(space, [self._blend, self._hamiltonian, self._coordinates, *self._sweeps])
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
@@ -48,71 +52,98 @@ class Contest(Tuner):
             found = advance_search(climbers, self.probe, rng, PIECE_WORK)
             notes.climbers, notes.sites = (None, found) if isinstance(found, Sites) else (found, None)
             return None
-        if not notes.trials:
-            notes.trials.append(self._first_trial(notes.sites, group, rng))
-        trial = self._next_trial(notes.trials, group)
+        trial = self._next_trial(notes, group, rng)
         if trial is None:
             return min(notes.trials, key=lambda trial: trial.rank)
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return trial if trial.infinite else None
 
-    def _next_trial(self, trials: list[Trial], group: Group) -> Trial | None:
+    def _next_trial(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
+        """One that is doing well, or else a new one that may win, or else the one that has had least work."""
+        trials = notes.trials
         running = [trial for trial in trials if trial.taken or not (trial.ended or _is_beaten(trial, trials))]
         for trial in running:
             if trial.taken or not self._struggles(trial):
                 return trial
-        if rival := self._rival(trials):
-            trials.append(self._rival_trial(rival, trials, group))
-            return trials[-1]
+        for move in self._entrants(notes.sites):
+            if not any(self._leads(move, trial) for trial in trials) and self._may_win(move, trials):
+                trials.append(self._enter(move, notes, group, rng))
+                return trials[-1]
         return min(running, key=lambda trial: trial.spent, default=None)
 
+    def _entrants(self, sites: Sites | None) -> list[Move]:
+        """The moves that may lead a trial, the most promising first."""
+        if not self.space.dimensions:
+            return self._sweeps[:1] or [self._coordinates]
+        if sites is None:
+            return [self._hamiltonian, self._coordinates]
+        if sites.incomplete or sites.peaked.sum() > self._blend.capacity:
+            # A mixture that lacked some modes would keep the chains to the others, and so hide the lack.
+            return [self._coordinates, self._hamiltonian]
+        if self.space.dimensions > _LOW_DIMENSIONS and sites.peaked.sum() < 2 and not sites.peaked[0]:
+            # The mass is not at a peak, as in a hierarchical model, so Laplace's approximation is poor.
+            return [self._hamiltonian, self._blend, self._coordinates]
+        return [self._blend, self._hamiltonian, self._coordinates]
+
     def _leads(self, move: Move, trial: Trial) -> bool:
-        return self.moves.index(move) in trial.recipe[:1]
+        return bool(self.moves.index(move) == trial.recipe[0])
 
     def _struggles(self, trial: Trial) -> bool:
         if self._leads(self._blend, trial) and self.space.dimensions > _LOW_DIMENSIONS:
-            return trial.rounds >= _FEW_ROUNDS and (trial.slowness > 2 * _BRISK or trial.trap > traps.SHALLOW)
+            return trial.rounds >= _FEW_ROUNDS and (trial.slowness > _LABOURED or trial.trap > traps.SHALLOW)
         return trial.rounds >= _PATIENT_ROUNDS and not trial.trusted
 
-    def _rival(self, trials: list[Trial]) -> Move | None:
-        """An untried local move that may beat the best trial so far."""
-        best = min(trials, key=lambda trial: trial.rank)
-        if not self.space.dimensions or (best.trusted and not best.flawed and best.slowness < _BRISK):
-            return None
-        for move, may_beat in (
-            (self._hamiltonian, self._gradients_may_beat),
-            (self._coordinates, self._sweeps_may_beat),
-        ):
-            if not any(self._leads(move, trial) for trial in trials) and may_beat(best, trials):
-                return move
-        return None
-
-    def _gradients_may_beat(self, best: Trial, trials: list[Trial]) -> bool:
-        """A gradient costs about three densities, and an effective draw about three gradients."""
-        least = 9 * self.probe.work * self.space.dimensions**0.25
-        least += sum(sweep.work({}, self.probe) for sweep in self._sweeps)
-        least += _COMPILING / USUAL_ESS if best.ended else 0
-        return (not best.trusted or best.flawed or best.cost > least) and self.probe.differentiable
-
-    def _sweeps_may_beat(self, best: Trial, trials: list[Trial]) -> bool:
-        """A narrow neck that made trajectories diverge would trouble this move too, and without showing."""
-        sweep = self._coordinates.work({}, self.probe)
-        if self.space.dimensions == 1 or _LEAST_SWEEPS * sweep > most_work(self.probe):
+    def _may_win(self, move: Move, trials: list[Trial]) -> bool:
+        if trials and not self._is_worth_trying(move, trials):
             return False
-        if not best.trusted:
-            return trials[-1].ended or trials[-1].rounds >= 2 * _FEW_ROUNDS
-        slow = best.slowness > _SLOW and best.cost > _SLOW * sweep
-        return slow and best.ended and not best.flawed and not any(trial.diverged for trial in trials)
+        return move is not self._hamiltonian or self.probe.differentiable
 
-    def _first_trial(self, sites: Sites | None, group: Group, rng: np.random.Generator) -> Trial:
-        """A mixture that lacked some of the modes would keep the chains to the others, and hide the lack."""
-        lanes = self.at_starts(group) if sites is None else self._around(sites, group, rng)
-        if sites is None or sites.incomplete or sites.peaked.sum() > self._blend.capacity:
-            local = self._hamiltonian if sites is None and self.probe.differentiable else self._coordinates
-            moves = [local, *self._sweeps] if self.space.dimensions else self._sweeps
-            return self.new_trial(moves, {name: a[:MOST_LANES] for name, a in lanes.items()}, group)
-        trial = self.new_trial([self._blend, *self._sweeps], lanes, group, sites)
-        trial.modes, trial.length = max(int(sites.peaked.sum()), 1), 2 * trial.length
+    def _is_worth_trying(self, move: Move, trials: list[Trial]) -> bool:
+        best = min(trials, key=lambda trial: trial.rank)
+        if move is self._coordinates:
+            sweep = move.work({}, self.probe)
+            if self.space.dimensions == 1 or _LEAST_SWEEPS * sweep > most_work(self.probe):
+                return False
+            if not best.trusted:
+                return trials[-1].ended or trials[-1].rounds >= 2 * _FEW_ROUNDS
+            # A neck that troubles the others would trouble this move too, and without showing.
+            if best.slowness < _SLOW or best.flawed or any(trial.diverged for trial in trials):
+                return False
+        if (
+            self._leads(self._blend, best)
+            and best.trusted
+            and not best.flawed
+            and best.slowness < _LABOURED / 2
+        ):
+            return False
+        least = self._least_cost(move) + (_COMPILING / USUAL_ESS if best.ended else 0)
+        return not best.trusted or best.flawed or best.cost > least
+
+    def _least_cost(self, move: Move) -> float:
+        """About the fewest counted operations that an effective draw could take with this move."""
+        size, density = self.space.dimensions, self.probe.work
+        sweeps = sum(sweep.work({}, self.probe) for sweep in self._sweeps)
+        if move is self._hamiltonian:
+            # A gradient costs about three densities, and an effective draw a few gradients.
+            return sweeps + 6 * (density + 20 * size) * size**0.25
+        steps = _SLOW if move is self._coordinates else 2 + size / 4
+        return steps * (sweeps + move.work({"components": np.array(1)}, self.probe))
+
+    def _enter(self, move: Move, notes: Notes, group: Group, rng: np.random.Generator) -> Trial:
+        """A local move goes on from the best trial's lanes. Between modes, it keeps any jumps as well."""
+        sites, moves = notes.sites, [move, *(sweep for sweep in self._sweeps if sweep is not move)]
+        lanes = self._around(sites, group, rng) if sites else self.at_starts(group)
+        modes = max(int(sites.peaked.sum()), 1) if sites else 1
+        if move is self._blend:
+            trial = self.new_trial(moves, lanes, group, sites)
+            return replace(trial, modes=modes, length=2 * trial.length)
+        count = max(self.lanes(group), min(8 * modes, MOST_LANES))
+        best = min(notes.trials, key=lambda trial: trial.rank, default=None)
+        state = best.points(count) if best else {name: value[:count] for name, value in lanes.items()}
+        trial = replace(self.new_trial(moves, state, group), modes=modes)
+        if modes > 1 and notes.trials and self._leads(self._blend, notes.trials[0]):
+            trial.recipe = np.append(trial.recipe, self.moves.index(self._blend))
+            trial.settings = notes.trials[0].settings | trial.settings
         return trial
 
     def _around(self, sites: Sites, group: Group, rng: np.random.Generator) -> Arrays:
@@ -124,16 +155,6 @@ class Contest(Tuner):
         points = self.probe.point(np.stack([sites.centres, scattered]), sites.position)
         near = np.abs(points["log_density"][0] - points["log_density"][1]) < 10 + 2 * size
         return {name: value[near.astype(int), lanes] for name, value in points.items()}
-
-    def _rival_trial(self, rival: Move, trials: list[Trial], group: Group) -> Trial:
-        """It goes on from the first trial's lanes. Between modes, it keeps that one's jumps as well."""
-        first = trials[0]
-        state = first.points(max(self.lanes(group), min(8 * first.modes, MOST_LANES)))
-        trial = self.new_trial([rival, *self._sweeps], state, group)
-        if first.modes > 1:
-            trial.recipe = np.append(trial.recipe, self.moves.index(self._blend))
-            trial.settings, trial.modes = first.settings | trial.settings, first.modes
-        return trial
 
     def count_modes(self, notes: Notes) -> int:
         if notes.sites is None or not notes.sites.peaked.any():

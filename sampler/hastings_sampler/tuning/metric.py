@@ -34,17 +34,19 @@ class Metric:
         return np.asarray(scaled + (scaled @ self.directions.T * (1 / self.widths - 1)) @ self.directions)
 
 
-def _power(matrix: Array, exponent: float) -> Array:
+def _roots(matrix: Array) -> tuple[Array, Array]:
+    """The symmetric square root, and its inverse."""
     values, vectors = np.linalg.eigh(matrix)
-    return np.asarray(vectors * np.maximum(values, 1e-30) ** exponent @ vectors.T)
+    roots = np.sqrt(np.maximum(values, 1e-30))
+    return vectors * roots @ vectors.T, vectors / roots @ vectors.T
 
 
 def _principal(draws: Array, gradients: Array) -> tuple[Array, Array]:
     """The axes and widths of the geometric mean of the draws' covariance and the gradients' inverse one."""
     ridge = _RIDGE * np.eye(draws.shape[1])
     spread, steepness = (rows.T @ rows / len(rows) + ridge for rows in (draws, gradients))
-    root, inverse_root = _power(steepness, 0.5), _power(steepness, -0.5)
-    variances, axes = np.linalg.eigh(inverse_root @ _power(root @ spread @ root, 0.5) @ inverse_root)
+    root, inverse_root = _roots(steepness)
+    variances, axes = np.linalg.eigh(inverse_root @ _roots(root @ spread @ root)[0] @ inverse_root)
     return axes.T, np.sqrt(np.maximum(variances, _RIDGE))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from hastings_sampler.graph import Array
 
-DEFENSIVE_SHARE = 0.04
+DEFENSIVE_SHARE = 0.03
 # The share of the weight that is spread evenly, so that no component is ever lost.
 _EVEN_SHARE = 0.05
 _DEGREES = 0.5 * 2.0 ** np.arange(0, 11, 0.5)
@@ -21,7 +21,16 @@ _lgamma = np.vectorize(math.lgamma, otypes=[float])
 
 def most_degrees(dimensions: int) -> float:
     """Degrees of freedom that lose little against a normal target, and still have some tail."""
-    return 14.0 + 2 * dimensions
+    return 16.0 + 3 * dimensions
+
+
+def inverse(factors: Array) -> Array:
+    """Accurate however the rows differ in scale. NaN throughout if any of the matrices is singular."""
+    sizes = np.abs(factors).max(axis=-1, keepdims=True)
+    try:
+        return np.asarray(np.linalg.inv(factors / sizes) / sizes.mT)
+    except np.linalg.LinAlgError:
+        return np.full_like(factors, np.nan)
 
 
 def _log_constant(df: Array, dimensions: int) -> Array:
@@ -51,21 +60,15 @@ class Mixture:
         return int(self.centres.shape[1])
 
     @cached_property
-    def _balanced(self) -> tuple[Array, Array]:
-        """The factors with rows of like size, which invert accurately at any scale; and those sizes."""
-        sizes = np.abs(self.factors).max(axis=2)
-        return self.factors / sizes[..., None], sizes
-
-    @cached_property
     def inverses(self) -> Array:
-        balanced, sizes = self._balanced
-        return np.asarray(np.linalg.inv(balanced) / sizes[:, None])
+        return inverse(self.factors)
 
     @cached_property
     def log_heights(self) -> Array:
         """Each component's weight over its volume, in logs."""
-        balanced, sizes = self._balanced
-        return np.asarray(np.log(self.weights) - np.linalg.slogdet(balanced)[1] - np.log(sizes).sum(axis=1))
+        sizes = np.abs(self.factors).max(axis=2)
+        volumes = np.linalg.slogdet(self.factors / sizes[..., None])[1] + np.log(sizes).sum(axis=1)
+        return np.asarray(np.log(self.weights) - volumes)
 
     @cached_property
     def tails(self) -> tuple[Array, Array]:

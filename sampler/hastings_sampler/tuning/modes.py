@@ -109,6 +109,18 @@ def _measured(sites: Sites, heights: Array, probe: Probe) -> Sites:
     return sites
 
 
+def _centred_on_mass(sites: Sites, probe: Probe, rng: np.random.Generator) -> Sites:
+    """Moves a lone peak towards the mean, by the slope of the log density's odd part (Stein's lemma)."""
+    if len(sites.mass) == 1 and sites.peaked[0]:
+        size = probe.space.dimensions
+        noise = rng.standard_normal((24 + 8 * size, size))
+        offsets = noise @ sites.basis[0].T
+        ahead, behind = probe.height(sites.centres[0] + np.stack([offsets, -offsets]), sites.position[0])
+        odd = np.clip(np.nan_to_num((ahead - behind) / 2), -1, 1)
+        sites.centres[0] += odd @ offsets / len(odd)
+    return sites
+
+
 def _with_halo(sites: Sites, height: float, probe: Probe, rng: np.random.Generator) -> Sites:
     """Adds a wider copy of the first site if its far surroundings hold mass, as a slab does round a spike."""
     size = probe.space.dimensions
@@ -141,6 +153,7 @@ def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Si
     rows, counts = _distinct(sites.take(matters), heights[matters], probe)
     rows = np.flatnonzero(matters)[rows]
     found = _with_halo(_measured(sites.take(rows), heights[rows], probe), heights[rows[0]], probe, rng)
+    found = _centred_on_mass(found, probe, rng)
     if rugged or sites.peaked[rows].sum() > 1:
         found.rarest = np.min(counts[sites.peaked[rows]], initial=counts[0])
     return found

@@ -1,5 +1,6 @@
 """The target's density and gradient on batches of points, and a count of the work that tuning has done."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -27,6 +28,7 @@ class Probe:
         self._free = graph.placeholder("free", (space.dimensions,))
         self._position = graph.placeholder("position", (space.target.dimensions,))
         self._point = space.point(self._free, self._position)
+        self._unconstrained = {"free": space.free(self._position)}
         # One evaluation of the density.
         self.work = graph.count_work([*self._point.values()])
         self.spent = 0.0
@@ -59,15 +61,14 @@ class Probe:
 
     def _call(self, kernel: Kernel, work: float, free: Array, position: Array) -> Arrays:
         axes = free.shape[:-1]
-        count = int(np.prod(axes))
-        inputs = {"free": free.reshape(count, -1)}
+        count = math.prod(axes)
+        inputs = {"free": free.reshape(count, free.shape[-1])}
         if self.space.held:
             inputs["position"] = np.broadcast_to(position, (*axes, position.shape[-1])).reshape(count, -1)
         self.spent += CALL_WORK + count * work + 4 * ELEMENT_WORK * free.size
-        return {
-            name: np.broadcast_to(value, (count, *value.shape[1:])).reshape(*axes, *value.shape[1:])
-            for name, value in kernel(inputs).items()
-        }
+        # A kernel that reads no input, as for a constant gradient, gives one row.
+        rows = {name: a if len(a) == count else a.repeat(count, axis=0) for name, a in kernel(inputs).items()}
+        return {name: a.reshape(axes + a.shape[1:]) for name, a in rows.items()}
 
     def point(self, free: Array, position: Array) -> Arrays:
         """A chain's state at each point, before its moves add to it."""
@@ -82,5 +83,5 @@ class Probe:
         return self._call(self._gradient_kernel, self.gradient_work, free, position)["gradient"]
 
     def free(self, position: Array) -> Array:
-        free = graph.evaluate({"free": self.space.free(self._position)}, {"position": position})["free"]
+        free = graph.evaluate(self._unconstrained, {"position": position})["free"]
         return np.array(np.broadcast_to(free, (len(position), self.space.dimensions)))

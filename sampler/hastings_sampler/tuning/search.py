@@ -4,7 +4,8 @@ import numpy as np
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.graph import Array
-from hastings_sampler.tuning.climb import Climbers, take_turn, turn_work
+from hastings_sampler.tuning.climb import MOST_STALLS, Climbers, take_turn, turn_work
+from hastings_sampler.tuning.mixture import inverse
 from hastings_sampler.tuning.modes import MOST_SITES, Sites, find_sites
 from hastings_sampler.tuning.probe import Probe
 
@@ -13,9 +14,9 @@ _RADII = np.array([2.0, 10.0, 0.5, 100.0, 4.0, 30.0, 1.0, 1000.0])
 _TRIES = 4
 _DIAGONAL = np.sinh(np.linspace(-8, 8, 63))
 # A first wave has as many climbers as can take a turn with this much work, within these limits.
-_WAVE_WORK, _FEWEST, _MOST = 2e6, 8, 64
+_WAVE_WORK, _FEWEST, _MOST = 1e6, 8, 32
 _MOST_IN_ALL, _MOST_TURNS = 2048, 80
-# No further wave starts once a full wave's worth of climbers have done this much work.
+# No further wave starts once two full waves' worth of climbers have done this much work.
 _SEARCH_WORK = 4e9
 
 
@@ -74,16 +75,28 @@ def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers
 def _given_up(climbers: Climbers) -> Array:
     """Once most climbers agree on one top, those that lag below it get only a few more turns."""
     weary, top = climbers.turns >= _MOST_TURNS, climbers.height.max()
-    high = climbers.height > top - 1
-    arrived = high & ~climbers.going
-    if not arrived.any() or high.mean() < 0.5 or (climbers.peaked & ~high).any():
+    high = climbers.height > top - 1 - climbers.free.shape[1] / 2
+    arrived = high & (climbers.peaked | (climbers.stalls >= MOST_STALLS))
+    if not arrived.any() or high.mean() < 0.5 or (climbers.peaked & (climbers.height < top - 1)).any():
         return np.asarray(weary)
     return np.asarray(weary | (climbers.turns >= 1 + 1.25 * climbers.turns[arrived].min()))
 
 
+def _caught_up(climbers: Climbers) -> Array:
+    """Those that have joined the highest climber in the bulk of one mode, and may leave the rest to it."""
+    leader, size = climbers.height.argmax(), climbers.free.shape[1]
+    close = climbers.going & (climbers.height > climbers.height[leader] - 1 - size / 2)
+    close[leader] = False
+    if close.any() and climbers.stalls[leader] + climbers.peaked[leader]:
+        offsets = inverse(climbers.basis[leader]) @ (climbers.free[close] - climbers.free[leader]).T
+        close[close] = (offsets**2).sum(axis=0) < 1 + size
+        return np.asarray(close)
+    return np.zeros_like(close)
+
+
 def _may_have_missed_one(sites: Sites, climbers: Climbers, probe: Probe) -> bool:
     """A mode that few climbers reached suggests others that none did (Good, 1953)."""
-    affordable = climbers.turns.sum() * turn_work(probe) < _SEARCH_WORK or len(climbers.free) < _MOST
+    affordable = climbers.turns.sum() * turn_work(probe) < _SEARCH_WORK or len(climbers.free) < 2 * _MOST
     room = len(climbers.free) < _MOST_IN_ALL and len(sites.mass) < MOST_SITES
     return bool(sites.rarest <= 2 and affordable and room)
 
@@ -96,7 +109,7 @@ def advance_search(
     if going.size:
         next_in_line = going[np.argsort(climbers.turns[going], kind="stable")]
         take_turn(climbers, next_in_line[: max(int(work / turn_work(probe)), 1)], probe)
-        climbers.going &= ~_given_up(climbers)
+        climbers.going &= ~(_caught_up(climbers) | _given_up(climbers))
         return climbers
     sites = find_sites(climbers, probe, rng)
     if not _may_have_missed_one(sites, climbers, probe):

@@ -11,7 +11,7 @@ import numpy as np
 
 from hastings_sampler.graph import Array
 from hastings_sampler.tuning.climb import Climbers, take_turn, turn_work
-from hastings_sampler.tuning.mixture import Mixture
+from hastings_sampler.tuning.mixture import Mixture, inverse
 from hastings_sampler.tuning.probe import CALL_WORK, Probe
 from hastings_sampler.tuning.run import Run
 
@@ -20,8 +20,8 @@ SHALLOW, DEEP = 10, 100
 _SCOUTS, _DRAWS = 64, 384
 # How far scouts go, in the widths of the component that they leave.
 _REACH = 4.0
-# A scout is of no interest if its log density is this far below that of nearly all the pilots' draws.
-_DEPTH = 5.0
+# A scout is of no interest if its log density is this far below a typical draw's.
+_DEPTH = 9.0
 # Scouts that overshoot a curved ridge take this many turns of Newton's method to get back on it.
 _TURNS, _TURN_WORK = 2, 3e6
 _MOST_FILLED = 6
@@ -50,21 +50,29 @@ class Survey:
         return float(np.exp(min(self.holds(mixture).max(), 100)))
 
 
+def _unit(rows: Array) -> Array:
+    return np.asarray(rows / np.sqrt(np.vecdot(rows, rows))[:, None])
+
+
 def _from_components(mixture: Mixture, rng: np.random.Generator) -> Array:
-    """Draws from each component, moved far along one coordinate with the rest in tow."""
+    """A point of typical height in each component, moved far along one coordinate with the rest in tow."""
     size, own = mixture.dimensions, rng.integers(len(mixture.weights), size=_SCOUTS)
-    rows = mixture.factors[own, rng.integers(size, size=_SCOUTS)]
-    shifts = rows * (_REACH * rng.standard_normal((_SCOUTS, 1)) / np.linalg.norm(rows, axis=1, keepdims=True))
-    shifts += rng.uniform(0.3, 1.6, (_SCOUTS, 1)) * rng.standard_normal((_SCOUTS, size))
+    along = _unit(mixture.factors[own, rng.integers(size, size=_SCOUTS)])
+    radii = np.sqrt(np.abs(size + rng.uniform(-2, 3, (_SCOUTS, 1))))
+    shifts = (
+        radii * _unit(rng.standard_normal((_SCOUTS, size)))
+        + _REACH * rng.standard_normal((_SCOUTS, 1)) * along
+    )
     return np.asarray(mixture.centres[own] + (mixture.factors[own] @ shifts[..., None])[..., 0])
 
 
-def _past_extremes(draws: Array, rng: np.random.Generator) -> Array:
-    """The draws that are lowest and highest in some coordinate, moved further out in that one alone."""
-    rows, axes = np.arange(_SCOUTS // 2), rng.integers(draws.shape[1], size=_SCOUTS // 2)
-    scouts = draws[np.where(rows % 2, draws.argmax(axis=0)[axes], draws.argmin(axis=0)[axes])]
-    scouts[rows, axes] += (scouts[rows, axes] - draws.mean(axis=0)[axes]) * rng.uniform(0.1, 2, len(rows))
-    return scouts
+def _past_extremes(draws: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """The draws that are lowest and highest in some coordinate, moved out in that one alone; and their rows."""
+    scouts, axes = np.arange(_SCOUTS // 2), rng.integers(draws.shape[1], size=_SCOUTS // 2)
+    rows = np.where(scouts % 2, draws.argmax(axis=0)[axes], draws.argmin(axis=0)[axes])
+    points = draws[rows]
+    points[scouts, axes] += (points[scouts, axes] - draws.mean(axis=0)[axes]) * rng.uniform(0.1, 2, len(rows))
+    return points, rows
 
 
 def _regain_ridge(points: Array, heights: Array, factors: Array, lost: Array, run: Run, probe: Probe) -> None:
@@ -78,7 +86,7 @@ def _regain_ridge(points: Array, heights: Array, factors: Array, lost: Array, ru
             take_turn(climbers, np.arange(len(lost)), probe)
         points[lost], heights[lost] = climbers.free, climbers.height
         # A climber's basis is kept only as far as it is no wider than a few of its component's widths.
-        tame = np.abs(np.linalg.solve(factors[lost], climbers.basis)).max(axis=1, keepdims=True)
+        tame = np.abs(inverse(factors[lost]) @ climbers.basis).max(axis=1, keepdims=True)
         factors[lost] = climbers.basis / np.maximum(tame / 2, 1)
 
 
@@ -89,8 +97,12 @@ def survey(
         probe.space.near(run.rows(run.free, _DRAWS), middle),
         run.rows(run.heights[..., None], _DRAWS)[:, 0],
     )
-    lowest = np.sort(heights)[len(heights) // 100] - _DEPTH
-    scouts = np.concatenate([_from_components(mixture, rng), _past_extremes(draws, rng)])
+    outliers, rows = _past_extremes(draws, rng)
+    scouts = np.concatenate([_from_components(mixture, rng), outliers])
+    typical = np.sort(heights)[len(heights) // 2]
+    lowest = (
+        np.concatenate([np.full(_SCOUTS, typical), np.maximum(heights[rows] + _DEPTH / 3, typical)]) - _DEPTH
+    )
     found = probe.height(scouts, run.state["position"][0])
     factors = mixture.factors[mixture.nearest(scouts)]
     if climb:
