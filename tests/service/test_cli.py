@@ -187,7 +187,8 @@ def test_describe(hastings):
     [
         (["run", "none.json"], "Can't read none.json"),
         (["run", "t.csv"], "t.csv is not JSON"),
-        (["run", "dated.toml"], "holds a date"),
+        (["run", "dated.toml"], "seed is 2020-01-01"),
+        (["run", "nan.json"], "target.data.y.1 is nan"),
         (["run", "spec.json", "--out", "draws.xlsx"], ".parquet"),
         (["run", "spec.json", "--out", "none/draws.csv"], "Can't write"),
         (["run", "spec.json", "--plot", "plot.gif"], ".png"),
@@ -200,6 +201,7 @@ def test_describe(hastings):
 def test_mistakes(hastings, words, message):
     saved()
     Path("t.csv").write_text("x\n1\n")
+    Path("nan.json").write_text('{"target": {"data": {"y": [1, NaN]}}}')
     Path("dated.toml").write_text("seed = 2020-01-01")
     status, _, err = hastings(*words)
     assert status == 2

@@ -1,6 +1,8 @@
 """The files that a command reads and writes, checked before any time is spent on sampling."""
 
+import datetime
 import json
+import math
 import os
 import sys
 import tomllib
@@ -26,17 +28,28 @@ def read_spec(name: str) -> dict[str, Any]:
     is_toml = Path(name).suffix.lower() == ".toml"
     try:
         spec = tomllib.loads(body.decode("utf-8-sig")) if is_toml else json.loads(body)
-        # TOML has dates, and both readers take NaN. A spec means the same here as on a server.
-        json.dumps(spec, allow_nan=False)
+        _check_values(spec, name)
     except UnicodeError as error:
         raise CommandError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
-    except (json.JSONDecodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise CommandError(f"{name} is not {'TOML' if is_toml else 'JSON'}: {error}.") from error
-    except (TypeError, ValueError) as error:
-        raise CommandError(f"{name} holds a date, or a number that is not finite. A spec can't.") from error
     if not isinstance(spec, dict) or not isinstance(spec.get("target", {}), dict):
         raise CommandError(f'{name} must hold an object, such as {{"target": {{"name": "normal"}}}}.')
     return spec
+
+
+def _check_values(value: object, *where: object) -> None:
+    """TOML has dates, and both readers take NaN. A spec must mean the same here as sent to a server."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            _check_values(item, *where, key)
+    elif isinstance(value, datetime.date | datetime.time) or (
+        isinstance(value, float) and not math.isfinite(value)
+    ):
+        file, *path = map(str, where)
+        raise CommandError(
+            f"{file}: {'.'.join(path)} is {value}. A spec holds only finite numbers, and no dates."
+        )
 
 
 def with_dataset(spec: dict[str, Any], dataset: str) -> dict[str, Any]:
