@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import DISTRIBUTIONS
-from hastings_sampler.errors import refuse, suggest
+from hastings_sampler.errors import SamplingError, refuse, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array
 from hastings_sampler.language.habits import distribution_for
@@ -69,6 +69,9 @@ def log_density_at(target: Target, points: ArrayLike, *, seconds: float = np.inf
     values = np.empty(len(rows))
     for first in range(0, len(rows), batch):
         inputs = {"point": rows[first : first + batch]}
-        found = graph.evaluate({"density": density}, inputs, seconds=deadline - time.monotonic())
+        try:
+            found = graph.evaluate({"density": density}, inputs, seconds=deadline - time.monotonic())
+        except SamplingError as error:
+            raise refuse(("target",), error.message) from error
         values[first : first + batch] = found["density"]
     return values

@@ -133,7 +133,7 @@ def test_the_seed_has_no_say_in_a_verdict_that_is_close():
             except SpecError:
                 yield "refused"
 
-    found = [set(verdicts(drift)) for drift in (0.005, 0.025, 0.03, 0.035, 0.08)]
+    found = [set(verdicts(drift)) for drift in (0.001, 0.01, 0.015, 0.08)]
     assert all(len(each) == 1 for each in found)
     assert (found[0], found[-1]) == ({"accepted"}, {"refused"})
 

@@ -6,6 +6,7 @@ import pytest
 from hastings_sampler import sample
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.targets import catalogue, installed
+from tests.sampler.language.building import at, build
 
 WALK = {"proposal": {"kind": "gaussian", "scale": 1.5}, "draws": 200, "burn_in": 0, "start": 1, "seed": 3}
 PLUGIN = '''
@@ -56,6 +57,8 @@ def test_a_fault_in_the_function_fails_the_job_with_its_message(function, messag
     with pytest.raises(SamplingError, match=message) as failure:
         sample({"target": {"function": function}, **WALK})
     assert failure.value.code == "target_error"
+    with pytest.raises(SpecError, match=message):
+        at(build(function=function), 3)
 
 
 @pytest.fixture

@@ -21,8 +21,9 @@ from hastings_sampler.targets import log_density_at
 
 # A right pair passes this with probability under 1e-9 for each statistic, and has at most 1,000 of them.
 _THRESHOLD = 6.6
-# The reference that looks worst is tried again with this many batches.
-_CLOSER_LOOK = 12
+# The reference that looks worst is tried again with more batches, and with yet more if it stays suspect.
+# Short steps need that many to show their drift, unless there are more coordinates to show it in.
+_CLOSER_LOOK, _CLOSEST_LOOK, _SUSPECT, _FEW_COORDINATES = 12, 120, 2.5, 3
 _COORDINATES_WATCHED = 12
 # The counted work that may go on asking whether the target itself has mass where the imbalance is.
 _SUPPORT_WORK, _FEWEST_SUPPORT_POINTS = 5e8, 16
@@ -71,14 +72,7 @@ def _within(points: Array, low: Array, high: Array) -> Array:
 
 
 def check_balance(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
-    references = list(_references(trial, anchors, clouds))
-    if not references:
-        return
-    tried = [(_step(trial, reference, trial.size), reference) for reference in references]
-    moves, worst = max(tried, key=lambda each: each[0].imbalance())
-    if not _is_unbalanced(trial, moves) and not _is_unbalanced(
-        trial, _step(trial, worst, _CLOSER_LOOK * trial.size)
-    ):
+    if not any(_is_unbalanced(trial, moves) for moves in _looks(trial, anchors, clouds)):
         return
     if trial.pair.density is None:
         raise trial.pair.draw.error(
@@ -89,6 +83,18 @@ def check_balance(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None
         "This doesn't match the draw: in a test, a sampler that used the two drifted from its target. It "
         "must be the density of `proposed` given `current`, with every factor that depends on either."
     )
+
+
+def _looks(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> Iterator[_Moves]:
+    """Ever larger sets of moves, on the reference that looks worst."""
+    tried = [(_step(trial, each, trial.size), each) for each in _references(trial, anchors, clouds)]
+    if not tried:
+        return
+    moves, worst = max(tried, key=lambda each: each[0].imbalance())
+    yield moves
+    yield (moves := _step(trial, worst, _CLOSER_LOOK * trial.size))
+    if moves.imbalance() > _SUSPECT and trial.target.dimensions <= _FEW_COORDINATES:
+        yield _step(trial, worst, _CLOSEST_LOOK * trial.size)
 
 
 def _references(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> Iterator[Reference]:
