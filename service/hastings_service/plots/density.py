@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hastings_sampler.errors import SamplingError
 from hastings_sampler.targets import log_density_at
 from hastings_sampler.targets.target import Target
 from hastings_service.plots.replies import Curve
@@ -46,6 +47,8 @@ def density_of(target: Target) -> Density | None:
             return log_density_at(target, points[:, None], seconds=MOST_SECONDS)
         except TimeoutError as error:
             raise NoCurveError("The density takes too long to evaluate at enough points.") from error
+        except SamplingError as error:
+            raise NoCurveError(f"The density could not be evaluated everywhere. {error}") from error
 
     if target.dimensions != 1:
         return None

@@ -22,6 +22,7 @@ export function number(value, spread = null) {
 }
 
 export function interval({ q05, q95, sd }) {
+  if (q05 === null && q95 === null) return MISSING;
   return `${number(q05, sd)} to ${number(q95, sd)}`;
 }
 

@@ -118,9 +118,10 @@ function progressBar(job) {
 }
 
 function figures(job) {
+  const pending = isSettled(job) ? "not run" : "when it ends";
   const verdict = { true: "Passed", false: "Not passed", null: format.MISSING }[job.passed];
   return [
-    ["Checks", verdict, job.findings ? format.plural(job.findings.length, "finding") : "when it ends"],
+    ["Checks", verdict, job.findings ? format.plural(job.findings.length, "finding") : pending],
     ["Draws", format.count(job.chains * job.draws_available), `in ${format.plural(job.chains, "chain")}`],
     ["Effective draws", format.count(job.ess), "least of any column"],
     ["R-hat", format.rhat(job.rhat), "greatest of any column"],
