@@ -1,9 +1,13 @@
-"""Send schemathesis's generated requests to a private server, looking for a 500 or a reply off its schema.
+"""Look for a 500, or a reply off its schema, on a private server.
 
-python -m benchmarks.http_fuzz [--examples 500] [--seed 1]
+Schemathesis generates requests from the OpenAPI document. Few of its specs get far, so the catalogues' sound
+specs are sent too, each with one part replaced by something awkward.
+
+python -m benchmarks.http_fuzz [--examples 500] [--mutations 20000] [--seed 1]
 """
 
 import argparse
+import random
 import subprocess
 import sys
 import tempfile
@@ -29,6 +33,37 @@ wait = 0
 include-method = ["GET", "POST"]
 parameters = {{ wait = 0, job_id = "{job}", batch_id = "{batch}", dataset_id = "{dataset}" }}
 """
+AWKWARD = (
+    *(None, True, 0, -1, 0.5, 2, 70, 1e-320, 1e308, -1e308, 2**63, 10**30),
+    *("", " ", "x", "1/0", "x[9]", "current", "log_density", "\0", "é" * 300),
+    *([], [[]], [0], [None], ["x"], [[1], [2, 3]], [[1, 0], [0, 1]], [1e308, -1e308], {}, {"": 1}, {"x": []}),
+)
+OPTIONAL = ("start", "chains", "thin", "burn_in", "seed", "until", "tempering", "derived", "labels")
+
+
+def mutate(value, generator):
+    """A copy with one part, at any depth, replaced."""
+    if not (isinstance(value, dict | list) and value) or generator.random() < 0.1:
+        return generator.choice(AWKWARD)
+    changed = value.copy()
+    key = generator.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    changed[key] = mutate(value[key], generator)
+    return changed
+
+
+def faults_from_mutations(client, *, count, seed):
+    """The specs that got neither a job nor a refusal, with their statuses."""
+    generator = random.Random(seed)
+    entries = [entry for kind in ("targets", "proposals") for entry in client.get(f"/v1/{kind}").json()[kind]]
+    specs = [*JOBS.values(), *(entry["spec"] for entry in entries)]
+    for _ in range(count):
+        spec = mutate({generator.choice(OPTIONAL): None} | generator.choice(specs), generator)
+        # The server closes the connection after a 500, which would otherwise hide the next reply.
+        reply = client.post("/v1/jobs", json=spec, headers={"Connection": "close"})
+        if reply.status_code == 202:
+            client.delete(reply.headers["location"])
+        elif reply.status_code not in (422, 507):
+            yield reply.status_code, spec
 
 
 def store_things(client):
@@ -55,12 +90,20 @@ def fuzz(folder, *, examples, seed, phases="examples,fuzzing"):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--examples", type=int, default=500, help="for each operation")
+    parser.add_argument("--mutations", type=int, default=20_000)
     parser.add_argument("--seed", type=int, default=1)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        result = fuzz(folder, phases="examples,coverage,fuzzing", **vars(arguments))
-    print(result.stdout, result.stderr)
-    return result.returncode
+        result = fuzz(
+            folder, examples=arguments.examples, seed=arguments.seed, phases="examples,coverage,fuzzing"
+        )
+        print(result.stdout, result.stderr)
+        with Server(Path(folder, "mutations"), workers=0, **SETTINGS) as server:
+            faults = list(
+                faults_from_mutations(server.client, count=arguments.mutations, seed=arguments.seed)
+            )
+    print(f"{len(faults)} faults in {arguments.mutations} mutated specs", *faults, sep="\n")
+    return 1 if faults else result.returncode
 
 
 if __name__ == "__main__":

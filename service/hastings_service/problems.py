@@ -25,6 +25,11 @@ _MEANINGS = {
     507: "The store has no room.",
 }
 _ANYWHERE = (401, 403, 422, 429, 503)
+# The HTTP parser's own refusal, which never reaches the application.
+_NOT_HTTP = {
+    "description": "The request is not HTTP, or its headers are too long.",
+    "content": {"text/plain": {}},
+}
 
 
 class ProblemError(Exception):
@@ -73,10 +78,10 @@ def invalid(loc: Location, msg: str, code: str = "invalid_request") -> ProblemEr
 def problem_responses(*statuses: int) -> dict[int | str, dict[str, Any]]:
     """A route's refusals for OpenAPI: these, and the ones that any route may give."""
     content = {MEDIA_TYPE: {"schema": {"$ref": f"#/components/schemas/{ProblemDocument.__name__}"}}}
-    return {
-        status: {"description": _MEANINGS[status], "content": content}
-        for status in sorted({*statuses, *_ANYWHERE})
-    }
+    responses: dict[int | str, dict[str, Any]] = {400: _NOT_HTTP}
+    for status in sorted({*statuses, *_ANYWHERE}):
+        responses[status] = {"description": _MEANINGS[status], "content": content}
+    return responses
 
 
 def _field_error(problem: Problem) -> FieldError:

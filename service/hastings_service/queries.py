@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Depends, Header, Request
+from fastapi import Depends, Header
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from hastings_sampler.errors import suggest
+from hastings_service.dependencies import Caller
 from hastings_service.exports import FormatName
 from hastings_service.problems import invalid
 from hastings_service.schemas import Status
@@ -45,8 +46,8 @@ class Parameters(BaseModel):
         return given
 
 
-async def _refuse_parameters(request: Request) -> None:
-    for name in request.query_params:
+async def _refuse_parameters(caller: Caller) -> None:
+    for name in caller.request.query_params:
         raise invalid(("query", name), "This route takes no parameters.")
 
 
@@ -80,10 +81,10 @@ class FilterQuery(Parameters):
         return JobFilter(status=self.status, labels=labels, batch=self.batch)
 
 
-async def _refuse_alternatives(request: Request) -> None:
+async def _refuse_alternatives(caller: Caller) -> None:
     """FastAPI would keep the last of `status=queued&status=running`, and quietly answer half the question."""
     for name in ("status", "batch"):
-        if len(request.query_params.getlist(name)) > 1:
+        if len(caller.request.query_params.getlist(name)) > 1:
             raise invalid(("query", name), f"Give one {name} at a time.")
 
 

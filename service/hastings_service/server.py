@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import uvicorn
 from pydantic import ValidationError
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from hastings_service.app import create_app
 from hastings_service.dependencies import ServiceState
@@ -20,6 +21,27 @@ GRACE_SECONDS = 2
 KEEP_ALIVE_SECONDS = 75
 # How long a thread that checks a spec may keep the interpreter from the event loop.
 SWITCH_SECONDS = 0.001
+MAX_HEADER_BYTES = 128 << 10
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's fast parser keeps headers of any size, and they arrive before any key is checked."""
+
+    _header_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._header_bytes += len(data)
+        super().data_received(data)
+        if self._header_bytes > MAX_HEADER_BYTES and not self.transport.is_closing():
+            self.send_400_response("The headers are too large.")
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_message_complete()
 
 
 class Server(uvicorn.Server):
@@ -28,6 +50,7 @@ class Server(uvicorn.Server):
             create_app(service),
             host=service.settings.host,
             port=service.settings.port,
+            http=BoundedProtocol,
             ws="none",
             log_config=None,
             access_log=False,

@@ -13,7 +13,7 @@ from hastings_service.bodies import parse_json, parse_model
 from hastings_service.dependencies import Caller
 from hastings_service.openapi import json_body
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import BatchQuery, IdempotencyKey, idempotency
+from hastings_service.queries import NO_PARAMETERS, BatchQuery, IdempotencyKey, idempotency
 from hastings_service.replies import JsonReply, to_json
 from hastings_service.schemas import batches as schemas
 from hastings_service.views import show_error, show_time
@@ -41,6 +41,7 @@ class BatchRequest(BaseModel):
 @router.post(
     "",
     status_code=202,
+    dependencies=NO_PARAMETERS,
     response_model=schemas.NewBatch,
     responses=problem_responses(404, 413, 507),
     openapi_extra=json_body(BatchRequest, examples.BATCHES),
@@ -75,7 +76,7 @@ async def cancel_batch(batch_id: str, caller: Caller, query: Annotated[BatchQuer
     return await get_batch(batch_id, caller, query)
 
 
-@router.delete("/{batch_id}", status_code=204, responses=problem_responses(404))
+@router.delete("/{batch_id}", status_code=204, dependencies=NO_PARAMETERS, responses=problem_responses(404))
 async def delete_batch(batch_id: str, caller: Caller) -> None:
     """Delete a batch and all its jobs, stopping those that run."""
     await caller.ask(caller.store.batches.delete, batch_id)

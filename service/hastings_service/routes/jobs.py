@@ -13,6 +13,7 @@ from hastings_service.dependencies import Caller, Visit
 from hastings_service.openapi import json_body
 from hastings_service.problems import ProblemError, invalid, problem_responses
 from hastings_service.queries import (
+    NO_PARAMETERS,
     ONE_OF_EACH_FILTER,
     FilterQuery,
     IdempotencyKey,
@@ -68,7 +69,7 @@ async def get_job(job_id: str, caller: Caller, query: Annotated[JobQuery, Query(
     return JsonReply(await _show(caller, job_id, query))
 
 
-@router.delete("/{job_id}", status_code=204, responses=problem_responses(404))
+@router.delete("/{job_id}", status_code=204, dependencies=NO_PARAMETERS, responses=problem_responses(404))
 async def delete_job(job_id: str, caller: Caller) -> None:
     """Delete a job and its draws, stopping it if it runs."""
     await caller.ask(caller.store.jobs.delete, job_id)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query, Response
@@ -24,7 +24,7 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 PAGE_VALUES = 1_000_000
 FILE_HEADERS = ("Content-Disposition", "Hastings-Offset", "Hastings-Next-Offset", "Hastings-Complete")
 
-_FILES = {"content": {kind.media_type.partition(";")[0]: {} for kind in FORMATS.values()}}
+_FILES: dict[str, Any] = {"content": {kind.media_type.partition(";")[0]: {} for kind in FORMATS.values()}}
 
 
 @dataclass(frozen=True)

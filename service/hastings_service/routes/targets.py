@@ -7,8 +7,8 @@ from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from hastings_sampler import catalogue
-from hastings_sampler.spec import TargetSpec
 from hastings_sampler.targets import log_density_at
+from hastings_sampler.targets.spec import TargetSpec
 from hastings_service import examples, schemas
 from hastings_service.bodies import parse_json, parse_model
 from hastings_service.dependencies import Caller

@@ -42,6 +42,7 @@ def test_a_batch_is_retried_paged_cancelled_and_deleted(idle, label):
     assert len(fetch(client, "/v1/jobs", batch=batch["id"])["jobs"]) == 5
 
     assert client.post(f"{path}/cancel").json()["counts"]["cancelled"] == 5
+    problem(client.delete(path, params={"status": "failed"}), 422)
     assert client.delete(path).status_code == 204
     problem(client.get(path), 404)
     problem(client.get(f"/v1/jobs/{batch['jobs'][0]}"), 404)

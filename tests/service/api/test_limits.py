@@ -1,12 +1,10 @@
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
 
-from tests.service.api.calls import SLOW_TARGET, WALK, fetch, metric, problem, refusal, submit
+from tests.service.api.calls import WALK, fetch, problem, refusal, submit
 from tests.support.servers import Server
-from tests.support.waiting import wait_for
 
 LIMITS = {
     "max_body_bytes": 10_000,
@@ -20,7 +18,7 @@ LIMITS = {
 
 @pytest.fixture(scope="module")
 def small(tmp_path_factory):
-    settings = LIMITS | {"storage_bytes": 10_000_000, "max_check_seconds": 2}
+    settings = LIMITS | {"storage_bytes": 10_000_000}
     with Server(tmp_path_factory.mktemp("small"), workers=0, **settings) as server:
         yield server
 
@@ -52,6 +50,14 @@ def test_a_declared_length_over_the_limit_is_refused_unread(small, path):
             f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {10**12}\r\n\r\n".encode()
         )
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
+
+
+def test_endless_headers_are_cut_off(small):
+    address = httpx.URL(small.url)
+    with socket.create_connection((address.host, address.port), timeout=60) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\n")
+        with pytest.raises(ConnectionError):
+            connection.sendall(b"Padding: 0123456789\r\n" * 2_000_000)
 
 
 def test_a_body_of_no_declared_length_is_cut_off_at_the_limit(client):
@@ -89,10 +95,3 @@ def test_a_batch_over_a_limit_queues_nothing(client):
     assert "dataset" in refusal(client.post("/v1/batches", json={"spec": heavy, "variants": [{}] * 5}))[1]
     problem(client.post("/v1/batches", json={"spec": WALK, "variants": [{}] * 4}), 429, "queue_full")
     assert fetch(client, "/v1/jobs")["jobs"] == []
-
-
-def test_a_slow_check_is_cut_short_while_other_requests_are_answered(client):
-    with ThreadPoolExecutor(1) as thread:
-        slow = thread.submit(client.post, "/v1/log-density", json={"target": SLOW_TARGET, "points": [[1]]})
-        wait_for(lambda: metric(client, "hastings_http_open_requests") == 2)
-        problem(slow.result(), 422, "check_too_slow")

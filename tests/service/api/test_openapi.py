@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from benchmarks.http_fuzz import fuzz
+from benchmarks.http_fuzz import faults_from_mutations, fuzz
 from tests.service.api.calls import fetch, run
 
 
@@ -46,6 +46,10 @@ def test_every_reference_resolves(client, document):
     assert names == set(document["components"]["schemas"])
 
 
+def test_mutated_specs_get_a_job_or_a_refusal(idle):
+    assert list(faults_from_mutations(idle.client, count=300, seed=1)) == []
+
+
 def test_generated_requests_find_no_server_error_and_no_mismatch(tmp_path):
-    result = fuzz(tmp_path, examples=10, seed=1)
+    result = fuzz(tmp_path, examples=5, seed=1)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -1,5 +1,6 @@
 import io
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -89,6 +90,14 @@ def test_a_table_holds_the_selection_and_says_where_it_stops(client, path, expec
     assert (list(table.columns), table.to_numpy().tolist()) == (["chain", "draw", "w[1,1]"], rows)
     assert (reply.headers["hastings-next-offset"], reply.headers["hastings-complete"]) == ("200", "true")
     assert reply.headers["content-disposition"].endswith(f'.{kind}"')
+
+
+def test_a_download_is_broken_off_if_its_job_is_deleted(client):
+    path = f"/v1/jobs/{run(client, WALK | {'chains': 64, 'draws': 75_000, 'derived': {'y': 'x'}})['id']}"
+    with client.stream("GET", f"{path}/samples?format=npy&columns=x,y,log_density") as reply:
+        client.delete(path)
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
 
 
 def test_waiting_for_samples_follows_a_running_job(client, endless):

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import httpx
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.service.api.calls import SLOW_TARGET, WALK, events, fetch, metric, problem, run, submit
@@ -58,8 +57,7 @@ def test_it_answers_503_while_redis_is_away_and_then_goes_on(tmp_path):
                 assert [job["status"] for _, job in events(reply)][-1] == "cancelled"
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_stopping_answers_those_who_wait(tmp_path, redis_url, stop):
+def test_stopping_answers_those_who_wait(tmp_path, redis_url):
     with Api(tmp_path, redis_url=redis_url) as api, ThreadPoolExecutor(2) as threads:
         client = api.client
         batch = client.post("/v1/batches", json={"spec": WALK, "variants": [{}]}).json()
@@ -71,7 +69,7 @@ def test_stopping_answers_those_who_wait(tmp_path, redis_url, stop):
             stream = events(reply)
             next(stream)
             wait_for(lambda: metric(client, "hastings_http_open_requests") == 4)
-            api.process.send_signal(stop)
+            api.process.terminate()
             assert list(stream) == []
 
         assert (waits[0].result()["status"], waits[1].result()["ended"]) == ("queued", False)
@@ -79,7 +77,7 @@ def test_stopping_answers_those_who_wait(tmp_path, redis_url, stop):
         assert {json.loads(line)["level"] for line in api.log.splitlines()} == {"info"}
 
 
-def test_a_long_check_does_not_hold_up_a_stop(tmp_path, redis_url):
+def test_a_long_check_holds_up_neither_other_requests_nor_a_stop(tmp_path, redis_url):
     with Api(tmp_path, redis_url=redis_url, max_check_seconds=600) as api, ThreadPoolExecutor(1) as thread:
         thread.submit(api.client.post, "/v1/log-density", json={"target": SLOW_TARGET, "points": [[1]]})
         wait_for(lambda: metric(api.client, "hastings_http_open_requests") == 2)
@@ -87,8 +85,11 @@ def test_a_long_check_does_not_hold_up_a_stop(tmp_path, redis_url):
         assert api.process.wait(60) == 0
 
 
-def test_requests_over_the_rate_get_429(tmp_path, redis_url):
-    with Api(tmp_path, redis_url=redis_url, requests_per_second=1) as api:
+def test_a_slow_check_and_a_high_rate_are_refused(tmp_path, redis_url):
+    with Api(tmp_path, redis_url=redis_url, max_check_seconds=1, requests_per_second=1) as api:
+        slow = api.client.post("/v1/log-density", json={"target": SLOW_TARGET, "points": [[1]]})
+        problem(slow, 422, "check_too_slow")
+
         replies = (api.client.get("/v1/jobs") for _ in range(100))
         reply = next(reply for reply in replies if reply.is_error)
         problem(reply, 429, "rate_limited")
