@@ -98,6 +98,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1, fsync=options.fsync) as server:
         compare_compute(server.client, options.seconds)
+    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2, fsync=options.fsync) as server:
         compare_storage(server, options.megabytes << 20)
 
 

@@ -53,7 +53,7 @@ def load(path, client):
 def _fill(server, folder):
     client = server.client
     dataset = client.post("/v1/datasets", content=b"y,kind\n1.5,a\n2.5,b\n").raise_for_status().json()["id"]
-    spec = walk(chains=2, draws=12, burn_in=3, keep_burn_in=True, labels={"kept": "yes"})
+    spec = walk(chains=1, draws=260, burn_in=3, keep_burn_in=True, labels={"kept": "yes"})
     with Workers(folder, server.redis_url):
         ended = finish(client, submit(client, spec))["id"]
     variants = [{"target": {"name": None, "params": None, "dataset": dataset, "model": "y ~ normal(x, 1)"}}]

@@ -11,7 +11,7 @@ import hastings_sampler.engine.checkpoint
 from hastings_sampler import sample
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
-from hastings_service.access import Keyring
+from hastings_service.access import LOCAL_OWNER
 from hastings_worker.errors import FormatError
 from hastings_worker.runner import Runner
 from hastings_worker.settings import Settings
@@ -23,8 +23,6 @@ from tests.support.jobs import walk
 from tests.support.servers import RedisServer, Workers
 from tests.worker import stored_format
 from tests.worker.records import OWNER, commit, run_to_end, submit
-
-NO_KEY = Keyring([]).owner_of(None)
 
 
 def drain(store):
@@ -71,17 +69,18 @@ def test_a_snapshot_restores_as_the_manual_says(store, redis_url, tmp_path):
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_the_sample_of_each_format_opens_and_goes_on(store, version):
     seen = stored_format.load(stored_format.SAMPLES / f"{version}.jsonl", store.redis)
-    job = store.jobs.get(NO_KEY, seen["ended"])
+    job = store.jobs.get(LOCAL_OWNER, seen["ended"])
     assert store.draws.read(job, range(job.draws_available)).tolist() == seen["samples"]
     assert store.draws.read(job, range(job.burn_in_available), burn_in=True).tolist() == seen["burn_in"]
-    assert store.jobs.summary(NO_KEY, job.id)["draws"] == 12
-    assert store.jobs.page(NO_KEY, JobFilter("succeeded", {"kept": "yes"})).jobs == [job]
-    assert store.datasets.table(NO_KEY, seen["dataset"])["y"].values.tolist() == [1.5, 2.5]
+    assert store.jobs.summary(LOCAL_OWNER, job.id)["draws"] == 260
+    assert store.draws.outline(job, range(1), column=0)[1, 0, 0] == np.max(seen["samples"][0][:256])
+    assert store.jobs.page(LOCAL_OWNER, JobFilter("succeeded", {"kept": "yes"})).jobs == [job]
+    assert store.datasets.table(LOCAL_OWNER, seen["dataset"])["y"].values.tolist() == [1.5, 2.5]
 
-    store.jobs.extend(NO_KEY, job.id, 5)
+    store.jobs.extend(LOCAL_OWNER, job.id, 5)
     drain(store)
-    assert store.jobs.get(NO_KEY, job.id).draws_available == 17
-    assert store.batches.get(NO_KEY, seen["queued_batch"]).counts["succeeded"] == 1
+    assert store.jobs.get(LOCAL_OWNER, job.id).draws_available == 265
+    assert store.batches.get(LOCAL_OWNER, seen["queued_batch"]).counts["succeeded"] == 1
 
 
 def test_a_newer_format_is_refused_and_left_alone(store, redis_url, tmp_path):

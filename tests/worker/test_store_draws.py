@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from hastings_worker.errors import NotFoundError
+from hastings_worker.store import OUTLINE_DRAWS
 from hastings_worker.store import draws as draws_module
 from tests.worker.records import OWNER, commit, submit
 
@@ -69,6 +70,28 @@ def test_one_column_or_one_chain_is_read_without_the_rest(store, shards, columns
         before = store.redis.info("stats")["total_net_output_bytes"]
         values = store.draws.read(job, range(10_000), **selection)
         assert store.redis.info("stats")["total_net_output_bytes"] - before < 1.2 * values.nbytes
+
+
+@pytest.mark.parametrize(("shards", "columns", "slices"), [((2, 1), 3, 4), ((9, 5), 1, 30), ((1,), 1, 200)])
+def test_an_outline_equals_that_of_the_draws(store, shards, columns, slices):
+    random = np.random.default_rng(slices)
+    job, values = store_array(store, shards, 40 * OUTLINE_DRAWS + 9, columns, slices, random)
+    for _ in range(20):
+        runs, chains, column = (
+            range(*sorted(random.integers(0, 41, 2).tolist())),
+            pick(random, job.chains),
+            int(random.integers(columns + 1)),
+        )
+        cut = values[chains, : 40 * OUTLINE_DRAWS, column].reshape(len(chains), 40, OUTLINE_DRAWS)[
+            :, runs.start : runs.stop
+        ]
+        low, high, total = store.draws.outline(job, runs, column=column, chains=chains)
+        assert np.array_equal(low, cut.min(axis=2))
+        assert np.array_equal(high, cut.max(axis=2))
+        assert np.allclose(total, cut.sum(axis=2), rtol=0, atol=1e-11)
+        assert np.array_equal(
+            store.draws.outline(job, runs, column=column, chains=chains, burn_in=True)[0], -high
+        )
 
 
 def test_draws_that_are_not_there_are_never_made_up(store):

@@ -192,7 +192,8 @@ def test_room_is_reserved_at_submission_and_freed_by_cancelling(redis_url):
 
 def test_a_round_too_large_to_reserve_runs_until_the_room_is_gone(redis_url):
     store = Store(Settings(redis_url=redis_url, storage_bytes=1_000_000))
-    job_id, tasks = submit(store, goal=Until()), store.tasks("worker")
+    submit(store, goal=Until())
+    tasks = store.tasks("worker")
     commit(tasks, tasks.claim(), 10, done=True)
     conclude(tasks, Round("sample", 1_000_000, 1))
     assert store.usage(OWNER).reserved_bytes < 20_000

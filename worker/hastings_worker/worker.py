@@ -90,7 +90,7 @@ class SliceWorker(SimpleWorker):
         ).save()
         self.connection.delete(self.key)
         clean_worker_registry(self.queues[0])
-        self.register_birth()
+        self.register_birth()  # type: ignore[no-untyped-call]
 
     def dequeue_job_and_maintain_ttl(
         self, timeout: int | None, max_idle_time: int | None = None
@@ -190,7 +190,7 @@ class LeaseKeeper:
         try:
             with self._beating, suppress(*STORE_TROUBLE), translated_errors():
                 self._tasks.retire()
-                self._worker.register_death()
+                self._worker.register_death()  # type: ignore[no-untyped-call]
                 log.info("worker stopped")
                 os._exit(0)
         finally:

@@ -1,5 +1,6 @@
 """All that Hastings keeps in Redis. Nothing outside this package names a key."""
 
+from hastings_worker.store.blocks import OUTLINE_DRAWS
 from hastings_worker.store.changes import Changes, Watch
 from hastings_worker.store.draws import Piece
 from hastings_worker.store.records import (
@@ -23,6 +24,7 @@ from hastings_worker.store.records import (
 from hastings_worker.store.store import Store
 
 __all__ = [
+    "OUTLINE_DRAWS",
     "Batch",
     "Changes",
     "Dataset",

@@ -2,6 +2,10 @@
 
 A block is little-endian float64 in C order, with draws as its last axis. Its first axis is the shorter of
 chains and columns, so that one chain of every column and one column of every chain are both few byte ranges.
+
+A block of OUTLINE_DRAWS draws or more is followed by its outline, from which a long trace can be plotted
+without reading it. That has the same first two axes, and along the last the minimum, maximum and sum of the
+block's part of each run in turn. Run r is the job's draws from r * OUTLINE_DRAWS.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,6 +17,9 @@ from numpy.typing import NDArray
 from hastings_worker.store.blobs import Span, spans
 
 Array = NDArray[np.float64]
+
+OUTLINE_DRAWS = 256
+OUTLINE_FUNCTIONS = (np.fmin, np.fmax, np.add)
 
 # Asking Redis for one more range takes as long as reading this many more values.
 _VALUES_PER_REQUEST = 1024
@@ -30,19 +37,37 @@ def in_block_order(values: Array, chains_first: bool) -> Array:
     return values.transpose(0, 2, 1) if chains_first else values.transpose(2, 0, 1)
 
 
-def copy_in_runs(target: Array, source: Array) -> None:
+def copy_by_parts(target: Array, source: Array) -> None:
     outer, inner, draws = source.shape
     step = max(_DRAWS_PER_COPY, _LEAST_VALUES_PER_COPY // (outer * inner))
     for start in range(0, draws, step):
         target[:, :, start : start + step] = source[:, :, start : start + step]
 
 
-def encode_block(values: Array) -> memoryview:
+def runs_of(draws: range) -> range:
+    """Those that hold any of these draws."""
+    return range(draws.start // OUTLINE_DRAWS, (draws.stop - 1) // OUTLINE_DRAWS + 1)
+
+
+def outline_of(values: Array, draws: range) -> Array:
+    """As (first axis, second axis, run, 3), for values of these draws that have the axes of a block."""
+    runs = runs_of(draws)
+    cuts = np.maximum(np.arange(runs.start, runs.stop) * OUTLINE_DRAWS - draws.start, 0)
+    with np.errstate(all="ignore"):
+        return np.stack([function.reduceat(values, cuts, axis=2) for function in OUTLINE_FUNCTIONS], axis=3)
+
+
+def encode_block(values: Array, first_draw: int) -> memoryview:
     """`values` is (chain, draw, column), with any strides."""
     source = in_block_order(values, chains_come_first(values.shape[0], values.shape[2]))
-    block = np.empty(source.shape, "<f8")
-    copy_in_runs(block, source)
-    return block.data.cast("B")
+    draws = range(first_draw, first_draw + source.shape[2])
+    runs = len(runs_of(draws)) if len(draws) >= OUTLINE_DRAWS else 0
+    data = np.empty(source.size + source.shape[0] * source.shape[1] * runs * 3, "<f8")
+    block = data[: source.size].reshape(source.shape)
+    copy_by_parts(block, source)
+    if runs:
+        data[source.size :] = outline_of(block, draws).ravel()
+    return data.data.cast("B")
 
 
 @dataclass(frozen=True)
@@ -52,7 +77,7 @@ class Axis:
     size: int
     wanted: Sequence[int]
     # `wanted` as stretches of neighbours.
-    runs: Sequence[range]
+    stretches: Sequence[range]
 
     @classmethod
     def of(cls, size: int, wanted: NDArray[np.int64]) -> "Axis":
@@ -63,53 +88,79 @@ class Axis:
         return cls(size, positions, [range(stretch[0], stretch[-1] + 1) for stretch in stretches])
 
 
-class BlockRead:
-    """The cheapest way to get some of a block: whole rows of the first axis, whole runs of draws, or exactly
-    what is wanted."""
+class Read:
+    """The cheapest way to get part of an array that lies `offset` values into a blob: whole rows of its first
+    axis, whole lines of its last, or exactly what is wanted."""
 
-    def __init__(self, entry: bytes, outer: Axis, inner: Axis, draws: range) -> None:
-        first, count, self._reference = entry.decode().split()
-        start, self._count = int(first), int(count)
-        self._outer, self._inner = outer, inner
-        # The job's draws that this block gives, and where they are in it.
-        self.draws = range(max(start, draws.start), min(start + self._count, draws.stop))
-        self._within = range(self.draws.start - start, self.draws.stop - start)
-
-        rows, lines = len(outer.wanted), len(outer.wanted) * len(inner.wanted)
+    def __init__(self, blob: str, offset: int, outer: Axis, inner: Axis, line: int, within: range) -> None:
+        self._outer, self._inner, self._line, self._within = outer, inner, line, within
+        rows, lines = len(outer.wanted), len(inner.wanted)
         ways = [
-            (len(outer.runs), (rows, inner.size, self._count), self._whole_rows),
-            (rows * len(inner.runs), (rows, len(inner.wanted), self._count), self._whole_lines),
-            (lines, (rows, len(inner.wanted), len(self._within)), self._parts_of_lines),
+            (len(outer.stretches), inner.size, line, self._whole_rows),
+            (rows * len(inner.stretches), lines, line, self._whole_lines),
+            (rows * lines, lines, len(within), self._parts_of_lines),
         ]
-        _, self._shape, ranges = min(
-            ways, key=lambda way: way[0] * _VALUES_PER_REQUEST + rows * way[1][1] * way[1][2]
+        _, height, width, ranges = min(
+            ways, key=lambda way: way[0] * _VALUES_PER_REQUEST + rows * way[1] * way[2]
         )
+        self._shape = rows, height, width
+        self.bytes = 8 * rows * height * width
         self.spans: list[Span] = [
             span
             for start, length in ranges()
-            for span in spans(self._reference, 8 * start, 8 * (start + length))
+            for span in spans(blob, 8 * (offset + start), 8 * (offset + start + length))
         ]
-        self.bytes = 8 * rows * self._shape[1] * self._shape[2]
 
     def _whole_rows(self) -> Iterator[tuple[int, int]]:
-        row = self._inner.size * self._count
-        return ((run.start * row, len(run) * row) for run in self._outer.runs)
+        row = self._inner.size * self._line
+        return ((stretch.start * row, len(stretch) * row) for stretch in self._outer.stretches)
 
     def _whole_lines(self) -> Iterator[tuple[int, int]]:
         for row in self._outer.wanted:
-            for run in self._inner.runs:
-                yield (row * self._inner.size + run.start) * self._count, len(run) * self._count
+            for stretch in self._inner.stretches:
+                yield (row * self._inner.size + stretch.start) * self._line, len(stretch) * self._line
 
     def _parts_of_lines(self) -> Iterator[tuple[int, int]]:
         for row in self._outer.wanted:
             for line in self._inner.wanted:
-                yield (row * self._inner.size + line) * self._count + self._within.start, len(self._within)
+                yield (row * self._inner.size + line) * self._line + self._within.start, len(self._within)
 
     def decode(self, parts: Sequence[bytes]) -> Array:
-        """The wanted values, with the block's axes, from the bytes of `spans`."""
+        """The wanted values, from the bytes of `spans`."""
         values = np.frombuffer(b"".join(parts), "<f8").reshape(self._shape)
         if self._shape[2] > len(self._within):
             values = values[:, :, self._within.start : self._within.stop]
         if self._shape[1] > len(self._inner.wanted):
             values = values[:, self._inner.wanted]
         return values
+
+
+@dataclass(frozen=True)
+class Block:
+    """A stored block, and what a reader wants of it."""
+
+    blob: str
+    draws: range
+    wanted: range
+    outer: Axis
+    inner: Axis
+    chains_first: bool
+    # Where its wanted chains are among all that the reader wants.
+    rows: slice
+
+    @property
+    def has_outline(self) -> bool:
+        return len(self.draws) >= OUTLINE_DRAWS
+
+    def read_values(self) -> Read:
+        within = range(self.wanted.start - self.draws.start, self.wanted.stop - self.draws.start)
+        return Read(self.blob, 0, self.outer, self.inner, len(self.draws), within)
+
+    def read_outline(self) -> Read:
+        """Its outline if it has one, else the values to make one from."""
+        if not self.has_outline:
+            return self.read_values()
+        runs, wanted = runs_of(self.draws), runs_of(self.wanted)
+        within = range(3 * (wanted.start - runs.start), 3 * (wanted.stop - runs.start))
+        offset = self.outer.size * self.inner.size * len(self.draws)
+        return Read(self.blob, offset, self.outer, self.inner, 3 * len(runs), within)

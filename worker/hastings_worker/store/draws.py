@@ -3,7 +3,7 @@
 Column number `len(job.columns)` is the log density. Draws are only ever appended, so reads need no lock.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
@@ -11,20 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hastings_worker.errors import NotFoundError
-from hastings_worker.store.blocks import (
-    Array,
-    Axis,
-    BlockRead,
-    chains_come_first,
-    copy_in_runs,
-    in_block_order,
-)
+from hastings_worker.store import blocks
+from hastings_worker.store.blocks import OUTLINE_DRAWS, Array, Axis, Block, Read
 from hastings_worker.store.connection import Connection
 from hastings_worker.store.records import Layout
 
 PIECE_VALUES = 2 << 20
 _BYTES_PER_TRIP = 4 << 20
 _SPANS_PER_TRIP = 2000
+
+Numbers = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
@@ -35,19 +31,18 @@ class Piece:
     values: Array
 
 
-def _distinct(numbers: Sequence[int], size: int) -> tuple[NDArray[np.int64], NDArray[np.intp] | None]:
+def _distinct(numbers: Sequence[int], size: int) -> tuple[Numbers, Numbers | None]:
     """The numbers in increasing order without repeats and, if that changed them, how to get them back."""
-    given = (
-        np.arange(numbers.start, numbers.stop, numbers.step)
-        if isinstance(numbers, range)
-        else np.array(numbers)
-    )
-    distinct, places = (
-        (given, None) if (given[1:] > given[:-1]).all() else np.unique(given, return_inverse=True)
-    )
+    distinct, places = np.array(numbers), None
+    if (distinct[1:] <= distinct[:-1]).any():
+        distinct, places = np.unique(distinct, return_inverse=True)
     if distinct[0] < 0 or distinct[-1] >= size:
         raise IndexError(f"A chain or column is outside range({size}).")
     return distinct, places
+
+
+def _or_all(numbers: Sequence[int] | None, size: int) -> Sequence[int]:
+    return range(size) if numbers is None else numbers
 
 
 class Draws:
@@ -65,7 +60,7 @@ class Draws:
     ) -> Array:
         """An array (chain, draw, column) in which each column is contiguous. By default it has every chain,
         and the job's own columns."""
-        chains, columns = self._or_all(job, chains, columns)
+        chains, columns = _or_all(chains, job.chains), _or_all(columns, len(job.columns))
         values = np.empty((len(columns), len(chains), len(draws))).transpose(1, 2, 0)
         self._fill(values, job, draws, chains, columns, burn_in)
         return values
@@ -80,7 +75,7 @@ class Draws:
         burn_in: bool = False,
     ) -> Iterator[Piece]:
         """The same values in pieces of bounded size, whose bytes in turn are the whole array in C order."""
-        chains, columns = self._or_all(job, chains, columns)
+        chains, columns = _or_all(chains, job.chains), _or_all(columns, len(job.columns))
         if not (draws and columns):
             return
         draws_per_piece = max(1, PIECE_VALUES // len(columns))
@@ -93,14 +88,31 @@ class Draws:
                 self._fill(values, job, some_draws, some_chains, columns, burn_in)
                 yield Piece(some_chains, some_draws, values)
 
-    @staticmethod
-    def _or_all(
-        job: Layout, chains: Sequence[int] | None, columns: Sequence[int] | None
-    ) -> tuple[Sequence[int], Sequence[int]]:
-        return (
-            range(job.chains) if chains is None else chains,
-            range(len(job.columns)) if columns is None else columns,
-        )
+    def outline(
+        self,
+        job: Layout,
+        runs: range,
+        *,
+        column: int,
+        chains: Sequence[int] | None = None,
+        burn_in: bool = False,
+    ) -> Array:
+        """The minimum, maximum and sum of whole runs of OUTLINE_DRAWS draws, as (3, chain, run). The minimum
+        and maximum pass over NaN."""
+        distinct, places = _distinct(_or_all(chains, job.chains), job.chains)
+        outline = np.full((3, len(distinct), len(runs)), np.nan)
+        outline[2] = 0
+        draws = range(runs.start * OUTLINE_DRAWS, runs.stop * OUTLINE_DRAWS)
+        found = self._find(job, draws, distinct, _distinct([column], len(job.columns) + 1)[0], burn_in)
+        for block, values in self._fetch(found, Block.read_outline):
+            met = blocks.runs_of(block.wanted)
+            part = values if block.has_outline else blocks.outline_of(values, block.wanted)
+            targets = outline[:, block.rows, met.start - runs.start : met.stop - runs.start]
+            sources = part.reshape(-1, len(met), 3).transpose(2, 0, 1)
+            with np.errstate(all="ignore"):
+                for function, target, source in zip(blocks.OUTLINE_FUNCTIONS, targets, sources, strict=True):
+                    function(target, source, out=target)
+        return outline if places is None else outline[:, places]
 
     def _fill(
         self,
@@ -115,58 +127,52 @@ class Draws:
             return
         distinct_chains, chain_places = _distinct(chains, job.chains)
         distinct_columns, column_places = _distinct(columns, len(job.columns) + 1)
-        if chain_places is None and column_places is None:
-            self._fetch(self._plan(values, job, draws, distinct_chains, distinct_columns, burn_in))
-            return
-        ordered = np.empty((len(distinct_chains), len(draws), len(distinct_columns)))
-        self._fetch(self._plan(ordered, job, draws, distinct_chains, distinct_columns, burn_in))
-        if chain_places is not None:
-            ordered = ordered[chain_places]
-        values[...] = ordered if column_places is None else ordered[:, :, column_places]
+        in_order = chain_places is None and column_places is None
+        ordered = values if in_order else np.empty((len(distinct_chains), len(draws), len(distinct_columns)))
+        found = self._find(job, draws, distinct_chains, distinct_columns, burn_in)
+        for block, part in self._fetch(found, Block.read_values):
+            target = ordered[block.rows, block.wanted.start - draws.start : block.wanted.stop - draws.start]
+            blocks.copy_by_parts(blocks.in_block_order(target, block.chains_first), part)
+        if not in_order:
+            ordered = ordered if chain_places is None else ordered[chain_places]
+            values[...] = ordered if column_places is None else ordered[:, :, column_places]
 
-    def _plan(
-        self,
-        values: Array,
-        job: Layout,
-        draws: range,
-        chains: NDArray[np.int64],
-        columns: NDArray[np.int64],
-        burn_in: bool,
-    ) -> Iterator[tuple[BlockRead, Array]]:
-        """Each block to read, and the part of `values` that it fills."""
+    def _find(
+        self, job: Layout, draws: range, chains: Numbers, columns: Numbers, burn_in: bool
+    ) -> Iterator[Block]:
         first_chains = np.cumsum((0, *job.shards))
         places = np.searchsorted(chains, first_chains).tolist()
-        shards = [shard for shard in range(len(job.shards)) if places[shard] < places[shard + 1]]
+        shards = [shard for shard in range(len(job.shards)) if draws and places[shard] < places[shard + 1]]
         phase = "burn_in" if burn_in else "draws"
         found = self._connection.call(
             "read", "find_blocks", id=job.id, phase=phase, shards=shards, start=draws.start, stop=draws.stop
         )
         column_axis = Axis.of(len(job.columns) + 1, columns)
         for shard, entries in zip(shards, found, strict=True):
-            rows = slice(places[shard], places[shard + 1])
+            rows, reached = slice(places[shard], places[shard + 1]), draws.start
             chain_axis = Axis.of(job.shards[shard], chains[rows] - first_chains[shard])
-            chains_first = chains_come_first(chain_axis.size, column_axis.size)
+            chains_first = blocks.chains_come_first(chain_axis.size, column_axis.size)
             outer, inner = (chain_axis, column_axis) if chains_first else (column_axis, chain_axis)
-            target, reached = in_block_order(values[rows], chains_first), draws.start
-            for entry in entries:
-                read = BlockRead(entry, outer, inner, draws)
-                reached = read.draws.stop
-                yield read, target[:, :, read.draws.start - draws.start : reached - draws.start]
+            for first, count, blob in map(bytes.split, entries):
+                held = range(int(first), int(first) + int(count))
+                wanted = range(reached, reached := min(held.stop, draws.stop))
+                yield Block(blob.decode(), held, wanted, outer, inner, chains_first, rows)
             if reached != draws.stop:
                 raise NotFoundError("The job has been deleted, or doesn't have these draws.")
 
-    def _fetch(self, reads: Iterator[tuple[BlockRead, Array]]) -> None:
-        trip: list[tuple[BlockRead, Array]] = []
+    def _fetch(self, found: Iterator[Block], plan: Callable[[Block], Read]) -> Iterator[tuple[Block, Array]]:
+        """What `plan` asks of each block, in round trips of bounded size."""
+        trip: list[tuple[Block, Read]] = []
         size = requests = 0
-        for read, target in reads:
-            trip.append((read, target))
+        for block in found:
+            trip.append((block, read := plan(block)))
             size, requests = size + read.bytes, requests + len(read.spans)
             if size >= _BYTES_PER_TRIP or requests >= _SPANS_PER_TRIP:
-                self._make_trip(trip)
+                yield from self._make_trip(trip)
                 trip, size, requests = [], 0, 0
-        self._make_trip(trip)
+        yield from self._make_trip(trip)
 
-    def _make_trip(self, trip: list[tuple[BlockRead, Array]]) -> None:
-        parts = iter(self._connection.fetch([span for read, _ in trip for span in read.spans]))
-        for read, target in trip:
-            copy_in_runs(target, read.decode(list(islice(parts, len(read.spans)))))
+    def _make_trip(self, trip: list[tuple[Block, Read]]) -> Iterator[tuple[Block, Array]]:
+        parts = iter(self._connection.fetch([span for _, read in trip for span in read.spans]))
+        for block, read in trip:
+            yield block, read.decode(list(islice(parts, len(read.spans))))

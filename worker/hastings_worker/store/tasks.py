@@ -41,6 +41,8 @@ class Claim:
     cancelled: bool
     # Whether the shard had finished its burn-in.
     past_burn_in: bool
+    # The counts of "draws" and of "burn_in" that the shard has stored.
+    stored: Mapping[str, int]
     checkpoint: str | None
     # Every shard's, for the lead alone.
     reports: list[ShardReport]
@@ -94,7 +96,8 @@ def _decode_claim(reply: Any, token: str) -> Claim | None:
         checked=int(fields["checked"]),
         halted=Failure(**from_json(fields["halted"])) if fields["halted"] else None,
         cancelled=fields["status"] == "cancelled",
-        past_burn_in=fields["past_burn_in"],
+        stored={phase: int(fields[phase]) for phase in ("draws", "burn_in")},
+        past_burn_in=bool(int(fields["past_burn_in"])),
         checkpoint=fields["checkpoint"] or None,
         reports=[_decode_report(text) for text in reply[1]],
     )
@@ -168,8 +171,12 @@ class Tasks:
         blobs, blocks = [checkpoint], {}
         for phase, values in (("draws", result.draws), ("burn_in", result.burn_in_draws)):
             if values.size:
-                blobs.append(NewBlob(encode_block(values)))
-                blocks[phase] = {"blob": blobs[-1].reference, "draws": values.shape[1]}
+                blobs.append(NewBlob(encode_block(values, claim.stored[phase])))
+                blocks[phase] = {
+                    "blob": blobs[-1].reference,
+                    "draws": values.shape[1],
+                    "bytes": values.nbytes,
+                }
         request = {
             "checkpoint": checkpoint.reference,
             "done": result.done,

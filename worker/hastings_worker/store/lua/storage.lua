@@ -111,7 +111,7 @@ local function append_block(job, phase, shard, block)
     string.format('%.0f %.0f %s', stop - block.draws, block.draws, block.blob))
   update(job, {
     used = job.used + blob_cost(block.blob),
-    used_by_draws = job.used_by_draws + (phase == 'draws' and blob_size(block.blob) or 0),
+    used_by_draws = job.used_by_draws + (phase == 'draws' and block.bytes or 0),
   })
 end
 

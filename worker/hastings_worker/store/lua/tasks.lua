@@ -37,8 +37,10 @@ local function lease(job, task, worker)
     call('HSETNX', job.key, 'started_at', now())
     announce(job)
   end
-  local checkpoint, past_burn_in = unpack(call('HMGET', job.state, 'checkpoint:' .. task, 'past_burn_in:' .. task))
-  local claim = { job = job.id, task = task, checkpoint = checkpoint, past_burn_in = past_burn_in == '1' }
+  local claim = { job = job.id, task = task }
+  for _, name in ipairs({ 'checkpoint', 'past_burn_in', unpack(PHASES) }) do
+    claim[name] = call('HGET', job.state, name .. ':' .. task)
+  end
   for i, value in ipairs(call('HMGET', job.key, unpack(CLAIM_FIELDS))) do
     claim[CLAIM_FIELDS[i]] = value
   end
@@ -135,9 +137,12 @@ end
 
 local function reserve_slice(job, shard, request)
   local growth = blob_cost(request.checkpoint) - blob_cost(call('HGET', job.state, 'checkpoint:' .. shard))
-    + blob_cost(request.burn_in and request.burn_in.blob) + (request.draws and BLOB_OVERHEAD or 0)
-  local draws = (job.used_by_draws + (request.draws and blob_size(request.draws.blob) or 0)) / job.draw_bytes
-  local bytes = math.ceil(bytes_needed(job, math.max(job.planned, draws), growth))
+  for _, phase in ipairs(PHASES) do
+    growth = growth + blob_cost(request[phase] and request[phase].blob)
+  end
+  local draw_bytes = request.draws and request.draws.bytes or 0
+  local draws = math.max(job.planned, (job.used_by_draws + draw_bytes) / job.draw_bytes)
+  local bytes = math.ceil(bytes_needed(job, draws, growth - draw_bytes))
   return try_to_reserve(job, bytes, stored_budget() * OVERRUN_FACTOR + OVERRUN_BYTES)
 end
 
@@ -168,7 +173,7 @@ operations.commit_slice = committing(function(job, shard, request, texts)
   for _, phase in ipairs(PHASES) do
     if request[phase] then
       append_block(job, phase, shard, request[phase])
-      count('draw_bytes_written', blob_size(request[phase].blob))
+      count('draw_bytes_written', request[phase].bytes)
     end
   end
   call('HSET', job.state, 'report:' .. shard, texts[1],
