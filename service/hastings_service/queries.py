@@ -11,7 +11,7 @@ from hastings_service.exports import FormatName
 from hastings_service.problems import invalid
 from hastings_service.schemas import Status
 from hastings_service.tables import Decimal, Encoding
-from hastings_worker.store import Idempotency, JobFilter
+from hastings_worker.store import Idempotency, Job, JobFilter
 
 MAX_WAIT = 60
 MAX_PAGE = 1000
@@ -30,6 +30,13 @@ IdempotencyKey = Annotated[
 
 def idempotency(key: str | None, body: bytes) -> Idempotency | None:
     return None if key is None else Idempotency(key, body)
+
+
+def means_burn_in(phase: str, job: Job) -> bool:
+    if phase == "burn_in" and not job.settings["keep_burn_in"]:
+        message = 'The job doesn\'t keep its burn-in. Submit it with "keep_burn_in": true.'
+        raise invalid(("query", "phase"), message)
+    return phase == "burn_in"
 
 
 class Parameters(BaseModel):

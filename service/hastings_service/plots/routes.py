@@ -13,12 +13,12 @@ from hastings_service.dependencies import Caller, Visit
 from hastings_service.plots import dependence, replies, series
 from hastings_service.plots.density import density_of
 from hastings_service.plots.histogram import histogram
-from hastings_service.plots.source import Array, Source
+from hastings_service.plots.source import Array, Outlines, Source
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import Count, Parameters
+from hastings_service.queries import Count, Parameters, means_burn_in
 from hastings_service.replies import JsonReply
 from hastings_service.selection import LOG_DENSITY, select_chains, select_columns
-from hastings_worker.store import Job
+from hastings_worker.store import OUTLINE_DRAWS, Job
 
 router = APIRouter(prefix="/v1/jobs/{job_id}/plots", tags=["plots"], responses=problem_responses(404))
 
@@ -118,16 +118,18 @@ async def plot_pairs(job_id: str, caller: Caller, query: Annotated[PairsQuery, Q
 
 
 async def _open(caller: Visit, job_id: str, query: PlotQuery) -> tuple[Job, Source]:
-    job, burn_in = await caller.job(job_id), query.phase == "burn_in"
-    if burn_in and not job.settings["keep_burn_in"]:
-        message = 'The job doesn\'t keep its burn-in. Submit it with "keep_burn_in": true.'
-        raise invalid(("query", "phase"), message)
+    job = await caller.job(job_id)
+    burn_in = means_burn_in(query.phase, job)
 
     def read(chains: Sequence[int], draws: range, columns: Sequence[int]) -> Array:
         return caller.store.draws.read(job, draws, chains=chains, columns=columns, burn_in=burn_in)
 
+    def read_outline(chains: Sequence[int], runs: range, column: int) -> Array:
+        return caller.store.draws.outline(job, runs, chains=chains, column=column, burn_in=burn_in)
+
+    columns, discrete = (*job.columns, LOG_DENSITY), (*job.discrete, False)
     draws = job.burn_in_available if burn_in else job.draws_available
-    return job, Source((*job.columns, LOG_DENSITY), (*job.discrete, False), job.chains, draws, read)
+    return job, Source(columns, discrete, job.chains, draws, read, Outlines(OUTLINE_DRAWS, read_outline))
 
 
 def _column(job: Job, query: ColumnQuery) -> int:

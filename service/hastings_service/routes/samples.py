@@ -14,7 +14,7 @@ from hastings_service import schemas
 from hastings_service.dependencies import Caller
 from hastings_service.exports import FORMATS, Draws, FormatName
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import SampleQuery
+from hastings_service.queries import SampleQuery, means_burn_in
 from hastings_service.replies import JsonReply
 from hastings_service.selection import LOG_DENSITY, select_chains, select_columns
 from hastings_worker.store import Job, Store
@@ -63,11 +63,7 @@ def _available(job: Job, burn_in: bool) -> int:
 
 
 def _respond(store: Store, job: Job, query: SampleQuery) -> Response:
-    burn_in = query.phase == "burn_in"
-    if burn_in and not job.settings["keep_burn_in"]:
-        raise invalid(
-            ("query", "phase"), 'The job doesn\'t keep its burn-in. Submit it with "keep_burn_in": true.'
-        )
+    burn_in = means_burn_in(query.phase, job)
     count = len(range(query.offset, _available(job, burn_in))[: query.limit])
     chains, columns = select_chains(job.chains, query.chains), select_columns(job.columns, query.columns)
     selection = _Selection(job, chains, columns, range(query.offset, query.offset + count), burn_in)

@@ -52,6 +52,13 @@ def test_a_trace_keeps_the_extremes_and_a_running_mean_ends_at_the_mean(server, 
     np.testing.assert_allclose(np.array(means["means"])[:, -1], values.mean(axis=1))
 
 
+@pytest.mark.parametrize("offset", [0, 1, 700])
+def test_a_short_stretch_of_a_trace_has_its_own_extremes(server, job, offset):
+    query = {"offset": offset, "limit": 255, "chains": 7}
+    trace = plot(server, job, "trace", points=2, **query)
+    assert np.max(trace["high"]) == draws(server, job, **query).max()
+
+
 def test_only_the_target_s_own_column_has_its_curve(server, job):
     curve = plot(server, job, "histogram")["curve"]
     np.testing.assert_allclose(curve["density"], stats.norm.pdf(curve["x"]), rtol=1e-6)
