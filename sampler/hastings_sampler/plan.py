@@ -7,22 +7,20 @@ from functools import cached_property
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import scratch_bytes
 from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
-from hastings_sampler.language import build_derived
 from hastings_sampler.limits import Limits
+from hastings_sampler.model import WIDE, model_of
 from hastings_sampler.spec import JobSpec
-from hastings_sampler.starts import StartSearch, read_start
+from hastings_sampler.starts import read_start
 from hastings_sampler.table import Table
-from hastings_sampler.targets import build_target
 
 DEFAULT_CHAINS = 8
 DEFAULT_BURN_IN = 1000
 
 _MOST_SHARDS = 64
-# The chains that fill two of the widest registers, and one. Shards don't depend on the machine at hand.
-_WIDE, _NARROW = 16, 8
+# The chains that fill one of the widest registers. Shards don't depend on the machine at hand.
+_NARROW = 8
 # In additions: a step so long that one register's worth of chains keeps a core busy, and the least work
 # that is worth a shard of its own.
 _LONG_STEP = 2_000
@@ -33,16 +31,9 @@ class Plan:
     def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
         self.spec, self.limits = spec, limits
         self.seed = secrets.randbelow(2**53) if spec.seed is None else spec.seed
-        self.target = build_target(spec.target, table=table, limits=limits)
-        self.dimensions = self.target.dimensions
-        self.proposal = spec.proposal_spec.build(self.target, limits)
-        if spec.tempering:
-            self.proposal = spec.tempering.wrap(self.proposal, self.target, limits)
-        derived = {**self.target.derived, **spec.derived}
-        self.derived = build_derived(self.target, derived, limits) if derived else None
-        self.columns = self.target.columns + (tuple(self.derived.columns) if self.derived else ())
-        self.discrete = tuple(v.discrete for v in self.target.variables for _ in range(v.size))
-        self.discrete += tuple(self.derived.discrete) if self.derived else ()
+        self.model = model = model_of(spec, table, limits)
+        self.target, self.proposal, self.derived = model.target, model.proposal, model.derived
+        self.dimensions, self.columns, self.discrete = model.target.dimensions, model.columns, model.discrete
         self.given_starts = read_start(spec.start, self.target)
         self.chains = _count_chains(spec.chains, len(self.given_starts))
         self.goal, self.keep_burn_in = spec.goal, spec.keep_burn_in
@@ -50,7 +41,6 @@ class Plan:
         self.burn_in = DEFAULT_BURN_IN if spec.burn_in is None and not self.proposal.adapts else spec.burn_in
         self.thin = spec.thin or (1 if spec.draws else None)
         self._check_limits()
-        self._check_memory()
 
     def steps(self, draws: int, thin: int | None) -> int:
         return (self.burn_in or 0) + (thin or 1) * draws
@@ -74,25 +64,13 @@ class Plan:
             if size > most:
                 raise refuse((field,), f"The job has {size:,} {what}, and the limit is {most:,}.")
 
-    def _check_memory(self) -> None:
-        outputs, most = {"formula": self.target.formula}, self.limits.max_kernel_bytes
-        # Most arrays are never stored, but only writing the kernel shows which, so first suppose that all are.
-        if 8 * _WIDE * sum(node.size for node in graph.ordered(outputs.values()) if node.varying) <= most:
-            return
-        if (needed := scratch_bytes(outputs, _WIDE)) > most:
-            raise refuse(
-                ("target",),
-                f"The model's arrays need {needed / 2**30:.3g} GiB in a worker, and the limit is "
-                f"{most / 2**30:.3g} GiB. Use fewer rows, or avoid keeping a value for each of them.",
-            )
-
     @cached_property
     def shards(self) -> tuple[range, ...]:
         """The chains of a shard share their tuning. Without tuning, the split has no effect on the draws."""
-        least, count = _WIDE, _MOST_SHARDS
+        least, count = WIDE, _MOST_SHARDS
         if not self.proposal.adapts:
             step = graph.count_work([self.target.formula]) + 100 * self.dimensions
-            least = _NARROW if step > _LONG_STEP and self.chains <= _WIDE else _WIDE
+            least = _NARROW if step > _LONG_STEP and self.chains <= WIDE else WIDE
             if self.spec.draws:
                 work = step * self.chains * self.steps(self.spec.draws, self.thin)
                 count = int(np.clip(work / _SHARD_WORK, 1, count))
@@ -102,9 +80,7 @@ class Plan:
     @cached_property
     def starts(self) -> Array:
         """As (chain, coordinate). Raises SpecError if one that was given won't do, or none is found."""
-        return StartSearch(self.target, self.proposal.independence, self.seed).find(
-            self.given_starts, self.chains
-        )
+        return self.model.start_search.find(self.given_starts, self.chains, self.seed)
 
 
 def _count_chains(asked: int | None, rows: int) -> int:

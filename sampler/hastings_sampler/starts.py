@@ -1,7 +1,8 @@
 """Where chains start: the spec's `start` in each of its forms, and a search for whatever it leaves open."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ _OWN_TRIES = 3
 _RADII = (2, 0.5, 10, 0.05, 100, 1e3, 1e-3, 1e4, 1e6, 1e-6, 1e9, 1e-9)
 _SEARCH_POINTS = 1024
 _SEARCH_WORK = 1e9
+_KEY = graph.placeholder("key", kind="integer")
 
 
 def _rows(value: Any, shape: Shape, loc: Location) -> Array:
@@ -68,61 +70,68 @@ def describe(target: Target, position: Array) -> str:
 class StartSearch:
     """A start has a finite log density, and an independence proposal can come back to it."""
 
-    def __init__(self, target: Target, independence: Independence | None, seed: int) -> None:
-        self._target, self._seed = target, seed
+    def __init__(self, target: Target, independence: Independence | None) -> None:
+        self._target = target
         position = target.wrap(graph.placeholder("position", (target.dimensions,)))
         self._outputs = {"position": position, "target": target.log_density(position)}
         self._outputs["proposal"] = (
             independence.log_density(position) if independence else graph.constant(0.0)
         )
-        self._exact = [draw for draw in (target.draw, independence and independence.draw) if draw]
+        draws = (target.draw, independence and independence.draw)
+        self._draws = [draw for draw in draws if draw]
 
-    def find(self, given: Array, chains: int) -> Array:
+    @cached_property
+    def _exact(self) -> list[Node]:
+        return [draw(Random(_KEY)) for draw in self._draws]
+
+    def find(self, given: Array, chains: int, seed: int) -> Array:
         """A start for each chain, that agrees with `given` wherever that isn't NaN."""
         if not np.isnan(given).any():
             return np.broadcast_to(self._checked(given), (chains, given.shape[1]))
         given = np.broadcast_to(given, (chains, given.shape[1]))
         starts, waiting = given.copy(), np.arange(chains)
-        for attempt, source in enumerate([*self._exact, *[self._spread(2)] * _OWN_TRIES]):
-            points, sound = self._try(source, f"start {attempt}", waiting, given[waiting])
+        for attempt, source in enumerate(self._own_sources()):
+            keys = graph.stream_keys(seed, f"start {attempt}", waiting)
+            points, sound = self._try(source, keys, given[waiting])
             starts[waiting], waiting = points, waiting[~sound]
             if not waiting.size:
                 return starts
         rows, row_of = np.unique(np.nan_to_num(given[waiting]), axis=0, return_inverse=True)
         for row in range(len(rows)):
             sharing = waiting[row_of == row]
-            found = self._search(given[sharing[0]])
+            found = self._search(given[sharing[0]], seed)
             starts[sharing] = found[sharing % len(found)]
         return starts
 
-    def _spread(self, radius: float, fold: bool = False) -> Callable[[Random], Node]:
-        def source(random: Random) -> Node:
-            position = random_position(self._target, random, graph.data(float(radius)))
-            return abs(position) if fold else position
+    def _spread(self, radius: float) -> Node:
+        return random_position(self._target, Random(_KEY), graph.data(float(radius)))
 
-        return source
+    @cached_property
+    def _near(self) -> Node:
+        return self._spread(_RADII[0])
 
-    def _wider_sources(self) -> Iterator[Callable[[Random], Node]]:
+    def _own_sources(self) -> Iterator[Node]:
+        yield from self._exact
+        yield from [self._near] * _OWN_TRIES
+
+    def _wider_sources(self) -> Iterator[Node]:
         yield from self._exact
         for radius in _RADII:
-            yield self._spread(radius)
+            yield (spread := self._spread(radius))
             # A support that wasn't declared is most often the positive numbers.
-            yield self._spread(radius, fold=True)
+            yield abs(spread)
 
-    def _try(
-        self, source: Callable[[Random], Node], purpose: str, numbers: Array, given: Array
-    ) -> tuple[Array, Array]:
-        drawn = {"position": source(Random(graph.placeholder("key", kind="integer")))}
-        points = graph.evaluate(drawn, {"key": graph.stream_keys(self._seed, purpose, numbers)})["position"]
+    def _try(self, source: Node, keys: Array, given: Array) -> tuple[Array, Array]:
+        points = graph.evaluate({"position": source}, {"key": keys})["position"]
         found = compute_once(self._outputs, {"position": np.where(np.isnan(given), points, given)})
         return found["position"], np.isfinite(found["target"]) & np.isfinite(found["proposal"])
 
-    def _search(self, given: Array) -> Array:
+    def _search(self, given: Array, seed: int) -> Array:
         work = graph.count_work([*self._outputs.values()]) + 200 * len(given)
         numbers = np.arange(int(np.clip(_SEARCH_WORK / len(_RADII) / work, 2, _SEARCH_POINTS)))
         tried, found = [], []
         for attempt, source in enumerate(self._wider_sources()):
-            points, sound = self._try(source, f"search {attempt}", numbers, given)
+            points, sound = self._try(source, graph.stream_keys(seed, f"search {attempt}", numbers), given)
             tried.append(points[0])
             found += list(points[sound])
             if len(found) >= min(8, len(numbers)):
@@ -131,7 +140,8 @@ class StartSearch:
             raise refuse(
                 ("start",),
                 f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or "
-                f"declare the variables' bounds. At {describe(self._target, tried[0])}: {self._fault(tried[0])}",
+                f"declare the variables' bounds. At {describe(self._target, tried[0])}: "
+                + self._fault(tried[0]),
             )
         return np.array(found)
 

@@ -1,6 +1,7 @@
 """Steps, slices, shards and starts: what the draws may and may not depend on."""
 
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -28,7 +29,8 @@ def in_slices(spec, rounds, **budget):
         for each in rounds:
             done = False
             while not done:
-                plan = make_plan(parse_spec(spec), verify=False)
+                # Other limits make it another model, so nothing that an earlier slice built is used.
+                plan = make_plan(parse_spec(spec), limits=Limits(max_text=10_000 + len(slices)), verify=False)
                 slices.append(engine.run_slice(plan, shard, checkpoint, each, **budget))
                 checkpoint, done = slices[-1].checkpoint, slices[-1].done
         draws.append(np.concatenate([each.draws for each in slices], 1))
@@ -233,3 +235,21 @@ def test_only_arrays_that_a_kernel_stores_count_against_its_memory():
     stored = {"data": data, "model": "y ~ cauchy(cumsum(sin(x * y)), 1)"}
     with pytest.raises(SpecError, match="GiB"):
         make_plan(parse_spec({"target": stored}), limits=limits)
+
+
+@pytest.mark.parametrize("proposal", [WALK["proposal"], {"kind": "auto"}, {"kind": "dram"}, {"kind": "hmc"}])
+def test_a_job_is_not_affected_by_earlier_jobs_on_its_model(proposal):
+    spec = {"target": PAIR, "proposal": proposal, "draws": 50, "seed": 9}
+    with ThreadPoolExecutor(1) as fresh:
+        alone = fresh.submit(sample, spec).result()
+    for other in ({"seed": 1}, {"chains": 1}, {"chains": 20, "start": 1}):
+        sample(spec | other)
+    np.testing.assert_array_equal(sample(spec).samples, alone.samples)
+
+
+def test_a_bounded_column_is_not_said_to_have_heavy_tails():
+    spec = {"target": {"name": "normal", "params": {"mean": 12, "sd": 4}}, "draws": 2000, "seed": 1}
+    assert [each["code"] for each in sample(spec | {"derived": {"odds": "exp(-x)"}}).findings] == [
+        "heavy_tails"
+    ]
+    assert not sample(spec | {"derived": {"chance": "1 - inv_logit(x)"}}).findings

@@ -120,7 +120,7 @@ def _several_modes(evidence: Evidence, _: Statistics) -> str | None:
 
 
 def _heavy_tails(evidence: Evidence, statistics: Statistics) -> str | None:
-    heavy = statistics.tail_shape > 0
+    heavy = (statistics.tail_shape > 0) & ~np.asarray(evidence.bounded)
     if not heavy.any():
         return None
     shape = statistics.tail_shape[heavy].max()

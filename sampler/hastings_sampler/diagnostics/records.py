@@ -33,6 +33,8 @@ class Evidence:
     acceptance_rates: Sequence[float | None] = ()
     steps: int = 0
     divergences: int = 0
+    # For each column, whether it is known to be bounded.
+    bounded: Sequence[bool] | bool = False
     proposal: str = "auto"
     random_walk: bool = False
     tuned: bool = False

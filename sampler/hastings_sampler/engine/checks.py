@@ -16,6 +16,7 @@ def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]
     return Evidence(
         columns=plan.columns,
         discrete=plan.discrete,
+        bounded=plan.model.bounded,
         variables=plan.dimensions,
         chains=plan.chains,
         draws=draws,

@@ -7,12 +7,13 @@ from typing import Literal
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph.node import DTYPES, Array, Kind, Node, Operand, as_node, make
+from hastings_sampler.graph.node import Array, Kind, Node, Operand, as_node, make
 
 # Given the result and then the operands, the partial derivative by each operand.
 Derivative = Callable[..., Sequence[Operand]]
 
 ELEMENTWISE: dict[str, "Elementwise"] = {}
+_LEAST_KIND: dict[str, Kind] = {"real": "real", "number": "integer", "bits": "boolean"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,8 @@ class Elementwise:
 
     def __call__(self, *operands: Operand) -> Node:
         nodes = [as_node(operand) for operand in operands]
-        kind = common_kind(nodes, {"real": "real", "number": "integer", "bits": "boolean"}[self.takes])
-        args = tuple(convert(node, kind) for node in nodes)
+        kind = common_kind(nodes, _LEAST_KIND[self.takes])
+        args = tuple([node if node.kind == kind else convert(node, kind) for node in nodes])
         shape = broadcast_shape(args)
         if self.shortcut and (simpler := self.shortcut(*args)) is not None:
             return graph.broadcast(simpler, shape)
@@ -55,13 +56,18 @@ def function(
 
 
 def broadcast_shape(nodes: Sequence[Node]) -> tuple[int, ...]:
-    shapes = {node.shape for node in nodes if node.shape}
-    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else next(iter(shapes), ())
+    shape: tuple[int, ...] = ()
+    for node in nodes:
+        if node.shape and node.shape != shape:
+            shape = np.broadcast_shapes(shape, node.shape) if shape else node.shape
+    return shape
 
 
-def common_kind(nodes: Sequence[Node], least: str = "boolean") -> Kind:
-    kinds = {least, *(node.kind for node in nodes)}
-    return next(kind for kind in DTYPES if kind in kinds)
+def common_kind(nodes: Sequence[Node], least: Kind = "boolean") -> Kind:
+    for node in nodes:
+        if least != "real" and node.kind != "boolean":
+            least = node.kind
+    return least
 
 
 def convert(operand: Operand, kind: Kind) -> Node:
@@ -94,14 +100,14 @@ def where(condition: Operand, if_true: Operand, if_false: Operand) -> Node:
 
 
 def _all(node: Node, value: bool) -> bool:
-    return node.kind == "boolean" and node.value is not None and bool(np.all(node.value == value))
+    return node.kind == "boolean" and node.value is not None and bool((node.value == value).all())
 
 
 def is_constant(node: Node, value: float) -> bool:
     """Whether every element is this written number. Data never is, as the kernel must serve other data."""
     if node.op == "broadcast":
         node = node.args[0]
-    return node.op == "constant" and bool(node.value == value)
+    return node.op == "constant" and node.value is not None and bool(node.value.item() == value)
 
 
 def _identity(value: float) -> Callable[[Node, Node], Node | None]:

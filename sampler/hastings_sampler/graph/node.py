@@ -10,6 +10,7 @@ import itertools
 import math
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -170,12 +171,15 @@ def _known(value: ArrayLike) -> tuple[Array, Kind]:
 
 def constant(value: float | int | bool | np.generic | Array) -> Node:
     """A number that is written into the machine code."""
-    array, kind = _known(value)
-    key = (kind, array.tobytes())
-    node = _interned.get(key)
-    if node is None:
-        node = _interned[key] = Node("constant", (), key, (), kind, array)
-    return node
+    number = value.item() if isinstance(value, np.generic | np.ndarray) else value
+    # The text tells apart what == doesn't: 0.0 and -0.0, 1 and True.
+    return _recent_constant(repr(number), number if number == number else math.nan)
+
+
+@lru_cache(1024)
+def _recent_constant(text: str, number: float) -> Node:
+    array, kind = _known(number)
+    return _interned.setdefault(text, Node("constant", (), text, (), kind, array))
 
 
 def data(value: ArrayLike) -> Node:
@@ -203,7 +207,10 @@ def make(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, kind: Ki
     key = (op, attr, shape, kind, *[arg.serial for arg in args])
     node = _interned.get(key)
     if node is None:
-        node = _interned[key] = _fold(Node(op, args, attr, shape, kind))
+        node = _fold(Node(op, args, attr, shape, kind))
+        # A constant may outlive its operands by far, and would keep their keys in the table.
+        if node.op != "constant":
+            _interned[key] = node
     return node
 
 
@@ -212,8 +219,9 @@ def _fold(node: Node) -> Node:
         return node
     if 0 in node.shape:
         return data(np.empty(node.shape, DTYPES[node.kind]))
-    if any(arg.value is None for arg in node.args):
-        return node
+    for arg in node.args:
+        if arg.value is None:
+            return node
     value = graph.evaluate_known(node)
     # These two cost a kernel nothing, where their values would cost it memory.
     if node.op in ("broadcast", "arange"):

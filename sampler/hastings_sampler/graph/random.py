@@ -7,11 +7,13 @@ Keys form a tree: seed, chain, step, then each place that draws. Every edge is o
 import hashlib
 import math
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.elementwise import convert, reinterpret, sqrt
+from hastings_sampler.graph.elementwise import Elementwise, convert, function, reinterpret, sqrt
 from hastings_sampler.graph.exponential import ONE_BITS, log_of_normal, polynomial
 from hastings_sampler.graph.node import Array, Node, Operand, data
 
@@ -45,16 +47,30 @@ _COSINE = (
 )
 
 
+@lru_cache(1024)
 def _hash(*parts: object) -> int:
-    return int.from_bytes(
-        hashlib.blake2b(repr(parts).encode(), digest_size=8).digest(), "little", signed=True
-    )
+    digest = hashlib.blake2b(repr(parts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True)
 
 
-def _mix(z: Node) -> Node:
-    z = (z ^ (z >> 30)) * _FIRST
-    z = (z ^ (z >> 27)) * _SECOND
+def _mixed(z: Any) -> Any:
+    """On nodes, or on arrays of unsigned integers."""
+    for shift, factor in ((30, _FIRST), (27, _SECOND)):
+        z = (z ^ (z >> shift)) * (factor if isinstance(z, Node) else np.uint64(factor % 2**64))
     return z ^ (z >> 31)
+
+
+_mix = Elementwise("mix", lambda z: _mixed(z.view("u8")).view("i8"), None, _mixed, takes="bits", cost=8)
+
+
+@function(lambda t: np.sin(np.pi * t), None, cost=12)
+def _sine_of_turn(t: Node) -> Node:
+    return t * polynomial(t * t, _SINE)
+
+
+@function(lambda t: np.cos(np.pi * t), None, cost=10)
+def _cosine_of_turn(t: Node) -> Node:
+    return polynomial(t * t, _COSINE)
 
 
 def _one_to_two(bits: Node) -> Node:
@@ -63,8 +79,7 @@ def _one_to_two(bits: Node) -> Node:
 
 def stream_keys(seed: int, purpose: str, numbers: Sequence[int] | Array) -> Array:
     """A key for each numbered chain. Streams for different purposes are unrelated."""
-    keys = _mix(data(np.asarray(numbers, np.int64)) * _GOLDEN + _hash(int(seed), purpose))
-    return np.asarray(keys.value)
+    return _mix.numpy(np.asarray(numbers, np.int64) * _GOLDEN + _hash(int(seed), purpose))
 
 
 class Random:
@@ -86,8 +101,10 @@ class Random:
 
     def _bits(self, count: int) -> Node:
         """64 random bits `count` times, along a new first axis."""
-        offsets = arrays.arange(count) * _GOLDEN if count > 1 else arrays.broadcast(0, (count,))
-        return _mix(arrays.reshape(offsets, (count,) + (1,) * self.key.ndim) + self._offset() + self.key)
+        offsets = np.arange(count).reshape(count, *(1,) * self.key.ndim) * _GOLDEN + self._offset()
+        return _mix(
+            self.key + (data(offsets) if count != 1 else arrays.broadcast(offsets.item(), offsets.shape))
+        )
 
     def _shaped(self, draws: Node, shape: Sequence[int]) -> Node:
         return arrays.reshape(draws, shape)
@@ -110,10 +127,10 @@ class Random:
         radius = sqrt(-2.0 * log_of_normal(self._uniform(pairs)))
         bits = self._bits(pairs)
         turn = (_one_to_two(bits) - 1.5) + 2.0**-53
-        sines = radius * (turn * polynomial(turn * turn, _SINE))
+        sines = radius * _sine_of_turn(turn)
         if count == 1:
             return self._shaped(sines, shape)
-        cosines = reinterpret(reinterpret(radius * polynomial(turn * turn, _COSINE)) ^ (bits << 63))
+        cosines = reinterpret(reinterpret(radius * _cosine_of_turn(turn)) ^ (bits << 63))
         return self._shaped(arrays.concatenate([sines, cosines])[:count], shape)
 
 

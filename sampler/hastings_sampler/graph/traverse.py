@@ -66,7 +66,7 @@ class Regions:
 
 def rebuild(node: Node, args: Sequence[Node]) -> Node:
     """The same operation on other args of the same shapes and kinds."""
-    if all(new is old for new, old in zip(args, node.args, strict=True)):
+    if tuple(args) == node.args:
         return node
     if node.op in ELEMENTWISE:
         return ELEMENTWISE[node.op](*args)

@@ -29,11 +29,12 @@ class Derived:
     columns: tuple[str, ...]
     # Whether each column holds only whole numbers.
     discrete: tuple[bool, ...]
-    _values: Node
+    # Over the variables' inputs.
+    expressions: tuple[Node, ...]
 
     def values(self, position: Node, random: Random) -> Node:
         """All the columns, as a flat vector."""
-        (keyed,) = graph.substitute([self._values], {_KEY: random.fork().key})
+        (keyed,) = graph.substitute([_flat(self.expressions)], {_KEY: random.fork().key})
         return self.target.at(keyed, self.target.split(position))
 
 
@@ -60,11 +61,17 @@ def build_derived(target: Target, derived: Mapping[str, str], limits: Limits) ->
             raise refuse(
                 source.loc, f"This makes {count:,} columns, and the limit is {limits.max_columns:,}."
             )
-    flat = graph.concatenate([graph.zeros((0,)), *map(graph.flatten, values.values())])
-    check_work([flat], ("derived",), limits)
+    expressions = tuple(values.values())
+    check_work([_flat(expressions)], ("derived",), limits)
     _find_whole(list(values.values()), whole)
     columns = tuple(column for name, value in values.items() for column in column_names(name, value.shape))
-    return Derived(target, columns, tuple(x in whole for x in values.values() for _ in range(x.size)), flat)
+    return Derived(
+        target, columns, tuple(x in whole for x in expressions for _ in range(x.size)), expressions
+    )
+
+
+def _flat(expressions: tuple[Node, ...]) -> Node:
+    return graph.concatenate([graph.zeros((0,)), *map(graph.flatten, expressions)])
 
 
 def _find_whole(outputs: list[Node], whole: set[Node]) -> None:

@@ -1,0 +1,99 @@
+"""The part of a plan that its seed, chains and length have no bearing on, kept from one job to the next."""
+
+import contextlib
+import threading
+from collections.abc import Hashable
+from functools import cached_property
+
+import numpy as np
+import orjson
+from pydantic import BaseModel
+
+from hastings_sampler import graph
+from hastings_sampler.codegen import scratch_bytes
+from hastings_sampler.errors import refuse
+from hastings_sampler.language import build_derived
+from hastings_sampler.limits import Limits
+from hastings_sampler.spec import JobSpec
+from hastings_sampler.starts import StartSearch
+from hastings_sampler.table import Table
+from hastings_sampler.targets import build_target
+from hastings_sampler.targets.bounds import bounded_columns
+
+# The chains that fill two of the widest registers.
+WIDE = 16
+# Only small models are kept, since tracing is most of a small job and memory must stay flat.
+_MODELS_KEPT, _KEPT_BYTES, _KEPT_ELEMENTS = 8, 1 << 20, 1 << 19
+
+
+class Model:
+    def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
+        self.target = target = build_target(spec.target, table=table, limits=limits)
+        self.proposal = spec.proposal_spec.build(target, limits)
+        if spec.tempering:
+            self.proposal = spec.tempering.wrap(self.proposal, target, limits)
+        derived = {**target.derived, **spec.derived}
+        self.derived = build_derived(target, derived, limits) if derived else None
+        self.columns = target.columns + (self.derived.columns if self.derived else ())
+        self.discrete = tuple(
+            variable.discrete for variable in target.variables for _ in range(variable.size)
+        )
+        self.discrete += self.derived.discrete if self.derived else ()
+        self.elements = sum(node.size for node in graph.ordered([target.formula]))
+        self._check_memory(limits.max_kernel_bytes)
+
+    def _check_memory(self, most: int) -> None:
+        # Only writing the kernel shows which arrays it stores, so first suppose that it stores all.
+        if 8 * WIDE * self.elements <= most:
+            return
+        if (needed := scratch_bytes({"formula": self.target.formula}, WIDE)) > most:
+            raise refuse(
+                ("target",),
+                f"The model's arrays need {needed / 2**30:.3g} GiB in a worker, and the limit is "
+                f"{most / 2**30:.3g} GiB. Use fewer rows, or avoid keeping a value for each of them.",
+            )
+
+    @cached_property
+    def bounded(self) -> tuple[bool, ...]:
+        return bounded_columns(self.target, self.derived.expressions if self.derived else ())
+
+    @cached_property
+    def start_search(self) -> StartSearch:
+        return StartSearch(self.target, self.proposal.independence)
+
+
+class _Recent(threading.local):
+    """Each thread keeps its own, as a model's kernels serve one caller at a time."""
+
+    def __init__(self) -> None:
+        self.models: dict[Hashable, Model] = {}
+
+
+_recent = _Recent()
+
+
+def _key(spec: JobSpec, limits: Limits) -> Hashable | None:
+    parts = [spec.target, spec.proposal, spec.tempering, spec.derived]
+    # What JSON can't hold, such as a Python function, isn't kept.
+    with contextlib.suppress(orjson.JSONEncodeError):
+        text = orjson.dumps(parts, _plain, orjson.OPT_SERIALIZE_NUMPY)
+        return (text, limits) if len(text) <= _KEPT_BYTES else None
+    return None
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    raise TypeError
+
+
+def model_of(spec: JobSpec, table: Table | None, limits: Limits) -> Model:
+    models, key = _recent.models, _key(spec, limits) if table is None else None
+    model = models.pop(key, None) or Model(spec, table, limits)
+    if key is not None and model.elements + model.target.dimensions**2 <= _KEPT_ELEMENTS:
+        models[key] = model
+        if len(models) > _MODELS_KEPT:
+            del models[next(iter(models))]
+    return model
