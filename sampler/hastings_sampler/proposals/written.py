@@ -65,5 +65,5 @@ class WrittenProposal(Fixed):
         """Tests from points that a fixed seed finds, so that the job's seed has no say in the verdict."""
         target, anchors = self._pair.target, starts[:_ANCHORS]
         with contextlib.suppress(SpecError):
-            anchors = StartSearch(target, None, 0).find(np.full((1, target.dimensions), np.nan), _ANCHORS)
+            anchors = StartSearch(target, None).find(np.full((1, target.dimensions), np.nan), _ANCHORS, 0)
         verify_pair(self._pair, anchors)
