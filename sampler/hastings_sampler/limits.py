@@ -11,7 +11,7 @@ class Limits:
     max_draws: int = 1_000_000_000
     # Steps of one chain: burn_in + thin * draws.
     max_steps: int = 10**15
-    # Characters in all of a spec's expressions.
+    # Characters in any one field's expressions.
     max_text: int = 100_000
     max_nesting: int = 100
     # Elements in any one array, data or computed.
