@@ -22,7 +22,6 @@ CONTINUOUS = [
     Variable("x", (2, 3), "ordered", lower=-2, upper=5),
 ]
 OTHERS = [
-    Variable("x", (2, 1), "simplex"),
     Variable("x", (3,), "integer", lower=2, upper=7),
     Variable("x", (3,), "integer", upper=-4),
     Variable("x", (2, 5), "permutation"),

@@ -39,6 +39,7 @@ class Move(ABC):
     space: Space
     # Settings that each pilot chain copies into its state and adapts there. Their medians are kept.
     step_sizes: ClassVar[tuple[str, ...]] = ()
+    follows_gradients: ClassVar[bool] = False
 
     def begin(self) -> Values:
         """What the move keeps in the state, whatever the point."""

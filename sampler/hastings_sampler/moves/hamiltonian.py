@@ -40,6 +40,7 @@ def _metric_of(settings: Arrays) -> Metric:
 class Hamiltonian(Move):
     most_leaps: int = 1024
     step_sizes = ("leap",)
+    follows_gradients = True
 
     @property
     def capacity(self) -> int:
@@ -166,8 +167,10 @@ class Hamiltonian(Move):
         change = np.log(np.std(metric.whitened(draws)) / np.std(earlier.whitened(draws)))
         upset = np.abs(np.log(metric.scales / earlier.scales)).max() > 1.5 or abs(change) > 0.5
         leap = max(float(settings["leap"]), self._usual_leap / 2 if upset else 0)
+        # Long trajectories are wasted on lanes that haven't yet reached the target's bulk.
+        growth = 1.2 if run.rising else 2.5
         leaps = min(
-            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap, 2.5 * max(settings["leaps"], 4)
+            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap, growth * max(settings["leaps"], 4)
         )
         careless = run.rounds > 1 and not upset and not run.drifting and run.total("divergences") > 0
         return self._settings(

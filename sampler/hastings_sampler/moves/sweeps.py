@@ -35,6 +35,8 @@ class Coordinates(Move):
     Steps are a normal over a uniform. That tail is heavy enough to cross a valley, or a Cauchy's own tail.
     """
 
+    # The sd of the log of a further factor, for a target whose width varies from place to place.
+    spread: float = 0.0
     step_sizes = ("strides",)
 
     def begin(self) -> Values:
@@ -46,7 +48,10 @@ class Coordinates(Move):
 
         def update(site: Node, now: Values) -> Values:
             own, stride = random.fork(site), now["strides"][site]
-            free = graph.scatter(now["free"], [site], stride * own.normal() / own.uniform(), add=True)
+            factor = graph.exp(self.spread * own.normal()) if self.spread else 1.0
+            free = graph.scatter(
+                now["free"], [site], stride * factor * own.normal() / own.uniform(), add=True
+            )
             candidate = self.space.point(free, now["position"]) | {"free": free}
             after, taken = accept(now, candidate, 0.0, own, weight=weight / free.size)
             stride = graph.minimum(adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE), longest[site])

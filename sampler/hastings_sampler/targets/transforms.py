@@ -97,16 +97,6 @@ class Simplex(Transform):
         return np.log(np.arange(length, 0, -1.0))
 
 
-class Whole(Transform):
-    """A simplex of one share, which has no freedom."""
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        return graph.broadcast(1.0, (free.shape[0], 1)), 0.0
-
-    def inverse(self, value: Node) -> Node:
-        return value[:, :0]
-
-
 @dataclass(frozen=True)
 class Increasing(Transform):
     """The first value, by its own transform, and then the logs of the gaps."""
@@ -154,7 +144,7 @@ class IncreasingBetween(Transform):
 
 def _transform(variable: Variable) -> Transform:
     if variable.type == "simplex":
-        return Simplex() if variable.shape[-1] > 1 else Whole()
+        return Simplex()
     if variable.type == "angle":
         return Identity()
     reach = FAR_BOUND if variable.lower < 0 < variable.upper else math.inf

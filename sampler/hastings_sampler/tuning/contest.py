@@ -28,6 +28,7 @@ _LABOURED = 6
 _COMPILING = 2e8
 # Single-site walks take about this many sweeps for an effective draw at best, and this many to tune.
 _SLOW, _LEAST_SWEEPS = 10, 1000
+_SCOUTED_DIMENSIONS = 3
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
 # A mode counts if at least this share of the mass is in it.
@@ -41,7 +42,7 @@ class Contest(Tuner):
         self._blend, self._hamiltonian, self._coordinates = (
             Blend(space),
             Hamiltonian(space),
-            Coordinates(space),
+            Coordinates(space, spread=1.5),
         )
         self._sweeps = discrete_sweeps(space)
         super().__init__(space, [self._blend, self._hamiltonian, self._coordinates, *self._sweeps])
@@ -52,29 +53,39 @@ class Contest(Tuner):
             found = advance_search(climbers, self.probe, rng, PIECE_WORK)
             notes.climbers, notes.sites = (None, found) if isinstance(found, Sites) else (found, None)
             return None
+        if not (notes.sites or notes.trials) and self.probe.differentiable and self.approaches(notes, group):
+            return None
         trial = self._next_trial(notes, group, rng)
         if trial is None:
-            return min(notes.trials, key=lambda trial: trial.rank)
+            return _best(self._credible(notes.trials))
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return trial if trial.infinite else None
 
     def _next_trial(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
         """One that is doing well, or else a new one that may win, or else the one that has had least work."""
-        trials = notes.trials
+        trials = self._credible(notes.trials)
         running = [trial for trial in trials if trial.taken or not (trial.ended or _is_beaten(trial, trials))]
         for trial in running:
             if trial.taken or not self._struggles(trial):
                 return trial
         for move in self._entrants(notes.sites):
-            if not any(self._leads(move, trial) for trial in trials) and self._may_win(move, trials):
-                trials.append(self._enter(move, notes, group, rng))
-                return trials[-1]
+            if not any(self._leads(move, trial) for trial in notes.trials) and self._may_win(move, trials):
+                notes.trials.append(self._enter(move, notes, group, rng))
+                return notes.trials[-1]
         return min(running, key=lambda trial: trial.spent, default=None)
+
+    def _has_neck(self, trials: list[Trial]) -> bool:
+        """Whether trajectories diverge, in more dimensions than a mixture's scouts can search."""
+        return self.space.dimensions > _SCOUTED_DIMENSIONS and any(trial.diverged for trial in trials)
+
+    def _credible(self, trials: list[Trial]) -> list[Trial]:
+        """Jumps would pass a neck by, and seem to mix well."""
+        return [trial for trial in trials if not (self._leads(self._blend, trial) and self._has_neck(trials))]
 
     def _entrants(self, sites: Sites | None) -> list[Move]:
         """The moves that may lead a trial, the most promising first."""
         if not self.space.dimensions:
-            return self._sweeps[:1] or [self._coordinates]
+            return self._sweeps[:1]
         if sites is None:
             return [self._hamiltonian, self._coordinates]
         if sites.incomplete or sites.peaked.sum() > self._blend.capacity:
@@ -91,7 +102,7 @@ class Contest(Tuner):
     def _struggles(self, trial: Trial) -> bool:
         if self._leads(self._blend, trial) and self.space.dimensions > _LOW_DIMENSIONS:
             return trial.rounds >= _FEW_ROUNDS and (trial.slowness > _LABOURED or trial.trap > traps.SHALLOW)
-        return trial.rounds >= _PATIENT_ROUNDS and not trial.trusted
+        return trial.rounds - trial.rises >= _PATIENT_ROUNDS and not trial.trusted
 
     def _may_win(self, move: Move, trials: list[Trial]) -> bool:
         if trials and not self._is_worth_trying(move, trials):
@@ -99,13 +110,15 @@ class Contest(Tuner):
         return move is not self._hamiltonian or self.probe.differentiable
 
     def _is_worth_trying(self, move: Move, trials: list[Trial]) -> bool:
-        best = min(trials, key=lambda trial: trial.rank)
+        best = _best(trials)
+        if move is self._blend and self._has_neck(trials):
+            return False
         if move is self._coordinates:
             sweep = move.work({}, self.probe)
             if self.space.dimensions == 1 or _LEAST_SWEEPS * sweep > most_work(self.probe):
                 return False
             if not best.trusted:
-                return trials[-1].ended or trials[-1].rounds >= 2 * _FEW_ROUNDS
+                return trials[-1].ended or trials[-1].rounds - trials[-1].rises >= 2 * _FEW_ROUNDS
             # A neck that troubles the others would trouble this move too, and without showing.
             if best.slowness < _SLOW or best.flawed or any(trial.diverged for trial in trials):
                 return False
@@ -132,14 +145,17 @@ class Contest(Tuner):
     def _enter(self, move: Move, notes: Notes, group: Group, rng: np.random.Generator) -> Trial:
         """A local move goes on from the best trial's lanes. Between modes, it keeps any jumps as well."""
         sites, moves = notes.sites, [move, *(sweep for sweep in self._sweeps if sweep is not move)]
-        lanes = self._around(sites, group, rng) if sites else self.at_starts(group)
+        lanes = self._around(sites, group, rng) if sites else self.first_lanes(notes, group)
         modes = max(int(sites.peaked.sum()), 1) if sites else 1
         if move is self._blend:
             trial = self.new_trial(moves, lanes, group, sites)
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
-        best = min(notes.trials, key=lambda trial: trial.rank, default=None)
-        state = best.points(count) if best else {name: value[:count] for name, value in lanes.items()}
+        state = (
+            _best(notes.trials).points(count)
+            if notes.trials
+            else {name: value[:count] for name, value in lanes.items()}
+        )
         trial = replace(self.new_trial(moves, state, group), modes=modes)
         if modes > 1 and notes.trials and self._leads(self._blend, notes.trials[0]):
             trial.recipe = np.append(trial.recipe, self.moves.index(self._blend))
@@ -161,6 +177,10 @@ class Contest(Tuner):
             return 1
         mass = notes.sites.mass[notes.sites.peaked]
         return int((mass - np.logaddexp.reduce(mass) > np.log(_LEAST_MASS)).sum())
+
+
+def _best(trials: list[Trial]) -> Trial:
+    return min(trials, key=lambda trial: trial.rank)
 
 
 def _is_beaten(trial: Trial, trials: list[Trial]) -> bool:

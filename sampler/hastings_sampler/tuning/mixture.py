@@ -25,12 +25,12 @@ def most_degrees(dimensions: int) -> float:
 
 
 def inverse(factors: Array) -> Array:
-    """Accurate however the rows differ in scale. NaN throughout if any of the matrices is singular."""
+    """Accurate however the rows differ in scale. A singular matrix gives NaN."""
     sizes = np.abs(factors).max(axis=-1, keepdims=True)
     try:
         return np.asarray(np.linalg.inv(factors / sizes) / sizes.mT)
     except np.linalg.LinAlgError:
-        return np.full_like(factors, np.nan)
+        return np.array([*map(inverse, factors)]) if factors.ndim > 2 else np.full_like(factors, np.nan)
 
 
 def _log_constant(df: Array, dimensions: int) -> Array:

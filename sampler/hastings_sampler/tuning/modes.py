@@ -6,10 +6,11 @@ import numpy as np
 
 from hastings_sampler.graph import Array
 from hastings_sampler.tuning.climb import Climbers
+from hastings_sampler.tuning.mixture import inverse
 from hastings_sampler.tuning.probe import Probe
 from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
-# A site is dropped if both its mass and its height lie this far below the best, in logs.
+# In logs, a site is dropped if its mass lies this far below the greatest, and a peak if its height does too.
 _NEGLIGIBLE = 16.0
 # Two places are one site unless the line between them dips this far below both.
 _VALLEY = 0.2
@@ -68,14 +69,15 @@ def _candidates(climbers: Climbers) -> Sites:
 
 
 def _resolvable(sites: Sites, climbers: Climbers) -> Sites:
-    """Without sites whose shape is lost in rounding. Raises SamplingError if that is so of the heaviest."""
+    """Without the sites whose narrowest width is lost in rounding, unless they all are."""
     if climbers.height.max() > _HIGHEST and not climbers.peaked.any():
         raise improper(f"The log density rose past {_HIGHEST:g}, and had no peak.")
-    balanced = np.nan_to_num(sites.basis / np.abs(sites.basis).max(axis=2, keepdims=True))
-    sound = np.linalg.cond(balanced, 1) < 100 * THINNEST_RIDGE
-    if not sound[0]:
+    sharpness = np.abs(inverse(sites.basis))
+    long = ~((sharpness @ np.abs(sites.basis).sum(axis=2, keepdims=True)).max(axis=(1, 2)) < THINNEST_RIDGE)
+    if long.all():
         raise improper(FLAT_RIDGE)
-    return sites.take(sound)
+    lost = long | ((sharpness @ np.abs(sites.centres[..., None])).max(axis=(1, 2)) > 100 * THINNEST_RIDGE)
+    return sites.take(~long if lost.all() else ~lost)
 
 
 def _distinct(sites: Sites, heights: Array, probe: Probe) -> tuple[Array, Array]:
@@ -148,7 +150,11 @@ def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Si
         sites.peaked[:] = False
         return sites
     heights = probe.height(sites.centres, sites.position)
-    matters = (sites.mass >= sites.mass.max() - _NEGLIGIBLE) | (heights >= heights.max() - _NEGLIGIBLE)
+    # The mass of a site that isn't a smooth peak may be far too low, so its height may vouch for it.
+    doubt = np.where(
+        heights >= heights[0] - _NEGLIGIBLE, np.where(sites.peaked, np.inf, 2 * probe.space.dimensions), 0
+    )
+    matters = sites.mass + doubt >= sites.mass[0] - _NEGLIGIBLE
     rugged = (sites.peaked & ~matters).any()
     rows, counts = _distinct(sites.take(matters), heights[matters], probe)
     rows = np.flatnonzero(matters)[rows]

@@ -49,10 +49,16 @@ class Run:
         return np.asarray(ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10])
 
     @cached_property
+    def rising(self) -> bool:
+        """Whether most lanes gained far more log density than chance would give them."""
+        gains = np.sort(self.heights[:, -1] - self.heights[:, 0])
+        return bool(gains[len(gains) // 2] > 5 + 3 * np.sqrt(self.space.target.dimensions))
+
+    @cached_property
     def drifting(self) -> bool:
-        """Whether some coordinate's width is still changing severalfold from round to round."""
-        if not self.rounds:
-            return False
+        """Whether the lanes are still rising, or some width is changing severalfold from round to round."""
+        if self.rising or not self.rounds:
+            return self.rising
         return bool(
             (
                 np.maximum(self.widths, self.earlier_widths)

@@ -31,7 +31,9 @@ def _bounds(target: Target) -> tuple[np.ndarray, np.ndarray]:
 
 def check_within_reach(run: Run) -> None:
     target = run.space.target
-    position = run.rows(run.draws, 1024)[:, :-1]
+    position, heights = run.rows(run.draws, 1024)[:, :-1], run.rows(run.heights[..., None], 1024)
+    # A lane that was flung far out, where the density is low, tells nothing.
+    typical = heights >= np.sort(heights, axis=0)[len(heights) // 2] - 10 - 3 * np.sqrt(target.dimensions)
     largest = np.repeat(
         [2.0**51 if v.discrete else _HUGE for v in target.variables], [v.size for v in target.variables]
     )
@@ -41,7 +43,7 @@ def check_within_reach(run: Run) -> None:
             close = np.abs(position - bound) < _TINY + _ROUNDING * np.abs(bound)
             limits[f"came within rounding error of its {side} bound"] = close
     for what, reached in limits.items():
-        shares = reached.mean(axis=0)
+        shares = (reached & typical).mean(axis=0)
         if shares.max() > _TELLING_SHARE:
             raise improper(
                 f"In {shares.max():.0%} of the trial draws, {target.columns[shares.argmax()]} {what}."

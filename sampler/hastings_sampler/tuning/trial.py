@@ -48,6 +48,8 @@ class Trial:
     record: Arrays = field(default_factory=dict)
     earlier_steps: int = 0
     rounds: int = 0
+    # The rounds in which its lanes were still on their way up.
+    rises: int = 0
     widths: Array = field(default_factory=lambda: np.empty(0))
     spent: float = 0.0
     # The last round's steps and counted operations for each effective draw, and whether those can be trusted.
@@ -167,7 +169,7 @@ class Pilot:
             run, moves[0].deepest_trap(trial.settings, run, self.probe, rng) if len(moves) == 1 else 0
         )
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
-        trial.rounds, trial.widths = trial.rounds + 1, run.widths
+        trial.rounds, trial.rises, trial.widths = trial.rounds + 1, trial.rises + run.rising, run.widths
         if not trial.ended:
             for move in moves:
                 trial.settings |= move.learn(trial.settings, run, self.probe, rng)
@@ -189,7 +191,10 @@ class Pilot:
         # One chain in a thousand steps may fall into a trap that the pilots only just found.
         paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * trial.cost * (1 + trap / 30)
         stale = trial.stale >= _PATIENCE * (3 if trap > traps.DEEP else 1)
-        spent = trial.spent >= most_work(self.probe) or trial.rounds >= _MOST_ROUNDS
+        # Short rounds tell little, so a trial that is still finding its way gets longer.
+        spent = (
+            trial.spent >= most_work(self.probe) * (4 if run.drifting else 1) or trial.rounds >= _MOST_ROUNDS
+        )
         trial.ended = spent or trial.apart or (content and (ideal or stale or (paid and trap <= traps.DEEP)))
 
 

@@ -12,6 +12,7 @@ from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Proposal, Tuned
+from hastings_sampler.tuning.approach import Approach
 from hastings_sampler.tuning.climb import Climbers
 from hastings_sampler.tuning.memory import pack, unpack
 from hastings_sampler.tuning.modes import Sites
@@ -29,6 +30,7 @@ class Notes:
     """All that tuning remembers between calls."""
 
     pieces: int
+    approach: Approach | None
     climbers: Climbers | None
     sites: Sites | None
     trials: list[Trial]
@@ -39,10 +41,12 @@ class Notes:
         while trial := unpack(Trial, f"trial {len(trials)}", arrays):
             trials.append(trial)
         climbers, sites = unpack(Climbers, "climbers", arrays), unpack(Sites, "sites", arrays)
-        return cls(int(arrays.get("pieces", 0)), climbers, sites, trials)
+        return cls(
+            int(arrays.get("pieces", 0)), unpack(Approach, "approach", arrays), climbers, sites, trials
+        )
 
     def write(self) -> Arrays:
-        records = {"climbers": self.climbers, "sites": self.sites}
+        records = {"approach": self.approach, "climbers": self.climbers, "sites": self.sites}
         arrays = {"pieces": np.array(self.pieces)}
         for prefix, record in (
             records | {f"trial {n}": trial for n, trial in enumerate(self.trials)}
@@ -83,7 +87,9 @@ class Tuner(Proposal):
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
         """Does a little more. Gives the trial to sample with once there is no more to do."""
         if not notes.trials:
-            notes.trials.append(self.new_trial(self.moves, self.at_starts(group), group))
+            if self.moves[0].follows_gradients and self.approaches(notes, group):
+                return None
+            notes.trials.append(self.new_trial(self.moves, self.first_lanes(notes, group), group))
         [trial] = notes.trials
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return trial if trial.ended else None
@@ -95,6 +101,18 @@ class Tuner(Proposal):
         """Pilot lanes at the chains' starts."""
         starts = group.starts[np.arange(self.lanes(group)) % len(group.starts)]
         return self.probe.point(self.probe.free(starts), starts)
+
+    def approaches(self, notes: Notes, group: Group) -> bool:
+        """Takes a turn towards the target's bulk, if the lanes still need one."""
+        approach = notes.approach = notes.approach or Approach.start(self.at_starts(group))
+        if approach.arrived:
+            return False
+        approach.take_turn(self.probe)
+        return True
+
+    def first_lanes(self, notes: Notes, group: Group) -> Arrays:
+        approach = notes.approach
+        return self.probe.point(approach.best, approach.position) if approach else self.at_starts(group)
 
     def new_trial(
         self, moves: Sequence[Move], state: Arrays, group: Group, sites: Sites | None = None
