@@ -79,8 +79,9 @@ class _Check:
     def _measure_exactly(self, evidence: Evidence, read: Reader) -> None:
         columns = len(evidence.columns)
         stop = min(columns, self.column + max(1, STEP_VALUES // (evidence.chains * evidence.draws)))
-        draws = read(range(self.column, stop), range(evidence.draws))
-        self.measured.append(measure(draws, (self.best_chain, self.best_draw), columns))
+        place, best = range(self.column, stop), (self.best_chain, self.best_draw)
+        draws = read(place, range(evidence.draws))
+        self.measured.append(measure(draws, best, columns, evidence.bounds_of(place)))
         self.column = stop
 
     def _stream(self, evidence: Evidence, read: Reader) -> None:
@@ -90,8 +91,9 @@ class _Check:
         self.stream.add(values, self.streamed)
         self.streamed += values.shape[1]
         if self.streamed == evidence.draws:
-            best = read(range(self.column, self.column + 1), range(self.best_draw, self.best_draw + 1))
-            self.measured.append(self.stream.finish(best[self.best_chain, 0, 0], len(evidence.columns)))
+            place = range(self.column, self.column + 1)
+            best = read(place, range(self.best_draw, self.best_draw + 1))[self.best_chain, 0, 0]
+            self.measured.append(self.stream.finish(best, len(evidence.columns), evidence.bounds_of(place)))
             self.column, self.streamed, self.stream = self.column + 1, 0, None
 
     def save(self) -> bytes:

@@ -8,6 +8,7 @@ from hastings_sampler.diagnostics.agreement import judge_agreement
 from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
 from hastings_sampler.diagnostics.ranks import Ranking
 from hastings_sampler.diagnostics.records import Floats, Statistics
+from hastings_sampler.diagnostics.rounding import share_at_bounds
 from hastings_sampler.diagnostics.tails import heavy_tail_shape
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
@@ -30,9 +31,11 @@ def mean_ess(draws: Floats) -> Floats:
     )
 
 
-def measure(draws: Floats, best: tuple[int, int], columns: int) -> Floats:
+def measure(draws: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Floats:
     """(statistic, column) in the order of `Statistics`, for some of a job's `columns` columns."""
-    return _by_blocks(draws, lambda block: np.array(_measure_block(block, best, columns)))
+    return _by_blocks(
+        draws, lambda block, place: np.array(_measure_block(block, best, columns, bounds[:, place]))
+    )
 
 
 def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
@@ -48,21 +51,22 @@ def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
     return np.fmin(np.fmax(cuts, below), above), cuts
 
 
-def _by_blocks(draws: Floats, compute: Callable[[Floats], Floats]) -> Floats:
+def _by_blocks(draws: Floats, compute: Callable[[Floats, slice], Floats]) -> Floats:
     """Joins the results for blocks of (column, chain, draw). A column that holds a NaN has only NaNs."""
     chains, length, columns = draws.shape
     width = max(1, BLOCK_VALUES // (chains * length))
     results = []
     with np.errstate(all="ignore"):
         for start in range(0, columns, width):
-            block = np.ascontiguousarray(draws[:, :, start : start + width].transpose(2, 0, 1), dtype=float)
+            place = slice(start, start + width)
+            block = np.ascontiguousarray(draws[:, :, place].transpose(2, 0, 1), dtype=float)
             undefined = np.isnan(block).any(axis=(1, 2))
-            results.append(np.where(undefined, np.nan, compute(block)))
+            results.append(np.where(undefined, np.nan, compute(block, place)))
     return np.concatenate(results, axis=-1)
 
 
 def _column_ess(draws: Floats, transform: Callable[[Floats], Floats]) -> Floats:
-    def compute(block: Floats) -> Floats:
+    def compute(block: Floats, _: slice) -> Floats:
         halves = split(block)
         series = transform(halves.reshape(len(block), -1)).reshape(halves.shape)
         return effective_size(series, *centre(series))
@@ -70,7 +74,7 @@ def _column_ess(draws: Floats, transform: Callable[[Floats], Floats]) -> Floats:
     return _by_blocks(draws, compute) if draws.shape[1] >= 2 else np.full(draws.shape[2], np.nan)
 
 
-def _measure_block(block: Floats, best: tuple[int, int], columns: int) -> Statistics:
+def _measure_block(block: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Statistics:
     ascending = np.sort(block.reshape(len(block), -1), axis=1)
     levels, cuts = quantiles(ascending)
     unit = magnitude(np.maximum(-ascending[:, 0], ascending[:, -1]))
@@ -90,6 +94,7 @@ def _measure_block(block: Floats, best: tuple[int, int], columns: int) -> Statis
         rhat=rhat,
         disagrees=disagrees,
         tail_shape=heavy_tail_shape(ascending, np.minimum(bulk, tail), columns),
+        at_bounds=share_at_bounds(ascending, bounds),
         best=block[:, best[0], best[1]],
     )
 

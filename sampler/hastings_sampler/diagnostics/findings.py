@@ -18,6 +18,8 @@ TELLING_MOVES = 50
 LIGHT_PROPOSAL_SHAPE = 0.5
 DIVERGENT_SHARE = 0.002
 TELLING_DIVERGENCES = 5
+# Mass that is lost at a bound shifts a mean by about its share in sds. This many standard errors matter.
+TELLING_LOSS = 0.25
 USE_AUTO = 'leave out "proposal" to have one chosen and tuned'
 
 
@@ -171,6 +173,22 @@ def _divergences(evidence: Evidence, _: Statistics) -> str | None:
     )
 
 
+def _mass_at_bound(evidence: Evidence, statistics: Statistics) -> str | None:
+    """The columns' losses add up, as each cuts the joint target."""
+    crowded = statistics.at_bounds > 0
+    if not crowded.any():
+        return None
+    share = statistics.at_bounds[crowded].sum()
+    if not share * np.sqrt(statistics.ess_bulk[crowded].min()) > TELLING_LOSS:
+        return None
+    return (
+        f"Draws of {_name(evidence, crowded, statistics.at_bounds)} come within rounding error of a bound "
+        f"({statistics.at_bounds[crowded].max():.2%} of them). The mass that is closer still can't be held "
+        "in floats, so the draws leave it out. Sample the log of the distance from the bound, or the log "
+        "odds, and write the density in terms of that; or use a prior that piles less mass at the bound."
+    )
+
+
 RULES: dict[str, Callable[[Evidence, Statistics], str | None]] = {
     "not_converged": _not_converged,
     "low_ess": _low_ess,
@@ -178,6 +196,7 @@ RULES: dict[str, Callable[[Evidence, Statistics], str | None]] = {
     "light_tailed_proposal": _light_tailed_proposal,
     "proposal_truncates_target": _proposal_truncates_target,
     "divergences": _divergences,
+    "mass_at_bound": _mass_at_bound,
     "heavy_tails": _heavy_tails,
     "several_modes": _several_modes,
     "identical_starts": _identical_starts,

@@ -35,6 +35,8 @@ class Evidence:
     divergences: int = 0
     # For each column, whether it is known to be bounded.
     bounded: Sequence[bool] | bool = False
+    # (2, variable column): the lower and upper bounds that real values may creep up to.
+    bounds: Floats | None = None
     proposal: str = "auto"
     random_walk: bool = False
     tuned: bool = False
@@ -45,6 +47,14 @@ class Evidence:
     weight_shape: float | None = None
     truncation: str | None = None
     until: Until | None = None
+
+    def bounds_of(self, columns: range) -> Floats:
+        """(2, column), infinite where a column has none."""
+        bounds = np.repeat([[-np.inf], [np.inf]], len(columns), axis=1)
+        if self.bounds is not None:
+            known = self.bounds[:, columns.start : columns.stop]
+            bounds[:, : known.shape[1]] = known
+        return bounds
 
 
 class ColumnSummary(TypedDict):
@@ -108,5 +118,7 @@ class Statistics(NamedTuple):
     disagrees: Floats
     # The Pareto shape of a tail that is heavy, else 0.
     tail_shape: Floats
+    # The share of draws within rounding of a bound.
+    at_bounds: Floats
     # The column's value in the best draw.
     best: Floats

@@ -22,6 +22,7 @@ from hastings_sampler.diagnostics.columns import (
 from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
 from hastings_sampler.diagnostics.ranks import normal_score
 from hastings_sampler.diagnostics.records import Floats, Integers, Reader, Statistics
+from hastings_sampler.diagnostics.rounding import share_at_bounds
 from hastings_sampler.diagnostics.tails import heavy_tail_shape
 
 PILOT_WINDOWS = 16
@@ -103,7 +104,7 @@ class Stream:
         sums[HIGH_TAIL] += np.add.reduceat(below[-1], starts, axis=1, dtype=np.int32)
         self.largest = np.maximum(self.largest, tile.max())
 
-    def finish(self, best: float, columns: int) -> Floats:
+    def finish(self, best: float, columns: int, bounds: Floats) -> Floats:
         """(statistic, 1) in the order of `Statistics`, in a job of `columns` columns."""
         size = len(self.sample) * int(self.edges[-1])
         totals = self.sums.sum(axis=(1, 2))
@@ -123,6 +124,7 @@ class Stream:
             rhat=rhat,
             disagrees=disagrees,
             tail_shape=heavy_tail_shape(ascending, np.minimum(ess[SCORES], tail), columns),
+            at_bounds=share_at_bounds(ascending, bounds),
             best=np.array([best]),
         )
         return np.where(np.isnan(self.largest), np.nan, np.array(statistics))

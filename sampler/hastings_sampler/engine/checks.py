@@ -17,6 +17,7 @@ def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]
         columns=plan.columns,
         discrete=plan.discrete,
         bounded=plan.model.bounded,
+        bounds=plan.target.bounds,
         variables=plan.dimensions,
         chains=plan.chains,
         draws=draws,

@@ -57,6 +57,15 @@ class Target:
     def columns(self) -> tuple[str, ...]:
         return self.labels or tuple(name for v in self.variables for name in column_names(v.name, v.shape))
 
+    @cached_property
+    def bounds(self) -> Array:
+        """(2, coordinate): the lower and upper bounds that a real value may creep up to, but never reach."""
+        pairs = [
+            (-np.inf, np.inf) if v.discrete else (0, np.inf) if v.type == "simplex" else (v.lower, v.upper)
+            for v in self.variables
+        ]
+        return np.repeat(np.array(pairs, float).T, [v.size for v in self.variables], axis=1)
+
     def split(self, position: Node) -> Values:
         ends = np.cumsum([variable.size for variable in self.variables]).tolist()
         return {

@@ -48,3 +48,21 @@ def test_a_sound_job_passes(spec, codes):
     result = sample(spec | {"draws": 10_000, "seed": 1})
     assert result.passed
     assert [finding["code"] for finding in result.findings] == codes
+
+
+@pytest.mark.parametrize("draws", [2000, 300_000], ids=["exact", "streamed"])
+@pytest.mark.parametrize(
+    ("variable", "model", "lost"),
+    [
+        ({"lower": 0, "upper": 1}, "x ~ beta(2, 0.12)", True),
+        ({"lower": 5}, "x - 5 ~ gamma(0.13, rate=1)", True),
+        ({"lower": 0, "upper": 1}, "x ~ beta(0.12, 2)", False),
+        ({"lower": 0, "upper": 1}, "x ~ beta(0.5, 0.5)", False),
+        ({"lower": 0, "type": "integer"}, "x ~ poisson(0.5)", False),
+    ],
+)
+def test_mass_that_floats_cannot_show_fails_a_job(variable, model, lost, draws):
+    target = {"variables": [{"name": "x", **variable}], "model": model}
+    result = sample({"target": target, "draws": draws, "seed": 1})
+    assert ("mass_at_bound" in [finding["code"] for finding in result.findings]) == lost
+    assert result.passed != lost
