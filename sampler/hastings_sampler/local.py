@@ -38,6 +38,7 @@ class Result:
             burn_in[..., :-1],
         )
         self.columns, self.seed = list(plan.columns), plan.seed
+        self.target, self.discrete = plan.target, plan.discrete
         self.acceptance_rate, self.acceptance_rate_after_burn_in = (
             np.array(rates, float) for rates in engine.acceptance_rates(reports)
         )

@@ -1,6 +1,11 @@
 """Request bodies: read up to a limit, and parsed as JSON whatever their content type."""
 
+import asyncio
 import json
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from io import BytesIO
 from typing import TypeVar
 
 import orjson
@@ -13,20 +18,50 @@ from hastings_service.problems import ProblemError, invalid, unprocessable
 Model = TypeVar("Model", bound=BaseModel)
 
 
-async def read_body(request: Request, limit: int, advice: str) -> bytes:
-    """The whole body. One that declares more than `limit` bytes is refused unread."""
-    too_large = ProblemError(
-        413, "body_too_large", f"The body is over the limit of {limit:,} bytes. {advice}"
-    )
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks, size = [], 0
-    async for chunk in request.stream():
-        size += len(chunk)
-        if size > limit:
-            raise too_large
-        chunks.append(chunk)
-    return b"".join(chunks)
+# How long a body may pause, so that a client that has vanished doesn't keep its part of the allowance.
+PAUSE_SECONDS = 60
+
+
+class BodyReader:
+    """Reads bodies, and bounds the bytes of them that each owner has in memory at once."""
+
+    def __init__(self, allowance: int, pause_seconds: float = PAUSE_SECONDS) -> None:
+        self._allowance = allowance
+        self._pause_seconds = pause_seconds
+        self._held = Counter[str]()
+
+    @asynccontextmanager
+    async def read(self, request: Request, owner: str, limit: int, advice: str) -> AsyncIterator[bytes]:
+        """The whole body, which counts until the block ends. One that declares too much is refused unread."""
+        if int(request.headers.get("content-length", 0)) > limit:
+            raise _too_large(limit, advice)
+        body, size, chunks = BytesIO(), 0, request.stream()
+        try:
+            while chunk := await self._next(chunks):
+                size += len(chunk)
+                self._held[owner] += len(chunk)
+                if size > limit:
+                    raise _too_large(limit, advice)
+                if self._held[owner] > self._allowance:
+                    detail = f"Your open requests are over {self._allowance:,} bytes. Send fewer at once."
+                    raise ProblemError(429, "too_many_bodies", detail, headers={"Retry-After": "1"})
+                body.write(chunk)
+            yield body.getvalue()
+        finally:
+            self._held[owner] -= size
+            body.close()
+
+    async def _next(self, chunks: AsyncIterator[bytes]) -> bytes:
+        try:
+            async with asyncio.timeout(self._pause_seconds):
+                return await anext(chunks, b"")
+        except TimeoutError:
+            detail = f"No more of the body came for {self._pause_seconds:g} s."
+            raise ProblemError(408, "incomplete_body", detail, headers={"Connection": "close"}) from None
+
+
+def _too_large(limit: int, advice: str) -> ProblemError:
+    return ProblemError(413, "body_too_large", f"The body is over the limit of {limit:,} bytes. {advice}")
 
 
 def parse_json(body: bytes) -> object:

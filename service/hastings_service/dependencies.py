@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
@@ -11,7 +12,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from hastings_sampler.targets.target import Target
 from hastings_service.access import Keyring, RateLimiter
-from hastings_service.bodies import read_body
+from hastings_service.bodies import BodyReader
 from hastings_service.checking import CheckPool
 from hastings_service.observing import RequestMetrics
 from hastings_service.specs import SpecChecker
@@ -32,6 +33,7 @@ class ServiceState:
         self.settings = settings
         self.store = Store(settings)
         self.waiting = WaitingRoom(Changes(settings))
+        self.bodies = BodyReader(2 * max(settings.max_body_bytes, settings.max_dataset_bytes))
         self.checks = CheckPool()
         self.keyring = Keyring([key.get_secret_value() for key in settings.api_keys])
         self.rate_limiter = RateLimiter(settings.requests_per_second)
@@ -54,8 +56,13 @@ class Visit:
     def settings(self) -> Settings:
         return self.service.settings
 
-    async def body(self) -> bytes:
-        return await read_body(self.request, self.settings.max_body_bytes, "Upload large data as a dataset.")
+    def body(self) -> AbstractAsyncContextManager[bytes]:
+        advice = "Upload large data as a dataset."
+        return self.service.bodies.read(self.request, self.owner, self.settings.max_body_bytes, advice)
+
+    def file(self) -> AbstractAsyncContextManager[bytes]:
+        advice = "Leave out the columns not needed."
+        return self.service.bodies.read(self.request, self.owner, self.settings.max_dataset_bytes, advice)
 
     async def ask(
         self,

@@ -17,10 +17,11 @@ _MEANINGS = {
     401: "The API key is missing or wrong.",
     403: "The request comes from another site, or names another host.",
     404: "There is no such thing, or it belongs to another key.",
+    408: "The body stopped coming.",
     409: "The request doesn't fit the state of what it names.",
     413: "The body is over its limit.",
     422: "A parameter or the body is refused. `errors` names each field and the cause.",
-    429: "Too many requests or queued jobs. Retry after `Retry-After` seconds.",
+    429: "Too many requests, uploads or queued jobs. Retry after `Retry-After` seconds.",
     503: "Redis can't be reached. Retry after `Retry-After` seconds.",
     507: "The store has no room.",
 }

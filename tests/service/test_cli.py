@@ -125,6 +125,12 @@ def test_a_refused_spec(either):
     assert "'chains'" in err
 
 
+def test_showing_an_unknown_column(either):
+    status, _, err = either("run", saved(), "--show", "etta")
+    assert status == 2
+    assert "--show: The job has no column 'etta'" in err
+
+
 def test_a_table(either):
     Path("t.csv").write_text("Trial\n\nMesure é;n\n1,5;1\n;2\n2,5;3\n", "windows-1252")
     words = ["run", saved(target={"model": "Mesure_e ~ normal(x, 1)"}), "--data", "t.csv", "--out", "x.npy"]

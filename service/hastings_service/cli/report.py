@@ -6,6 +6,7 @@ from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from hastings_sampler.errors import SpecError
 from hastings_service.cli.errors import CommandError
 from hastings_service.cli.output import show, show_json, show_table
 
@@ -21,13 +22,12 @@ def shown_columns(columns: Sequence[str], options: Namespace) -> list[int]:
     """The positions of the columns that --show names, or of all."""
     if not options.show:
         return list(range(len(columns)))
-    from hastings_service.problems import ProblemError
     from hastings_service.selection import select_columns
 
     try:
         positions = select_columns(columns, [options.show])
-    except ProblemError as error:
-        raise CommandError(f"--show: {error.errors[0].msg}") from error
+    except SpecError as error:
+        raise CommandError(f"--show: {error.problems[0].msg}") from error
     if len(columns) in positions:
         raise CommandError("--show: The log density has no summary.")
     return positions

@@ -43,18 +43,18 @@ class BatchRequest(BaseModel):
     status_code=202,
     dependencies=NO_PARAMETERS,
     response_model=schemas.NewBatch,
-    responses=problem_responses(404, 413, 507),
+    responses=problem_responses(404, 408, 413, 507),
     openapi_extra=json_body(BatchRequest, examples.BATCHES),
 )
 async def submit_batch(caller: Caller, key: IdempotencyKey = None) -> Response:
     """Queue a job for each variant: all of them, or none."""
-    body = await caller.body()
-    request = await caller.off_loop(_parse_batch, body, caller.settings)
-    extra_seconds = SECONDS_PER_VARIANT * len(request.variants)
-    jobs = await caller.off_loop(
-        caller.checker().batch, request.spec, request.variants, extra_seconds=extra_seconds
-    )
-    batch = await caller.ask(caller.store.batches.submit, jobs, idempotency(key, body))
+    async with caller.body() as body:
+        request = await caller.off_loop(_parse_batch, body, caller.settings)
+        extra_seconds = SECONDS_PER_VARIANT * len(request.variants)
+        jobs = await caller.off_loop(
+            caller.checker().batch, request.spec, request.variants, extra_seconds=extra_seconds
+        )
+        batch = await caller.ask(caller.store.batches.submit, jobs, idempotency(key, body))
     log.info("batch accepted", extra={"batch": batch.id, "jobs": len(batch.jobs)})
     document = schemas.NewBatch(id=batch.id, jobs=list(batch.jobs))
     return JsonReply(document, 202, {"Location": f"{router.prefix}/{batch.id}"})

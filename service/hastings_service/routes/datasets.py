@@ -1,5 +1,6 @@
 """Uploaded tables, which targets name by their id."""
 
+import re
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -7,7 +8,6 @@ from fastapi import APIRouter, Query, Response
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Column, Table
 from hastings_service import examples, schemas
-from hastings_service.bodies import read_body
 from hastings_service.dependencies import Caller
 from hastings_service.problems import invalid, problem_responses
 from hastings_service.queries import DatasetQuery, RowQuery
@@ -35,19 +35,18 @@ _TABLE_BODY = {
     "",
     status_code=201,
     response_model=schemas.Dataset,
-    responses=problem_responses(413, 507),
+    responses=problem_responses(408, 413, 507),
     openapi_extra={"requestBody": _TABLE_BODY},
 )
 async def upload_dataset(caller: Caller, query: Annotated[DatasetQuery, Query()]) -> Response:
     """Store the CSV or Parquet file that is the body, and describe its columns."""
-    body = await read_body(
-        caller.request, caller.settings.max_dataset_bytes, "Leave out the columns not needed."
-    )
-    extra_seconds = len(body) // BYTES_PER_EXTRA_SECOND
-    table, description = await caller.off_loop(
-        _read, body, query, caller.settings.limits, extra_seconds=extra_seconds
-    )
-    dataset = await caller.ask(caller.store.datasets.add, table, {"name": query.name, **description})
+    async with caller.file() as body:
+        _refuse_forms(caller.request.headers.get("content-type", ""), body)
+        extra_seconds = len(body) // BYTES_PER_EXTRA_SECOND
+        table, description = await caller.off_loop(
+            _read, body, query, caller.settings.limits, extra_seconds=extra_seconds
+        )
+        dataset = await caller.ask(caller.store.datasets.add, table, {"name": query.name, **description})
     return JsonReply(show_dataset(dataset), 201, {"Location": f"{router.prefix}/{dataset.id}"})
 
 
@@ -86,6 +85,17 @@ def get_rows(dataset_id: str, caller: Caller, query: Annotated[RowQuery, Query()
 def delete_dataset(dataset_id: str, caller: Caller) -> None:
     """Delete a dataset that no stored job uses."""
     caller.store.datasets.delete(caller.owner, dataset_id)
+
+
+def _refuse_forms(content_type: str, body: bytes) -> None:
+    """Name the two slips that curl makes easy, which would otherwise be reported as flaws of the table."""
+    advice = "Send the file itself as the body, as `curl --data-binary @FILE` does."
+    if content_type.startswith("multipart/"):
+        raise invalid(("body",), f"The body is a form. {advice}", "invalid_table")
+    if content_type == "application/x-www-form-urlencoded" and body and not re.search(rb"[\r\n\0]", body):
+        raise invalid(
+            ("body",), f"The body has no line ends, which `curl -d` removes. {advice}", "invalid_table"
+        )
 
 
 def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Description]:

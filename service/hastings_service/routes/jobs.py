@@ -34,16 +34,14 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses
     "",
     status_code=202,
     response_model=schemas.Job,
-    responses=problem_responses(404, 413, 507),
+    responses=problem_responses(404, 408, 413, 507),
     openapi_extra=json_body(JobSpec, examples.JOBS),
 )
 async def submit_job(
     caller: Caller, query: Annotated[JobQuery, Query()], key: IdempotencyKey = None
 ) -> Response:
     """Check a spec and queue its job. `Location` is the job's address."""
-    body = await caller.body()
-    new = await caller.off_loop(lambda: caller.checker().job(parse_json(body)))
-    job_id = await caller.ask(caller.store.jobs.submit, new, idempotency(key, body))
+    job_id = await _submit(caller, key)
     log.info("job accepted", extra={"job": job_id})
     return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
@@ -99,17 +97,28 @@ async def cancel_job(job_id: str, caller: Caller, query: Annotated[JobQuery, Que
     "/{job_id}/extend",
     status_code=202,
     response_model=schemas.Job,
-    responses=problem_responses(404, 409, 413, 507),
+    responses=problem_responses(404, 408, 409, 413, 507),
     openapi_extra=json_body(Extension, examples.EXTENSIONS),
 )
 async def extend_job(
     job_id: str, caller: Caller, query: Annotated[JobQuery, Query()], key: IdempotencyKey = None
 ) -> Response:
     """Continue the chains of a job that has ended, by more draws or to a precision."""
-    body = await caller.body()
-    more = await caller.off_loop(lambda: parse_extension(parse_json(body)))
-    await caller.ask(caller.store.jobs.extend, job_id, more, idempotency(key, body))
+    await _extend(caller, job_id, key)
     return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
+
+
+async def _submit(caller: Visit, key: str | None) -> str:
+    """Apart from its route, as `_extend` is, so that a request that waits doesn't hold on to its body."""
+    async with caller.body() as body:
+        new = await caller.off_loop(lambda: caller.checker().job(parse_json(body)))
+        return await caller.ask(caller.store.jobs.submit, new, idempotency(key, body))
+
+
+async def _extend(caller: Visit, job_id: str, key: str | None) -> None:
+    async with caller.body() as body:
+        more = await caller.off_loop(lambda: parse_extension(parse_json(body)))
+        await caller.ask(caller.store.jobs.extend, job_id, more, idempotency(key, body))
 
 
 async def _show(caller: Visit, job_id: str, query: JobQuery) -> schemas.Job:

@@ -1,6 +1,7 @@
 """A job's draws: bounded pages of JSON, or a file that streams the whole range."""
 
 import asyncio
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ import numpy as np
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
+from starlette.types import Send
 
 from hastings_service import schemas
 from hastings_service.dependencies import Caller
@@ -17,8 +19,10 @@ from hastings_service.problems import invalid, problem_responses
 from hastings_service.queries import SampleQuery, means_burn_in
 from hastings_service.replies import JsonReply
 from hastings_service.selection import LOG_DENSITY, select_chains, select_columns
+from hastings_worker.errors import StoreError
 from hastings_worker.store import Job, Store
 
+log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
 
 PAGE_VALUES = 1_000_000
@@ -43,6 +47,15 @@ class _Selection:
     @property
     def complete(self) -> bool:
         return self.job.ended and self.draws.stop >= _available(self.job, self.burn_in)
+
+
+class _Download(StreamingResponse):
+    async def stream_response(self, send: Send) -> None:
+        try:
+            await super().stream_response(send)
+        except StoreError as error:
+            # It is too late for a status. The server breaks off a reply that is left unfinished.
+            log.warning("download broken off", extra={"cause": str(error)})
 
 
 @router.get(
@@ -107,6 +120,6 @@ def _file(store: Store, selection: _Selection, format_name: FormatName) -> Respo
     disposition = f'attachment; filename="{job.id}{kind.extension}"'
     values = (disposition, str(draws.start), str(draws.stop), str(selection.complete).lower())
     content = kind.write(Draws(selection.names, chains, draws, pieces))
-    return StreamingResponse(
+    return _Download(
         content, headers=dict(zip(FILE_HEADERS, values, strict=True)), media_type=kind.media_type
     )

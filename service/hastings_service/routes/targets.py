@@ -48,12 +48,13 @@ def list_proposals() -> Response:
 @router.post(
     "/log-density",
     response_model=schemas.LogDensities,
-    responses=problem_responses(413),
+    responses=problem_responses(408, 413),
     openapi_extra=json_body(LogDensityRequest, examples.LOG_DENSITIES),
 )
 async def evaluate_log_density(caller: Caller) -> Response:
     """A target's log density at each point, as the sampler sees it. Nothing is queued or stored."""
-    return JsonReply(await caller.off_loop(_evaluate, caller.checker(), await caller.body()))
+    async with caller.body() as body:
+        return JsonReply(await caller.off_loop(_evaluate, caller.checker(), body))
 
 
 def _evaluate(checker: SpecChecker, body: bytes) -> schemas.LogDensities:

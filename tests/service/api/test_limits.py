@@ -1,10 +1,12 @@
 import socket
+from contextlib import ExitStack
 
 import httpx
 import pytest
 
-from tests.service.api.calls import WALK, fetch, problem, refusal, submit
+from tests.service.api.calls import WALK, fetch, metric, problem, refusal, submit
 from tests.support.servers import Server
+from tests.support.waiting import wait_for
 
 LIMITS = {
     "max_body_bytes": 10_000,
@@ -63,6 +65,23 @@ def test_endless_headers_are_cut_off(small):
 def test_a_body_of_no_declared_length_is_cut_off_at_the_limit(client):
     document = problem(client.post("/v1/jobs", content=iter([b" " * 1000] * 11)), 413, "body_too_large")
     assert "10,000" in document["detail"]
+
+
+def test_bodies_in_flight_share_an_allowance(small, client):
+    def post():
+        return client.post("/v1/jobs", content=b" " * 9000)
+
+    address = httpx.URL(small.url)
+    head = b"POST /v1/datasets HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20000\r\n\r\n"
+    with ExitStack() as uploads:
+        for _ in range(2):
+            upload = uploads.enter_context(socket.create_connection((address.host, address.port), timeout=60))
+            upload.sendall(head + b"1\n" * 9000)
+        wait_for(lambda: metric(client, "hastings_http_open_requests") == 3)
+        wait_for(lambda: post().status_code == 429)
+        assert "40,000" in problem(post(), 429, "too_many_bodies")["detail"]
+        submit(client)
+    wait_for(lambda: post().status_code == 422)
 
 
 def test_a_dataset_has_its_own_limit(client):

@@ -6,11 +6,36 @@ import sys
 import threading
 
 import pytest
+from starlette.requests import Request
 
 from hastings_service.access import RateLimiter
+from hastings_service.bodies import BodyReader
 from hastings_service.checking import THREADS_PER_OWNER, CheckPool
 from hastings_service.problems import ProblemError
 from hastings_service.specs import merge_patch
+
+
+def test_a_body_counts_against_its_own_owner_until_it_is_done_with_or_stalls():
+    reader = BodyReader(10, pause_seconds=0.05)
+
+    def read(owner, *, stalls=False):
+        messages = asyncio.Queue()
+        messages.put_nowait({"type": "http.request", "body": b"12345678", "more_body": stalls})
+        return reader.read(Request({"type": "http", "headers": []}, messages.get), owner, 8, "")
+
+    async def outcome(owner, **options):
+        try:
+            async with read(owner, **options) as body:
+                return body
+        except ProblemError as error:
+            return error.status
+
+    async def outcomes():
+        async with read("a"):
+            during = [await outcome("a"), await outcome("b")]
+        return [*during, await outcome("a", stalls=True), await outcome("a")]
+
+    assert asyncio.run(outcomes()) == [429, b"12345678", 408, b"12345678"]
 
 
 def test_the_rate_limit_refills_and_is_apart_for_each_owner():

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.service.api.calls import refusal
+
 TABLE = "Dose (mg);Group;Well;Age\n1,5;b;yes;30\n2,25;a;no;\n4;b;no;50\n"
 
 
@@ -23,3 +25,10 @@ def test_a_flawed_or_unknown_column_is_refused(server, path, column, words):
     reply = server.client.get(path, params={"columns": column})
     assert reply.status_code == 422
     assert words in reply.json()["detail"]
+
+
+def test_a_file_sent_as_a_form_is_told_how_to_send_it(client):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    for options in ({"files": {"file": "y\n1\n2\n"}}, {"content": "x,y1,23,4", "headers": form}):
+        assert "--data-binary" in refusal(client.post("/v1/datasets", **options))[1]
+    assert client.post("/v1/datasets", content="x,y\n1,2\n3,4", headers=form).json()["rows"] == 2

@@ -92,12 +92,15 @@ def test_a_table_holds_the_selection_and_says_where_it_stops(client, path, expec
     assert reply.headers["content-disposition"].endswith(f'.{kind}"')
 
 
-def test_a_download_is_broken_off_if_its_job_is_deleted(client):
+def test_a_download_is_broken_off_if_its_job_is_deleted(server, client):
+    logged = len(server.log)
     path = f"/v1/jobs/{run(client, WALK | {'chains': 64, 'draws': 75_000, 'derived': {'y': 'x'}})['id']}"
     with client.stream("GET", f"{path}/samples?format=npy&columns=x,y,log_density") as reply:
         client.delete(path)
         with pytest.raises(httpx.RemoteProtocolError):
             reply.read()
+    assert "download broken off" in server.log[logged:]
+    assert "Traceback" not in server.log[logged:]
 
 
 def test_waiting_for_samples_follows_a_running_job(client, endless):
