@@ -1,1 +1,1 @@
-"""The moves that `auto` chooses among. Each is a step that leaves the target invariant, and a way to learn."""
+"""The moves that `auto` chooses among. Each is an invariant step, and a way to learn its settings."""

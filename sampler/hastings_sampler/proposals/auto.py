@@ -1,4 +1,4 @@
-"""`auto`: a contest of moves in each system of coordinates that the target offers, and tempering if need be."""
+"""`auto`: a contest of moves in each of the target's systems of coordinates, and tempering if need be."""
 
 import json
 from dataclasses import asdict, dataclass

@@ -7,25 +7,19 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Proposal, ProposalSpec
+from hastings_sampler.proposals.fixed import require_continuous
 from hastings_sampler.targets.target import Target
 from hastings_sampler.tuning.tuner import Tuner
 
 
 def follow_gradients(kind: str, target: Target, *, most_leaps: int) -> Proposal:
     """Raises SpecError if the target has no gradient."""
-    for variable in target.variables:
-        if variable.discrete:
-            raise refuse(
-                ("proposal", "kind"),
-                f'"{kind}" proposes real values, and {variable.name} is discrete ({variable.type}). Use "auto".',
-            )
+    require_continuous(target, kind)
     space = Space(target)
     tuner = Tuner(space, [Hamiltonian(space, most_leaps)])
     if not tuner.probe.differentiable:
-        raise refuse(
-            ("proposal", "kind"),
-            f'"{kind}" needs the gradient of the log density, and an ODE or a Python function has none. Use "auto".',
-        )
+        reason = "needs the log density's gradient, and an ODE or a Python function has none"
+        raise refuse(("proposal", "kind"), f'The {kind} proposal {reason}. Use "auto".')
     return tuner
 
 

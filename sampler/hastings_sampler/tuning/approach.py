@@ -14,8 +14,8 @@ from hastings_sampler.tuning.probe import Probe
 
 _GROW, _SHRINK, _FIRST_STEP = 1.3, 0.5, 0.1
 _TURNS_A_STRETCH, _MOST_STRETCHES = 12, 60
-# In log density for each dimension: lanes that differ by more than this are far out.
-_FAR = 20.0
+# The mean slope of the log density at which a lane may be far out.
+_STEEP = 300.0
 
 
 @dataclass
@@ -32,13 +32,12 @@ class Approach:
     arrived: bool = False
 
     @classmethod
-    def start(cls, lanes: Arrays) -> "Approach":
-        """Lanes of like height are left alone: climbing could only take them down a funnel."""
-        free, height = lanes["free"], lanes["log_density"]
-        steps, near = _FIRST_STEP * np.ones_like(free), 0 < np.ptp(height) < _FAR * free.shape[1]
-        return cls(
-            free, lanes["position"], steps, np.zeros_like(free), free, height, height, arrived=bool(near)
-        )
+    def start(cls, lanes: Arrays, probe: Probe) -> "Approach":
+        """Lanes on gentle slopes are left alone: climbing could only take them down a funnel."""
+        free, position, height = lanes["free"], lanes["position"], lanes["log_density"]
+        gentle = np.abs(probe.gradient(free, position)).mean(axis=1) < _STEEP
+        steps, signs = np.full_like(free, _FIRST_STEP), np.zeros_like(free)
+        return cls(free, position, steps, signs, free, height, height, arrived=bool(gentle.mean() >= 0.5))
 
     def take_turn(self, probe: Probe) -> None:
         signs = np.sign(np.nan_to_num(probe.gradient(self.free, self.position)))
@@ -55,6 +54,6 @@ class Approach:
         self.best = np.where((height > self.height)[:, None], free, self.best)
         self.height, self.turns = np.maximum(height, self.height), self.turns + 1
         if self.turns % _TURNS_A_STRETCH == 0:
-            steady = (self.height - self.earlier_height).max() < free.shape[1] / 4
+            steady = (self.height - self.earlier_height).max() < free.shape[1]
             self.arrived = bool(steady or self.turns >= _TURNS_A_STRETCH * _MOST_STRETCHES)
             self.earlier_height = self.height

@@ -22,12 +22,13 @@ _MOST_FITTED = 160
 # A trial that doesn't mix after so many rounds lets its rivals begin. A mixture has fewer, unless the
 # dimensions are low enough for more components to be a sure cure.
 _PATIENT_ROUNDS, _FEW_ROUNDS, _LOW_DIMENSIONS = 8, 2, 5
-# A mixture that takes more steps than this for an effective draw is in trouble too.
-_LABOURED = 6
+# In steps for an effective draw: a mixture that needs no rival, and one that is in trouble.
+_BRISK, _LABOURED = 3, 6
 # What it costs to compile a rival, in counted operations.
 _COMPILING = 2e8
 # Single-site walks take about this many sweeps for an effective draw at best, and this many to tune.
 _SLOW, _LEAST_SWEEPS = 10, 1000
+# In this many dimensions at most, a mixture's scouts can be trusted to find a narrow neck.
 _SCOUTED_DIMENSIONS = 3
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
@@ -39,12 +40,8 @@ class Contest(Tuner):
     """Between a fitted mixture, Hamiltonian moves and single-site walks. Each is tried only if it may win."""
 
     def __init__(self, space: Space) -> None:
-        self._blend, self._hamiltonian, self._coordinates = (
-            Blend(space),
-            Hamiltonian(space),
-            Coordinates(space, spread=1.5),
-        )
-        self._sweeps = discrete_sweeps(space)
+        self._blend, self._hamiltonian = Blend(space), Hamiltonian(space)
+        self._coordinates, self._sweeps = Coordinates(space, spread=1.5), discrete_sweeps(space)
         super().__init__(space, [self._blend, self._hamiltonian, self._coordinates, *self._sweeps])
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
@@ -105,32 +102,28 @@ class Contest(Tuner):
         return trial.rounds - trial.rises >= _PATIENT_ROUNDS and not trial.trusted
 
     def _may_win(self, move: Move, trials: list[Trial]) -> bool:
-        if trials and not self._is_worth_trying(move, trials):
+        if trials and not (self._may_follow(move, trials) and self._may_undercut(move, _best(trials))):
             return False
         return move is not self._hamiltonian or self.probe.differentiable
 
-    def _is_worth_trying(self, move: Move, trials: list[Trial]) -> bool:
-        best = _best(trials)
-        if move is self._blend and self._has_neck(trials):
+    def _may_follow(self, move: Move, trials: list[Trial]) -> bool:
+        """Whether what the trials have shown leaves a place for this move."""
+        if move is not self._coordinates:
+            return not (move is self._blend and self._has_neck(trials))
+        best, latest = _best(trials), trials[-1]
+        if self.space.dimensions == 1 or _LEAST_SWEEPS * move.work({}, self.probe) > most_work(self.probe):
             return False
-        if move is self._coordinates:
-            sweep = move.work({}, self.probe)
-            if self.space.dimensions == 1 or _LEAST_SWEEPS * sweep > most_work(self.probe):
-                return False
-            if not best.trusted:
-                return trials[-1].ended or trials[-1].rounds - trials[-1].rises >= 2 * _FEW_ROUNDS
-            # A neck that troubles the others would trouble this move too, and without showing.
-            if best.slowness < _SLOW or best.flawed or any(trial.diverged for trial in trials):
-                return False
-        if (
-            self._leads(self._blend, best)
-            and best.trusted
-            and not best.flawed
-            and best.slowness < _LABOURED / 2
-        ):
+        if not best.trusted:
+            return latest.ended or latest.rounds - latest.rises >= 2 * _FEW_ROUNDS
+        # What troubles the others would trouble single-site walks too, and without showing.
+        return best.slowness >= _SLOW and not best.flawed and not any(trial.diverged for trial in trials)
+
+    def _may_undercut(self, move: Move, best: Trial) -> bool:
+        if not best.trusted or best.flawed:
+            return True
+        if self._leads(self._blend, best) and best.slowness < _BRISK:
             return False
-        least = self._least_cost(move) + (_COMPILING / USUAL_ESS if best.ended else 0)
-        return not best.trusted or best.flawed or best.cost > least
+        return best.cost > self._least_cost(move) + (_COMPILING / USUAL_ESS if best.ended else 0)
 
     def _least_cost(self, move: Move) -> float:
         """About the fewest counted operations that an effective draw could take with this move."""
@@ -151,12 +144,10 @@ class Contest(Tuner):
             trial = self.new_trial(moves, lanes, group, sites)
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
-        state = (
-            _best(notes.trials).points(count)
-            if notes.trials
-            else {name: value[:count] for name, value in lanes.items()}
+        lanes = (
+            _best(notes.trials).points(count) if notes.trials else {n: a[:count] for n, a in lanes.items()}
         )
-        trial = replace(self.new_trial(moves, state, group), modes=modes)
+        trial = replace(self.new_trial(moves, lanes, group), modes=modes)
         if modes > 1 and notes.trials and self._leads(self._blend, notes.trials[0]):
             trial.recipe = np.append(trial.recipe, self.moves.index(self._blend))
             trial.settings = notes.trials[0].settings | trial.settings
@@ -186,7 +177,6 @@ def _best(trials: list[Trial]) -> Trial:
 def _is_beaten(trial: Trial, trials: list[Trial]) -> bool:
     """Whether another has ended so well that this one isn't worth more work."""
     bar = min((t.cost * (10 if t.flawed else 1) for t in trials if t.ended and t.trusted), default=np.inf)
-    margin = 1.3 if trial.trap > traps.SHALLOW else 3
-    return trial.spent > TUNING_SHARE * USUAL_ESS * bar or (
-        trial.rounds >= _FEW_ROUNDS and trial.cost > margin * bar
-    )
+    # A mixture that has traps to fill can only grow dearer.
+    behind = trial.cost > (1.3 if trial.trap > traps.SHALLOW else 3) * bar
+    return trial.spent > TUNING_SHARE * USUAL_ESS * bar or (behind and trial.rounds >= _FEW_ROUNDS)

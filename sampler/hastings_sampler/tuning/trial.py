@@ -56,7 +56,7 @@ class Trial:
     slowness: float = math.inf
     cost: float = math.inf
     trusted: bool = False
-    # What else that round showed: divergences, the steps that its deepest trap holds, and lanes that never meet.
+    # That round's divergences, the steps for which its deepest trap holds, and lanes that never met.
     diverged: bool = False
     trap: float = 0.0
     apart: bool = False
@@ -165,9 +165,9 @@ class Pilot:
             move.check(trial.settings, run)
             trial.settings |= {name: _middle(run.state[name]) for name in move.step_sizes}
         # A second move would free a chain from the first one's traps.
-        self._judge(
-            run, moves[0].deepest_trap(trial.settings, run, self.probe, rng) if len(moves) == 1 else 0
-        )
+        trial.trap = moves[0].deepest_trap(trial.settings, run, self.probe, rng) if len(moves) == 1 else 0.0
+        self._measure(run)
+        trial.ended = trial.apart or self._is_good_enough(run) or self._is_out_of_work(run)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.rounds, trial.rises, trial.widths = trial.rounds + 1, trial.rises + run.rising, run.widths
         if not trial.ended:
@@ -175,27 +175,41 @@ class Pilot:
                 trial.settings |= move.learn(trial.settings, run, self.probe, rng)
             trial.length = trial.length if run.drifting else int(trial.length * _GROWTH)
 
-    def _judge(self, run: Run, trap: float) -> None:
-        trial, moves = self.trial, self.cycle.moves
+    def _measure(self, run: Run) -> None:
+        trial = self.trial
         trial.slowness = trial.lanes * run.draws.shape[1] * self._thin / run.ess
         trial.cost = self._step_work * trial.slowness
         trial.trusted = run.ess >= _TELLING_ESS * trial.lanes and not run.drifting
         trial.diverged = run.total("divergences") > 0
-        trial.trap = trap
         trial.apart = not trial.trusted and trial.length > _LONG_ROUND and run.apart
-        content = trial.trusted and all(move.is_content(trial.settings, run) for move in moves)
-        if content:
+        if self._is_content(run):
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
-        ideal = trap < traps.SHALLOW and all(move.is_ideal(trial.settings, run) for move in moves)
-        # One chain in a thousand steps may fall into a trap that the pilots only just found.
-        paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * trial.cost * (1 + trap / 30)
-        stale = trial.stale >= _PATIENCE * (3 if trap > traps.DEEP else 1)
-        # Short rounds tell little, so a trial that is still finding its way gets longer.
-        spent = (
-            trial.spent >= most_work(self.probe) * (4 if run.drifting else 1) or trial.rounds >= _MOST_ROUNDS
+
+    def _is_content(self, run: Run) -> bool:
+        return self.trial.trusted and all(
+            move.is_content(self.trial.settings, run) for move in self.cycle.moves
         )
-        trial.ended = spent or trial.apart or (content and (ideal or stale or (paid and trap <= traps.DEEP)))
+
+    def _is_good_enough(self, run: Run) -> bool:
+        trial = self.trial
+        if not self._is_content(run):
+            return False
+        if trial.trap > traps.DEEP:
+            return trial.stale >= 3 * _PATIENCE
+        if trial.trap < traps.SHALLOW and all(
+            move.is_ideal(trial.settings, run) for move in self.cycle.moves
+        ):
+            return True
+        # A longer run falls into traps that the pilots missed, and so costs more than they show.
+        likely_cost = trial.cost * (1 + trial.trap / (3 * traps.SHALLOW))
+        paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
+        return paid or trial.stale >= _PATIENCE
+
+    def _is_out_of_work(self, run: Run) -> bool:
+        """A trial that is still finding its way gets longer."""
+        allowed = most_work(self.probe) * (4 if run.drifting else 1)
+        return self.trial.spent >= allowed or self.trial.rounds >= _MOST_ROUNDS
 
 
 def _middle(by_lane: Array) -> Array:

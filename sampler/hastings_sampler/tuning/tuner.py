@@ -1,4 +1,4 @@
-"""A proposal made of moves that are tuned on private pilot chains, whose last points the chains start from."""
+"""A proposal made of moves that are tuned on private pilot chains. The job's chains go on from those."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ class Tuner(Proposal):
 
     def approaches(self, notes: Notes, group: Group) -> bool:
         """Takes a turn towards the target's bulk, if the lanes still need one."""
-        approach = notes.approach = notes.approach or Approach.start(self.at_starts(group))
+        approach = notes.approach = notes.approach or Approach.start(self.at_starts(group), self.probe)
         if approach.arrived:
             return False
         approach.take_turn(self.probe)
