@@ -7,11 +7,14 @@ import argparse
 import os
 import statistics
 import tempfile
+from contextlib import closing
 from time import perf_counter
 
 import redis
 
 from hastings_sampler import sample
+from hastings_worker.settings import Settings
+from hastings_worker.store import Store
 from hastings_worker.store.blobs import PIECE_BYTES
 from tests.support.jobs import finish, submit, wait_until, walk
 from tests.support.servers import Server
@@ -39,6 +42,20 @@ def compare_compute(client, seconds):
     alone = statistics.median(timed(lambda: sample(spec)) for _ in range(REPEATS))
     served = statistics.median(timed(lambda: finish(client, submit(client, spec))) for _ in range(REPEATS))
     print(f"compute-bound: sample() {alone:.2f} s, HTTP {served:.2f} s ({served / alone - 1:+.1%})")
+
+
+def time_a_slice(server, seconds):
+    """Redis's own processor time for each slice of a job that stores little."""
+    with closing(Store(Settings(redis_url=server.redis_url))) as store:
+
+        def totals():
+            cpu = store.redis.info("cpu")
+            return cpu["used_cpu_sys"] + cpu["used_cpu_user"], store.metrics().counters["slices"]
+
+        before = totals()
+        finish(server.client, submit(server.client, compute_bound_spec(16, seconds)))
+        spent, slices = (end - start for start, end in zip(before, totals(), strict=True))
+    print(f"Redis's time for a slice: {1000 * spent / slices:.2f} ms")
 
 
 def redis_rates(url, size):
@@ -98,6 +115,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=1, fsync=options.fsync) as server:
         compare_compute(server.client, options.seconds)
+        time_a_slice(server, options.seconds)
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2, fsync=options.fsync) as server:
         compare_storage(server, options.megabytes << 20)
 

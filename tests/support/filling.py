@@ -1,31 +1,28 @@
 """What must hold while Redis's memory or disk is full, however it was filled."""
 
-from tests.support.faults import Witness
-from tests.support.jobs import samples, wait_until, walk
-from tests.support.waiting import wait_for
+import numpy as np
+
+from hastings_sampler import sample
+from tests.support.jobs import endless, finish, samples, submit, wait_until, walk
 
 
 def survive_filling(client, filled, cause):
     """`filled` is a context manager for the time without room, and `cause` a word of its refusals."""
-    witness = Witness(client)
-    done = witness.submit(walk())
-    wait_until(client, done, lambda job: job["status"] == "succeeded")
-    before = samples(client, done)
-    running = witness.submit(walk(chains=8, draws=20_000, thin=1000))
-    wait_until(client, running, lambda job: job["draws_available"] > 0)
-    witness.peek(running)
+    spec = endless(thin=100_000)
+    job_id = submit(client, spec)
+    wait_until(client, job_id, lambda job: job["draws_available"] > 0)
+    before = samples(client, job_id)
 
     with filled:
-        waiting = wait_until(
-            client, running, lambda job: (job["waiting"] or {}).get("reason") == "store_full"
-        )
-        assert waiting["status"] == "running"
+        paused = wait_until(client, job_id, lambda job: (job["waiting"] or {}).get("reason") == "store_full")
+        assert paused["status"] == "running"
         refusal = client.post("/v1/jobs", json=walk())
         assert refusal.status_code == 507
         assert cause in refusal.json()["detail"]
-        assert (samples(client, done) == before).all()
-        witness.peek(running)
+        assert np.array_equal(samples(client, job_id, limit=before.shape[1]), before)
 
-    wait_for(lambda: client.get("/readyz").is_success)
-    witness.submit(walk(seed=2))
-    assert witness.judge() == []
+    wait_until(client, job_id, lambda job: job["draws_available"] > paused["draws_available"])
+    kept = client.post(f"/v1/jobs/{job_id}/cancel").raise_for_status().json()["draws_available"]
+    assert np.array_equal(samples(client, job_id), sample(spec | {"draws": kept}).samples)
+    assert finish(client, submit(client, walk()))["status"] == "succeeded"
+    assert len(client.get("/v1/jobs").json()["jobs"]) == 2
