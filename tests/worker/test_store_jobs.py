@@ -1,6 +1,7 @@
 """What owners can do to jobs, batches and datasets."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -83,6 +84,24 @@ def test_listing_pages_through_filters_newest_first(store):
     assert [job.id for job in rare.jobs] == [ids[0]]
     with pytest.raises(errors.LimitError, match="cursor"):
         store.jobs.page(OWNER, JobFilter(), "²")
+
+
+@pytest.mark.parametrize(
+    "wide",
+    [
+        lambda: new_job(shards=(1024,) * 64, draws=1),
+        lambda: new_job(columns=4000),
+        lambda: replace(new_job(), settings={"proposal": "x" * 1_000_000}),
+    ],
+    ids=["chains", "columns", "settings"],
+)
+def test_a_page_of_wide_jobs_ends_early_and_the_next_goes_on(store, wide):
+    ids = store.batches.submit(OWNER, [wide() for _ in range(20)]).jobs
+    first = store.jobs.page(OWNER, JobFilter())
+    second = store.jobs.page(OWNER, JobFilter(), first.next_cursor)
+    assert 10 < len(first.jobs) < 20
+    assert ([job.id for job in first.jobs + second.jobs], second.next_cursor) == (list(ids[::-1]), None)
+    assert store.jobs.get_some(OWNER, ["gone", *ids])[1] == 1 + len(first.jobs)
 
 
 def test_labels_that_join_to_the_same_text_stay_apart(store):

@@ -127,7 +127,7 @@ def test_a_new_job_goes_before_those_that_have_had_time(store):
     submit(store, shards=(2,) * 64)
     commit(tasks, tasks.claim(), 1, done=False, effort=Effort(2, go_on=False))
     first, second = submit(store), submit(store)
-    assert [job.waiting.position for job in store.jobs.get_many(OWNER, [first, second])] == [1, 2]
+    assert [job.waiting.position for job in store.jobs.get_some(OWNER, [first, second])[0]] == [1, 2]
     assert [run_to_end(store), run_to_end(store)] == [first, second]
 
 

@@ -18,15 +18,13 @@ from hastings_service.replies import JsonReply, to_json
 from hastings_service.schemas import batches as schemas
 from hastings_service.views import show_error, show_time
 from hastings_worker.settings import Settings
-from hastings_worker.store import Batch, Job, Store
+from hastings_worker.store import Batch, Store
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/batches", tags=["batches"], responses=problem_responses())
 
 # The time that a batch's check gets for each variant, beyond the limit of a single spec.
 SECONDS_PER_VARIANT = 0.1
-# A page ends early once its summaries have this many columns between them.
-PAGE_COLUMNS = 50_000
 
 
 class BatchRequest(BaseModel):
@@ -106,10 +104,9 @@ def _has_ended(batch: Batch) -> bool:
 
 def _show_batch(owner: str, store: Store, batch: Batch, query: BatchQuery) -> schemas.Batch:
     ids = batch.jobs[query.offset : query.offset + query.limit]
-    found = store.jobs.get_many(owner, ids)
-    jobs = _within_page(found)
+    jobs, taken = store.jobs.get_some(owner, ids)
     summaries = store.jobs.summaries(owner, [job.id for job in jobs])
-    stop = query.offset + (ids.index(found[len(jobs)].id) if len(jobs) < len(found) else len(ids))
+    stop = query.offset + taken
     return schemas.Batch(
         id=batch.id,
         created_at=show_time(batch.created_at),
@@ -128,12 +125,3 @@ def _show_batch(owner: str, store: Store, batch: Batch, query: BatchQuery) -> sc
         ],
         next_offset=stop if stop < len(batch.jobs) else None,
     )
-
-
-def _within_page(jobs: list[Job]) -> list[Job]:
-    columns = 0
-    for count, job in enumerate(jobs, start=1):
-        columns += len(job.columns)
-        if columns >= PAGE_COLUMNS:
-            return jobs[:count]
-    return jobs

@@ -16,6 +16,9 @@ from hastings_worker.store.records import Batch, Idempotency, Job, JobFilter, Jo
 
 # Jobs to a call, so that work on thousands never holds Redis up for long.
 _GROUP = 200
+# A page of jobs ends once it is about this large. Beyond its stored fields, a job counts for its chains'
+# acceptance rates, which start out unstored, and for the summary of its columns, which a batch shows.
+PAGE_BYTES, _CHAIN_BYTES, _COLUMN_BYTES = 16 << 20, 16, 256
 _NO_SUCH_JOB = "There is no such job."
 
 
@@ -67,17 +70,27 @@ class Jobs:
         return accepted.decode()
 
     def get(self, owner: str, job_id: str) -> Job:
-        if found := self.get_many(owner, [job_id]):
-            return found[0]
-        raise NotFoundError(_NO_SUCH_JOB)
+        jobs, _ = self.get_some(owner, [job_id])
+        if not jobs:
+            raise NotFoundError(_NO_SUCH_JOB)
+        return jobs[0]
 
-    def get_many(self, owner: str, ids: Sequence[str]) -> list[Job]:
-        """Those of the jobs that exist, in the order given."""
-        return [
-            encoding.decode_job(job_id.decode(), as_fields(fields), waiting)
-            for group in _groups(ids)
-            for job_id, fields, waiting in self._call("read", "get_jobs", owner=keys.digest(owner), ids=group)
-        ]
+    def get_some(self, owner: str, ids: Sequence[str]) -> tuple[list[Job], int]:
+        """A page of those of the jobs that exist, in order, and how many of the ids it took."""
+        jobs: list[Job] = []
+        taken, room = 0, PAGE_BYTES
+        while taken < len(ids):
+            group = ids[taken : taken + _GROUP]
+            found, looked = self._call(
+                "read", "get_jobs", owner=keys.digest(owner), ids=group, max_bytes=room
+            )
+            for place, fields, waiting in found:
+                jobs.append(job := encoding.decode_job(group[place - 1], as_fields(fields), waiting))
+                room -= sum(map(len, fields)) + _CHAIN_BYTES * job.chains + _COLUMN_BYTES * len(job.columns)
+                if room <= 0:
+                    return jobs, taken + place
+            taken += looked
+        return jobs, taken
 
     def spec(self, owner: str, job_id: str) -> dict[str, Any]:
         spec: dict[str, Any] = from_json(self._document(owner, job_id, "spec"))
@@ -105,8 +118,8 @@ class Jobs:
         """Newest first. Jobs submitted or deleted between pages never make another one repeat or vanish."""
         before = None if cursor is None else _parse_cursor(cursor)
         found = list(islice(self._search(owner, wanted, before, limit + 1), limit + 1))
-        jobs = self.get_many(owner, [job_id for job_id, _ in found[:limit]])
-        return JobPage(jobs, str(found[limit - 1][1]) if len(found) > limit else None)
+        jobs, taken = self.get_some(owner, [job_id for job_id, _ in found[:limit]])
+        return JobPage(jobs, str(found[taken - 1][1]) if len(found) > taken else None)
 
     def _search(
         self, owner: str, wanted: JobFilter, before: int | None, step: int

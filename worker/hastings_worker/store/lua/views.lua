@@ -39,14 +39,23 @@ local function explain_waiting()
   end
 end
 
+-- Stops once the jobs' fields pass `max_bytes`. Gives the jobs, each with its place among the ids, and how
+-- many ids it looked at.
 function operations.get_jobs(request)
-  local found, why = {}, explain_waiting()
-  for _, id in ipairs(request.ids) do
+  local found, bytes, why = {}, 0, explain_waiting()
+  for i, id in ipairs(request.ids) do
     if owns(request.owner, 'job', id) then
-      found[#found + 1] = { id, call('HGETALL', key('job', id)), why(request.owner, id) }
+      local fields = call('HGETALL', key('job', id))
+      found[#found + 1] = { i, fields, why(request.owner, id) }
+      for _, field in ipairs(fields) do
+        bytes = bytes + #field
+      end
+      if bytes >= request.max_bytes then
+        return { found, i }
+      end
     end
   end
-  return found
+  return { found, #request.ids }
 end
 
 -- The spec or summary of each job; false where there is none, and 0 where there is no such job.
