@@ -58,14 +58,16 @@ def _middleware(service: ServiceState) -> list[Middleware]:
     """Outermost first. All are plain ASGI, so none adds a task or copies a body."""
     settings = service.settings
     hosts = None if settings.api_keys else settings.allowed_hosts
+    # As a browser writes them, though they may have been copied from its address bar.
+    origins = [origin.rstrip("/").lower() for origin in settings.cors_origins]
     layers = [
         Middleware(Observer, metrics=service.metrics),
-        Middleware(SiteGuard, hosts=hosts, origins=settings.cors_origins),
+        Middleware(SiteGuard, hosts=hosts, origins=origins),
     ]
-    if settings.cors_origins:
+    if origins:
         cors = Middleware(
             CORSMiddleware,
-            allow_origins=settings.cors_origins,
+            allow_origins=origins,
             allow_methods=("GET", "POST", "DELETE"),
             allow_headers=("Authorization", "Idempotency-Key"),
             expose_headers=("Location", "Retry-After", *samples.FILE_HEADERS),

@@ -37,7 +37,7 @@ def as_problem(error: Exception) -> ProblemError:
         case errors.IdempotencyError():
             return invalid(("header", "Idempotency-Key"), str(error), "idempotency_key_reused")
         case errors.LimitError():
-            return invalid((), str(error))
+            return ProblemError(422, "invalid_request", str(error), errors=[Problem((), str(error))])
         case errors.StoreError() if type(error) in _STORE_REFUSALS:
             status, code = _STORE_REFUSALS[type(error)]
             headers = {"Retry-After": "1"} if status in (429, 503) else None

@@ -14,7 +14,7 @@ PUBLIC = {"/healthz", "/readyz", "/v1/targets", "/v1/proposals"}
 
 @pytest.fixture(scope="module")
 def keyed(tmp_path_factory):
-    settings = {"api_keys": ",".join(KEYS), "cors_origins": FRIEND, "log_level": "debug"}
+    settings = {"api_keys": ",".join(KEYS), "cors_origins": f"{FRIEND.upper()}/", "log_level": "debug"}
     with Server(tmp_path_factory.mktemp("keyed"), workers=0, **settings) as server:
         yield server
 

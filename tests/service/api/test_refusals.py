@@ -83,4 +83,4 @@ def test_the_framework_refuses_in_the_same_form(idle):
     problem(idle.client.get("/v2/jobs"), 404, "not_found")
     problem(idle.client.put("/v1/jobs"), 405, "method_not_allowed")
     problem(idle.client.get("/v1/jobs/%00%ff*"), 404, "not_found")
-    assert "cursor" in problem(idle.client.get("/v1/jobs?cursor=x"), 422)["detail"]
+    assert problem(idle.client.get("/v1/jobs?cursor=x"), 422)["detail"].startswith("The cursor")
