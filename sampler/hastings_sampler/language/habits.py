@@ -23,7 +23,10 @@ _PATTERNS = {
         'There are no blocks: declare variables in "variables", give "data", and write only statements here.'
     ),
     r"^\s*(?P<at>real|int|vector|matrix|simplex|array)\b\s*[<\[\w]": 'Declare variables in "variables".',
-    r"\)\s*(?P<at>T\[)": 'To truncate, give the variable "lower" or "upper".',
+    r"\)\s*(?P<at>T\[)": (
+        'To truncate a prior, give its variable "lower" or "upper". Where the parameters are variables, also '
+        "subtract from `target`, for each value, the log of the probability that is kept."
+    ),
     r"\[[^\[\]]*\b(?P<at>for)\b": "There are no comprehensions. Arithmetic works on arrays, as in `2 * x`.",
     r"\b(if|else|while)\b|\?": "To choose between values, write `where(condition, a, b)`.",
     r"\bfor\s*\(|\bfor \w+ *=|\bfor\b[^{]*$|\bin +\w+ *:|^\s*(end|\{)\s*$": LOOP_FORM,
@@ -140,6 +143,20 @@ _FUNCTIONS = {
     "bernoulli_logit": "`bernoulli(logit=...)`",
     "binomial_logit": "`binomial(n, logit=...)`",
     "poisson_log": "`poisson(exp(...))`",
+    "softmax": "`exp(x - logsumexp(x))`",
+    "lchoose": "`lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)`",
+    "lbeta": "`lgamma(a) + lgamma(b) - lgamma(a + b)`",
+    "log_mix": "`logaddexp(log(p) + a, log1p(-p) + b)`",
+    "multinomial": "`target += counts * log(p)`",
+    "ordered_logistic": (
+        "`edges = [-inf, c[0], c[1], inf]; "
+        "target += log(inv_logit(edges[y + 1] - eta) - inv_logit(edges[y] - eta))`"
+    ),
+    "normal_lcdf": "`normal_logcdf(x, mean, sd)`",
+    "normal_lccdf": "`normal_logcdf(-x, -mean, sd)`",
+    "lognormal_lccdf": "`normal_logcdf(-log(x), -meanlog, sdlog)`",
+    "exponential_lccdf": "`-rate * x`",
+    "weibull_lccdf": "`-(x / scale)^shape`",
 }
 _NAMES = {"e": "`exp(1)`", "true": "`1`", "false": "`0`", "inf": "`inf`", "infinity": "`inf`", "pi": "`pi`"}
 

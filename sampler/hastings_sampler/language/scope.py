@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Random, Shape
 from hastings_sampler.language.source import LanguageError, Source, Span
@@ -169,6 +170,8 @@ class Scope:
     # Draws from discrete distributions.
     whole: set[Node] = field(default_factory=set)
     latents: list[Latent] = field(default_factory=list)
+    # Each value on the left of a `~` outside loops, with its distribution.
+    sampled: list[tuple[Node, Distribution]] = field(default_factory=list)
 
     def inner(self, indices: Mapping[str, Node], passes: Passes) -> "Scope":
         """The scope of a block's body, with its own assignments and terms."""

@@ -1,10 +1,12 @@
 """A model's statements, each of which assigns a name or adds terms to the log density."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node
 from hastings_sampler.language import calls, indexing, loops, ode
 from hastings_sampler.language.expressions import Lowering
@@ -69,8 +71,23 @@ def _log_density(lowering: Lowering, statement: Sampling) -> Node:
             statement.value.span, f"These data have values that `{call.function.name}` can't give{example}."
         )
     density = lowering.stored(statement.span, bound.log_density(x))
+    _refuse_crossing(statement, x, bound, density)
+    if not lowering.scope.indices:
+        lowering.scope.sampled.append((x, bound))
     if bound.location_and_scale and density.shape == x.shape and not lowering.scope.indices:
         location, scale = (getattr(bound, name) for name in bound.location_and_scale)
         if scale.value is None:
             lowering.scope.latents.append(Latent(x, location, scale))
     return density
+
+
+def _refuse_crossing(statement: Sampling, x: Node, bound: Distribution, density: Node) -> None:
+    """A column against a row broadcasts to every pair, which counts each observation many times."""
+    if density.size * math.prod(bound.event) > max(x.size, math.prod(bound.shape)):
+        name = statement.distribution.function.name
+        raise LanguageError(
+            statement.span,
+            f"The left side has shape {list(x.shape)} and the distribution {list(bound.shape)}, so each "
+            "value would be paired with every parameter. Make a column flat with `[:, 0]`. "
+            f"If you mean every pair, write `target += {name}_logpdf(...)`.",
+        )

@@ -1,12 +1,13 @@
 """Targets that are written in the language."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import compute_once
+from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.language.programs import (
@@ -23,6 +24,8 @@ from hastings_sampler.table import Table
 from hastings_sampler.targets.spec import MAX_AXES, TargetSpec
 from hastings_sampler.targets.target import Target, variable_input
 from hastings_sampler.targets.variables import Variable
+
+Sampled = Sequence[tuple[Node, Distribution]]
 
 
 def declared_variables(spec: TargetSpec, limits: Limits) -> tuple[Variable, ...]:
@@ -84,9 +87,32 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     added = [term.value for term in scope.terms if term.effect == "add"]
     formula = scope.checked(sum(added, graph.constant(0.0)))
     check_work([formula], source.loc, limits)
-    explanation = _Explanation(Target(variables, formula), source, scope.terms, negative)
+    explanation = _Explanation(Target(variables, formula), source, scope.terms, scope.sampled, negative)
     names = data.plus(scope.assigned)
+    variables = tuple(_within_priors(variable, scope.sampled) for variable in variables)
     return Target(variables, graph.simplify(formula), names, explanation, latents=tuple(scope.latents))
+
+
+def _priors(variable: Variable, sampled: Sampled) -> list[Distribution]:
+    return [prior for value, prior in sampled if value is variable_input(variable)]
+
+
+def _within_priors(variable: Variable, sampled: Sampled) -> Variable:
+    """Takes as bounds the open ends of its priors. Mass can pile up there, where only a transform follows."""
+    for prior in _priors(variable, sampled):
+        if variable.type == "real" and not prior.discrete:
+            support = prior.variable(variable.name)
+            if variable.lower < support.lower < variable.upper and not _includes(prior, support.lower):
+                variable = replace(variable, lower=support.lower)
+            if variable.lower < support.upper < variable.upper and not _includes(prior, support.upper):
+                variable = replace(variable, upper=support.upper)
+    return variable
+
+
+def _includes(prior: Distribution, end: float) -> bool:
+    """Whether the density is known to be positive there, so that a chain may start there."""
+    log_density = prior.log_density(graph.data(np.full(prior.shape, end))).value
+    return log_density is not None and bool(np.isfinite(log_density).any())
 
 
 def _lower_formula(scope: Scope, *, is_log: bool) -> Node:
@@ -112,6 +138,7 @@ class _Explanation:
     target: Target
     source: Source
     terms: Sequence[Term]
+    sampled: Sampled
     negative: Node
 
     def __call__(self, position: Array) -> str:
@@ -119,6 +146,8 @@ class _Explanation:
         for variable in self.target.variables:
             if not variable.contains(values[variable.name]).value:
                 return f"The variable {variable.name} is outside its constraints: {_constraints(variable)}."
+            if advice := self._missing_type(variable, values[variable.name]):
+                return advice
         negative, *found = self._at(values, [self.negative, *(term.value for term in self.terms)])
         for effect in ("zero", "undefined", "add"):
             for term, value in zip(self.terms, found, strict=True):
@@ -128,6 +157,13 @@ class _Explanation:
                     return (
                         f"At line {line} of {self.source.loc[-1]}, `{self.source.quote(term.span)}`, {fault}."
                     )
+        return ""
+
+    def _missing_type(self, variable: Variable, value: Node) -> str:
+        for prior in _priors(variable, self.sampled):
+            wanted = prior.variable_type
+            if variable.type == "real" and not replace(variable, type=wanted).contains(value).value:
+                return f'As {variable.name} has a {prior.name} distribution, give it "type": "{wanted}".'
         return ""
 
     def _at(self, values: Values, nodes: Sequence[Node]) -> list[float]:

@@ -55,6 +55,7 @@ def test_a_sound_job_passes(spec, codes):
     ("variable", "model", "lost"),
     [
         ({"lower": 0, "upper": 1}, "x ~ beta(2, 0.12)", True),
+        ({}, "x ~ beta(2, 0.12)", True),
         ({"lower": 5}, "x - 5 ~ gamma(0.13, rate=1)", True),
         ({"lower": 0, "upper": 1}, "x ~ beta(0.12, 2)", False),
         ({"lower": 0, "upper": 1}, "x ~ beta(0.5, 0.5)", False),

@@ -198,3 +198,14 @@ def test_what_is_long_or_deep_but_within_the_limits_works():
     assert at(build(density="exp(-" * 45 + "x" + ")" * 45), 1) == pytest.approx(-0.567143)
     nested = "".join(f"for i{n} in range(1) {{" for n in range(90)) + "s = s * x; t = s" + "}" * 90
     assert at(build(model=f"s = 2; {nested}; target += s + t"), 3) == 12
+
+
+@pytest.mark.parametrize("model", ["X[:, :1] ~ normal(v, 1)", "y ~ poisson(exp(X[:, :1] * mu))"])
+def test_a_column_against_a_row_is_refused(model):
+    assert "[:, 0]" in refusal(**FIELDS, model=model).msg
+
+
+@pytest.mark.parametrize(("prior", "wanted"), [("poisson(3)", "integer"), ("dirichlet(y)", "simplex")])
+def test_a_start_that_fails_for_want_of_a_type_names_the_type(prior, wanted):
+    target = build(**FIELDS, model=f"v ~ {prior}")
+    assert f'"type": "{wanted}"' in target.explain([0, 1, 0.5, 0.6, 0.7])
