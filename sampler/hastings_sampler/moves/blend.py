@@ -41,8 +41,8 @@ def jump_rate(run: Run) -> float:
 
 def mixture_of(settings: Arrays) -> Mixture:
     used = slice(int(settings["components"]))
-    arrays = (settings[name][used] for name in ("weights", "centres", "factors"))
-    return Mixture(*arrays, df=float(settings["degrees"][0]))
+    weights, centres, factors = (settings[name][used] for name in ("weights", "centres", "factors"))
+    return Mixture(weights, centres, factors, float(settings["degrees"][0]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -198,7 +198,7 @@ class Blend(Move):
     def _refitted(
         self, mixture: Mixture, middle: Array, run: Run, probe: Probe, rng: np.random.Generator
     ) -> Mixture:
-        """With its heaviest components divided, if the fit is poor and the draws can tell the halves apart."""
+        """With its heaviest components divided, if the fit is poor and the draws can tell halves apart."""
         size, effective = mixture.dimensions, max(run.ess, len(run.free))
         points = self.space.near(run.rows(run.free, max(4 * effective, 512, 8 * size)), middle)
         divisible = min(

@@ -170,7 +170,8 @@ class Hamiltonian(Move):
         # Long trajectories are wasted on lanes that haven't yet reached the target's bulk.
         growth = 1.2 if run.rising else 2.5
         leaps = min(
-            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap, growth * max(settings["leaps"], 4)
+            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap,
+            growth * max(float(settings["leaps"]), 4),
         )
         careless = run.rounds > 1 and not upset and not run.drifting and run.total("divergences") > 0
         return self._settings(

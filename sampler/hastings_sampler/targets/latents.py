@@ -27,7 +27,7 @@ def usable_latents(target: Target) -> dict[Variable, Latent]:
     waiting = {plain[latent.value]: latent for latent in target.latents if latent.value in plain}
     parents = {variable: _parents(latent, target) for variable, latent in waiting.items()}
     waiting = {v: latent for v, latent in waiting.items() if not any(each.discrete for each in parents[v])}
-    usable = {}
+    usable: dict[Variable, Latent] = {}
     while ready := [variable for variable in waiting if parents[variable].isdisjoint(waiting)]:
         usable |= {variable: waiting.pop(variable) for variable in ready}
     return usable

@@ -94,7 +94,7 @@ class Simplex(Transform):
 
     @staticmethod
     def _even_odds(length: int) -> Array:
-        return np.log(np.arange(length, 0, -1.0))
+        return np.asarray(np.log(np.arange(length, 0, -1.0)))
 
 
 @dataclass(frozen=True)

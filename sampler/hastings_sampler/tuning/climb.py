@@ -6,7 +6,7 @@ and noise. At a peak the basis is a square root of the covariance of Laplace's a
 """
 
 from dataclasses import dataclass, fields
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -23,6 +23,8 @@ _WALL = 16.0
 _LENGTHS = np.array([1 / 512, 1 / 64, 1 / 12, 0.25, 0.55, 1, 1.6, 3, 8, 32])
 # In log density: a gain that isn't worth a turn, one that is, and the turns without that before giving up.
 _SMALL_GAIN, _FAIR_GAIN, MOST_STALLS = 0.02, 0.5, 4
+# A climber that has found no more mass in this many turns is on its way down a funnel.
+_FUNNEL_TURNS = 14
 # Past this many dimensions, differences of the gradient save more than compiling it costs.
 _FEW_DIMENSIONS = 16
 
@@ -44,13 +46,14 @@ class Climbers:
     best_free: Array
     best_basis: Array
     best_mass: Array
+    best_turn: Array
 
     @classmethod
     def at(cls, free: Array, position: Array, height: Array, basis: Array) -> "Climbers":
         unknown = np.full(len(free), -np.inf)
         turns, stalls = np.zeros((2, len(free)))
         going, peaked = np.ones(len(free), bool), np.zeros(len(free), bool)
-        best = free.copy(), basis.copy(), unknown.copy()
+        best = free.copy(), basis.copy(), unknown.copy(), turns.copy()
         return cls(free, position, height, basis, unknown, turns, stalls, going, peaked, *best)
 
     def joined(self, *others: "Climbers") -> "Climbers":
@@ -60,7 +63,7 @@ class Climbers:
         )
 
 
-@cache
+@lru_cache(8)
 def _stencil(dimensions: int) -> tuple[Array, Array, Array]:
     """Offsets forwards and back along each axis, then along each pair of axes; and those pairs."""
     axes, (first, second) = np.eye(dimensions), np.triu_indices(dimensions, 1)
@@ -142,14 +145,17 @@ def take_turn(climbers: Climbers, who: Array, probe: Probe) -> None:
     stall = np.where((gain < _SMALL_GAIN) & (np.abs(np.log(widths)).max(axis=1) < 2), 1, 0.4)
     climbers.stalls[who] = np.where(gain < _FAIR_GAIN, climbers.stalls[who] + stall, 0)
     climbers.turns[who] += 1
-    climbers.going[who] = ~climbers.peaked[who] & (climbers.stalls[who] < MOST_STALLS)
+    hopeful = (climbers.stalls[who] < MOST_STALLS) & (
+        climbers.turns[who] - climbers.best_turn[who] < _FUNNEL_TURNS
+    )
+    climbers.going[who] = hopeful & ~climbers.peaked[who]
     probe.spent += CALL_WORK + len(who) * _algebra_work(free.shape[1])
 
 
 def _remember_best(climbers: Climbers, who: Array) -> None:
     better = who[climbers.mass[who] > climbers.best_mass[who]]
     climbers.best_free[better], climbers.best_basis[better] = climbers.free[better], climbers.basis[better]
-    climbers.best_mass[better] = climbers.mass[better]
+    climbers.best_mass[better], climbers.best_turn[better] = climbers.mass[better], climbers.turns[better]
 
 
 def _search_line(climbers: Climbers, who: Array, step: Array, probe: Probe) -> Array:

@@ -19,6 +19,8 @@ from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
 # Past this many dimensions, full covariances cost too much to find and to use.
 _MOST_FITTED = 160
+# Past this many, a mixture is of use only if it can begin from a peak.
+_MOST_REFITTED = 30
 # A trial that doesn't mix after so many rounds lets its rivals begin. A mixture has fewer, unless the
 # dimensions are low enough for more components to be a sure cure.
 _PATIENT_ROUNDS, _FEW_ROUNDS, _LOW_DIMENSIONS = 8, 2, 5
@@ -50,7 +52,7 @@ class Contest(Tuner):
             found = advance_search(climbers, self.probe, rng, PIECE_WORK)
             notes.climbers, notes.sites = (None, found) if isinstance(found, Sites) else (found, None)
             return None
-        if not (notes.sites or notes.trials) and self.probe.differentiable and self.approaches(notes, group):
+        if not notes.trials and self._begins_at_starts(notes.sites) and self.approaches(notes, group):
             return None
         trial = self._next_trial(notes, group, rng)
         if trial is None:
@@ -79,6 +81,12 @@ class Contest(Tuner):
         """Jumps would pass a neck by, and seem to mix well."""
         return [trial for trial in trials if not (self._leads(self._blend, trial) and self._has_neck(trials))]
 
+    def _begins_at_starts(self, sites: Sites | None) -> bool:
+        """Where the mass is not at a peak, as in a hierarchical model, sites may lie far down its necks."""
+        if sites and (self.space.dimensions <= _LOW_DIMENSIONS or sites.peaked[0] or sites.peaked.sum() > 1):
+            return False
+        return self.probe.differentiable
+
     def _entrants(self, sites: Sites | None) -> list[Move]:
         """The moves that may lead a trial, the most promising first."""
         if not self.space.dimensions:
@@ -88,8 +96,7 @@ class Contest(Tuner):
         if sites.incomplete or sites.peaked.sum() > self._blend.capacity:
             # A mixture that lacked some modes would keep the chains to the others, and so hide the lack.
             return [self._coordinates, self._hamiltonian]
-        if self.space.dimensions > _LOW_DIMENSIONS and sites.peaked.sum() < 2 and not sites.peaked[0]:
-            # The mass is not at a peak, as in a hierarchical model, so Laplace's approximation is poor.
+        if self._begins_at_starts(sites):
             return [self._hamiltonian, self._blend, self._coordinates]
         return [self._blend, self._hamiltonian, self._coordinates]
 
@@ -99,7 +106,8 @@ class Contest(Tuner):
     def _struggles(self, trial: Trial) -> bool:
         if self._leads(self._blend, trial) and self.space.dimensions > _LOW_DIMENSIONS:
             return trial.rounds >= _FEW_ROUNDS and (trial.slowness > _LABOURED or trial.trap > traps.SHALLOW)
-        return trial.rounds - trial.rises >= _PATIENT_ROUNDS and not trial.trusted
+        about_to_mix = trial.trusted or _LABOURED * trial.slowness < trial.length
+        return trial.rounds - trial.rises >= _PATIENT_ROUNDS and not about_to_mix
 
     def _may_win(self, move: Move, trials: list[Trial]) -> bool:
         if trials and not (self._may_follow(move, trials) and self._may_undercut(move, _best(trials))):
@@ -109,7 +117,9 @@ class Contest(Tuner):
     def _may_follow(self, move: Move, trials: list[Trial]) -> bool:
         """Whether what the trials have shown leaves a place for this move."""
         if move is not self._coordinates:
-            return not (move is self._blend and self._has_neck(trials))
+            return move is not self._blend or not (
+                self._has_neck(trials) or self.space.dimensions > _MOST_REFITTED
+            )
         best, latest = _best(trials), trials[-1]
         if self.space.dimensions == 1 or _LEAST_SWEEPS * move.work({}, self.probe) > most_work(self.probe):
             return False
@@ -131,14 +141,15 @@ class Contest(Tuner):
         sweeps = sum(sweep.work({}, self.probe) for sweep in self._sweeps)
         if move is self._hamiltonian:
             # A gradient costs about three densities, and an effective draw a few gradients.
-            return sweeps + 6 * (density + 20 * size) * size**0.25
+            return sweeps + 6 * (density + 20 * size) * float(size**0.25)
         steps = _SLOW if move is self._coordinates else 2 + size / 4
         return steps * (sweeps + move.work({"components": np.array(1)}, self.probe))
 
     def _enter(self, move: Move, notes: Notes, group: Group, rng: np.random.Generator) -> Trial:
         """A local move goes on from the best trial's lanes. Between modes, it keeps any jumps as well."""
         sites, moves = notes.sites, [move, *(sweep for sweep in self._sweeps if sweep is not move)]
-        lanes = self._around(sites, group, rng) if sites else self.first_lanes(notes, group)
+        at_sites = move is self._blend or not self._begins_at_starts(sites)
+        lanes = self._around(sites, group, rng) if sites and at_sites else self.first_lanes(notes, group)
         modes = max(int(sites.peaked.sum()), 1) if sites else 1
         if move is self._blend:
             trial = self.new_trial(moves, lanes, group, sites)

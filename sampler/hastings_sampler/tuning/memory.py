@@ -12,7 +12,7 @@ Record = TypeVar("Record")
 
 def pack(record: Any, prefix: str) -> Arrays:
     """For a dataclass whose fields are numbers, arrays with axes, or dicts of arrays."""
-    packed = {}
+    packed: Arrays = {}
     for field in fields(record):
         key, value = f"{prefix}/{field.name}", getattr(record, field.name)
         if isinstance(value, dict):

@@ -153,7 +153,7 @@ class Mixture:
             variance = (pulls @ distances / pulls.sum(axis=1) / size)[:, None]
         fits = _log_kernel(distances / variance, df, size).mean(axis=1, keepdims=True)
         # Too heavy a tail costs less than too light a one, so the next heavier is taken.
-        best = max(np.argmax(fits + _log_constant(df, size) - size / 2 * np.log(variance)) - 1, 0)
+        best = max(int(np.argmax(fits + _log_constant(df, size) - size / 2 * np.log(variance))) - 1, 0)
         stretch = np.sqrt(np.clip(variance[best, 0], 0.1, 10))
         return replace(self, factors=self.factors * stretch, df=float(df[best, 0]))
 

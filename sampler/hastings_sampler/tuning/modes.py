@@ -82,7 +82,8 @@ def _resolvable(sites: Sites, climbers: Climbers) -> Sites:
 
 def _distinct(sites: Sites, heights: Array, probe: Probe) -> tuple[Array, Array]:
     """The rows that a valley parts from every earlier one, and how many rows each stands for."""
-    kept, counts, left = [], [], np.arange(len(heights))
+    kept: list[int] = []
+    counts, left = [], np.arange(len(heights))
     while left.size and len(kept) < MOST_SITES:
         first = left[0]
         ends = probe.space.near(sites.centres[left], sites.centres[first])

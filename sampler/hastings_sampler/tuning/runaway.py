@@ -3,7 +3,6 @@
 import numpy as np
 
 from hastings_sampler.errors import SamplingError
-from hastings_sampler.targets.target import Target
 from hastings_sampler.tuning.run import Run
 
 _HUGE, _TINY, _ROUNDING = 1e120, 1e-280, 16 * np.finfo(float).eps
@@ -22,13 +21,6 @@ def improper(reason: str) -> SamplingError:
     )
 
 
-def _bounds(target: Target) -> tuple[np.ndarray, np.ndarray]:
-    """For each coordinate, the bounds that it may creep up to."""
-    variables, sizes = target.variables, [variable.size for variable in target.variables]
-    lower = [-np.inf if v.discrete else 0 if v.type == "simplex" else v.lower for v in variables]
-    return np.repeat(lower, sizes), np.repeat([np.inf if v.discrete else v.upper for v in variables], sizes)
-
-
 def check_within_reach(run: Run) -> None:
     target = run.space.target
     position, heights = run.rows(run.draws, 1024)[:, :-1], run.rows(run.heights[..., None], 1024)
@@ -39,7 +31,7 @@ def check_within_reach(run: Run) -> None:
     )
     limits = {"ran off towards infinity": np.abs(position) > largest}
     if run.space.logarithmic.any():
-        for side, bound in zip(("lower", "upper"), _bounds(target), strict=True):
+        for side, bound in zip(("lower", "upper"), target.bounds, strict=True):
             close = np.abs(position - bound) < _TINY + _ROUNDING * np.abs(bound)
             limits[f"came within rounding error of its {side} bound"] = close
     for what, reached in limits.items():

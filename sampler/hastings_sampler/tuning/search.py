@@ -65,7 +65,7 @@ def _on_diagonal(starts: Array, probe: Probe) -> Climbers:
 
 def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers:
     """Climbers at the chains' own starts, and scattered near and far."""
-    starts = np.unique(group.starts, axis=0) if group.start_given else group.starts[: _FEWEST // 2]
+    starts = np.unique(group.starts, axis=0)[:_MOST] if group.start_given else group.starts[: _FEWEST // 2]
     own = _best_tries(probe.free(starts)[:, None], starts, probe)
     count = max(_wave_size(probe) - len(starts), _FEWEST // 2)
     scattered = _best_tries(_scattered(count, probe, rng), group.starts, probe)
@@ -91,7 +91,7 @@ def _caught_up(climbers: Climbers) -> Array:
         offsets = inverse(climbers.basis[leader]) @ (climbers.free[close] - climbers.free[leader]).T
         close[close] = (offsets**2).sum(axis=0) < 1 + size
         return np.asarray(close)
-    return np.zeros_like(close)
+    return np.zeros(len(close), bool)
 
 
 def _may_have_missed_one(sites: Sites, climbers: Climbers, probe: Probe) -> bool:

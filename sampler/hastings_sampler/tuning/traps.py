@@ -67,7 +67,7 @@ def _from_components(mixture: Mixture, rng: np.random.Generator) -> Array:
 
 
 def _past_extremes(draws: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """The draws that are lowest and highest in some coordinate, moved out in that one alone; and their rows."""
+    """The lowest and highest draws in some coordinate, moved out in that one alone; and their rows."""
     scouts, axes = np.arange(_SCOUTS // 2), rng.integers(draws.shape[1], size=_SCOUTS // 2)
     rows = np.where(scouts % 2, draws.argmax(axis=0)[axes], draws.argmin(axis=0)[axes])
     points = draws[rows]

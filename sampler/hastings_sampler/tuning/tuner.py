@@ -118,7 +118,8 @@ class Tuner(Proposal):
         self, moves: Sequence[Move], state: Arrays, group: Group, sites: Sites | None = None
     ) -> Trial:
         """With lanes in this state. Its moves take their first settings from the sites, or from the lanes."""
-        sites, settings = sites or Sites.without_shape(state["free"], state["position"]), {}
+        sites = sites or Sites.without_shape(state["free"], state["position"])
+        settings: Arrays = {}
         for move in moves:
             settings |= move.guess(sites, self.probe)
         recipe = np.array([self.moves.index(move) for move in moves], int)
