@@ -25,7 +25,8 @@ class Fields(BaseModel):
                 hint = suggest(str(name), cls.model_fields)
                 context = {"field": str(name)[:100], "hint": hint}
                 raise PydanticCustomError("unknown_field", "There is no field '{field}'.{hint}", context)
-        return given
+        # Generated clients send null for what they leave out.
+        return {n: v for n, v in given.items() if v is not None or cls.model_fields[n].is_required()}
 
 
 def _whole(value: Any) -> Any:

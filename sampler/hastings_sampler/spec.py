@@ -22,6 +22,12 @@ KINDS = {get_args(spec.model_fields["kind"].annotation)[0]: spec for spec in PRO
 _MOST_PROBLEMS = 20
 
 
+def _seed(seed: int) -> int:
+    if seed >= 2**63:
+        raise ValueError("A seed is less than 2^63.")
+    return seed
+
+
 def _label_keys(labels: dict[str, str]) -> dict[str, str]:
     for key in labels:
         if not key or ":" in key:
@@ -81,7 +87,7 @@ class JobSpec(_Length):
         description="A number, one row, one row for each chain, or an object by variable name.",
         json_schema_extra={"type": ["number", "array", "object", "null"]},
     )
-    seed: Annotated[Whole, Field(ge=0, lt=2**63)] | None = None
+    seed: Annotated[Whole, Field(ge=0), AfterValidator(_seed)] | None = None
     derived: dict[str, str] = Field({}, description="More columns, as expressions by name.")
     labels: Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)] = Field({})
 

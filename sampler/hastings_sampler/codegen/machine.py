@@ -50,20 +50,25 @@ def _new_target(machine: Machine) -> llvm.TargetMachine:
     return target.create_target_machine(machine.cpu, machine.features, opt=1, reloc="pic", codemodel="small")
 
 
+@cache
+def _passes() -> llvm.ModulePassManager:
+    """The emitter has hoisted, shared and unrolled, so a few do the rest. llvmlite never frees them."""
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_always_inliner_pass()
+    passes.add_sroa_pass()
+    passes.add_instruction_combine_pass()
+    return passes
+
+
 def _optimised(text: str, machine: Machine, context: llvm.ContextRef) -> llvm.ModuleRef:
-    """The emitter has already hoisted, shared and unrolled, so a few passes do the rest."""
     target = _target(machine)
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = machine.triple, str(target.target_data)
     with (
         llvm.create_pipeline_tuning_options(speed_level=1) as options,
         llvm.create_pass_builder(target, options) as builder,
-        llvm.create_new_module_pass_manager() as passes,
     ):
-        passes.add_always_inliner_pass()
-        passes.add_sroa_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(module, builder)
+        _passes().run(module, builder)
     return module
 
 
