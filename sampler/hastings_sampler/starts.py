@@ -12,6 +12,7 @@ from hastings_sampler.codegen import compute_once
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Node, Random, Shape
+from hastings_sampler.mending import mend
 from hastings_sampler.proposals.base import Independence
 from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.transforms import random_position
@@ -21,6 +22,8 @@ _OWN_TRIES = 3
 _RADII = (2, 0.5, 10, 0.05, 100, 1e3, 1e-3, 1e4, 1e6, 1e-6, 1e9, 1e-9)
 _SEARCH_POINTS = 1024
 _SEARCH_WORK = 1e9
+# Mending draws on this many points from each source, and its memory grows as the square of the dimensions.
+_DONORS, _MOST_MENDED = 128, 2000
 _KEY = graph.placeholder("key", kind="integer")
 
 
@@ -120,10 +123,25 @@ class StartSearch:
             yield (spread := self._spread(radius))
             # A support that wasn't declared is most often the positive numbers.
             yield abs(spread)
+        if any(variable.size > 1 for variable in self._target.variables):
+            yield from (self._levelled(self._spread(radius)) for radius in _RADII)
+
+    def _levelled(self, position: Node) -> Node:
+        """With each array's elements alike, so that they are all large enough, or all 1, at once."""
+        values = self._target.split(position)
+        for variable in self._target.variables:
+            if variable.type in ("real", "integer"):
+                values[variable.name] = graph.broadcast(
+                    graph.flatten(values[variable.name])[0], variable.shape
+                )
+        return self._target.join(values)
 
     def _try(self, source: Node, keys: Array, given: Array) -> tuple[Array, Array]:
         points = graph.evaluate({"position": source}, {"key": keys})["position"]
-        found = compute_once(self._outputs, {"position": np.where(np.isnan(given), points, given)})
+        return self._judge(np.where(np.isnan(given), points, given))
+
+    def _judge(self, points: Array) -> tuple[Array, Array]:
+        found = compute_once(self._outputs, {"position": points})
         return found["position"], np.isfinite(found["target"]) & np.isfinite(found["proposal"])
 
     def _search(self, given: Array, seed: int) -> Array:
@@ -132,18 +150,39 @@ class StartSearch:
         tried, found = [], []
         for attempt, source in enumerate(self._wider_sources()):
             points, sound = self._try(source, graph.stream_keys(seed, f"search {attempt}", numbers), given)
-            tried.append(points[0])
+            tried.append(points[:_DONORS].copy())
             found += list(points[sound])
             if len(found) >= min(8, len(numbers)):
                 break
+        found = found or self._mended(np.array(tried), seed)
         if not found:
             raise refuse(
                 ("start",),
                 f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or "
-                f"declare the variables' bounds. At {describe(self._target, tried[0])}: "
-                + self._fault(tried[0]),
+                f"declare the variables' bounds. At {describe(self._target, tried[0][0])}: "
+                + self._fault(tried[0][0]),
             )
         return np.array(found)
+
+    def _mended(self, sources: Array, seed: int) -> list[Array]:
+        """Up to eight starts, so that the chains don't all share one."""
+        target = self._target
+        if target.faults is None or not 1 < target.dimensions <= _MOST_MENDED:
+            return []
+        values = target.split(graph.placeholder("position", (target.dimensions,)))
+        faults = graph.where(target.contains(values), target.at(target.faults(), values), np.inf)
+        rng, starts = np.random.default_rng(seed), []
+        rounds = int(_SEARCH_WORK / target.dimensions / (graph.count_work([faults]) + target.dimensions))
+
+        def count(points: Array) -> Array:
+            return compute_once({"faults": faults}, {"position": points})["faults"]
+
+        for _ in range(8):
+            point, sound = self._judge(mend(sources, count, rounds, rng)[None])
+            if not sound[0]:
+                break
+            starts.append(point[0])
+        return starts
 
     def _checked(self, given: Array) -> Array:
         found = compute_once(self._outputs, {"position": given})

@@ -38,6 +38,8 @@ class Target:
     names: Mapping[str, Node] = field(default_factory=dict)
     # For a position whose log density is not finite, a sentence that says why, or an empty one.
     explain: Callable[[Array], str] = lambda position: ""
+    # Builds a count, over the `variable_input`s, of the separate conditions and terms that rule a point out.
+    faults: Callable[[], Node] | None = None
     # An exact draw of the position, where there is one. It serves as a start.
     draw: Callable[[Random], Node] | None = None
     # What the job reports of choices that the target made, such as a regression's priors.

@@ -90,7 +90,14 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     explanation = _Explanation(Target(variables, formula), source, scope.terms, scope.sampled, negative)
     names = data.plus(scope.assigned)
     variables = tuple(_within_priors(variable, scope.sampled) for variable in variables)
-    return Target(variables, graph.simplify(formula), names, explanation, latents=tuple(scope.latents))
+    return Target(
+        variables,
+        graph.simplify(formula),
+        names,
+        explanation,
+        explanation.faults,
+        latents=tuple(scope.latents),
+    )
 
 
 def _priors(variable: Variable, sampled: Sampled) -> list[Distribution]:
@@ -158,6 +165,13 @@ class _Explanation:
                         f"At line {line} of {self.source.loc[-1]}, `{self.source.quote(term.span)}`, {fault}."
                     )
         return ""
+
+    def faults(self) -> Node:
+        count = graph.constant(0.0)
+        for term in self.terms:
+            parts = term.value.args[0] if term.value.op == "sum" else term.value
+            count += graph.sum(~(abs(parts) < np.inf)) if term.effect == "add" else term.value
+        return count
 
     def _missing_type(self, variable: Variable, value: Node) -> str:
         for prior in _priors(variable, self.sampled):
