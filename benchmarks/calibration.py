@@ -8,9 +8,8 @@ import sys
 from collections import Counter
 from typing import Any
 
-import harness
-
 import hastings_sampler
+from benchmarks import harness
 from hastings_sampler.errors import SamplingError
 
 JUDGED_SEEDS = 200

@@ -3,10 +3,10 @@
 import math
 import sys
 
-import harness
 import numpy as np
-from harness import number, timed
 
+from benchmarks import harness
+from benchmarks.harness import number, timed
 from hastings_sampler.diagnostics import Evidence, Summary, check_slice
 
 # The shape (chain, draw, column), the correlation of one state with the next, and the share of moves.

@@ -18,13 +18,13 @@ import tempfile
 from functools import partial
 from typing import Any
 
-import harness
 import numpy as np
-from harness import HASTINGS, number, timed
-from nuts import CHAINS, PATIENCE, PEERS
-from posteriors import POSTERIORS, Posterior, warm_up
 
 import hastings_sampler
+from benchmarks import harness
+from benchmarks.harness import HASTINGS, number, timed
+from benchmarks.nuts import CHAINS, PATIENCE, PEERS
+from benchmarks.posteriors import POSTERIORS, Posterior, warm_up
 from hastings_sampler.diagnostics import bulk_ess, mean_ess
 
 WANTED_ESS = 2000

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from harness import best_time, timed
-from posteriors import Posterior
+
+from benchmarks.harness import best_time, timed
+from benchmarks.posteriors import Posterior
 
 CHAINS = 4
 # A run shorter than this many seconds is timed again.

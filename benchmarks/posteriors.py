@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from step_targets import written
+
+from benchmarks.step_targets import written
 
 
 class Modeller(Protocol):

@@ -9,10 +9,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from harness import HASTINGS
-from step_targets import Target, numpy_scan
 
 import hastings_sampler
+from benchmarks.harness import HASTINGS
+from benchmarks.step_targets import Target, numpy_scan
 
 # Takes a number of steps for each chain, a multiple of the block. Gives the draws and the acceptance rate.
 Run = Callable[[int], tuple[Any, float]]

@@ -10,11 +10,12 @@ import math
 import sys
 from dataclasses import dataclass
 
-import harness
 import numpy as np
-from harness import HASTINGS, number, timed
-from step_samplers import SAMPLERS, Run
-from step_targets import NAMED, WARM_UP, WRITTEN, Target, numpy_scan
+
+from benchmarks import harness
+from benchmarks.harness import HASTINGS, number, timed
+from benchmarks.step_samplers import SAMPLERS, Run
+from benchmarks.step_targets import NAMED, WARM_UP, WRITTEN, Target, numpy_scan
 
 TARGETS = NAMED | WRITTEN
 # A block of steps has about this many terms, within these bounds.

@@ -1,0 +1,30 @@
+"""Runs every timing, one after another, and prints their tables. Needs the `benchmarks` extra.
+
+python -m benchmarks [NAME ...]
+
+Each is a module with options of its own, as in `python -m benchmarks.steps --help`.
+"""
+
+import subprocess
+import sys
+
+TIMINGS = [
+    "survey",
+    "steps",
+    "effective",
+    "python_target",
+    "diagnostics",
+    "http_latency",
+    "stan_service",
+    "storage",
+    "exports",
+    "plots",
+    "scaling",
+]
+
+failed = []
+for name in sys.argv[1:] or TIMINGS:
+    print(f"\n## {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=False).returncode:
+        failed.append(name)
+sys.exit(f"Failed: {', '.join(failed)}" if failed else 0)
