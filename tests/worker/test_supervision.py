@@ -6,12 +6,14 @@ import stat
 import subprocess
 from dataclasses import fields
 
+import psutil
 import pytest
 
 from hastings_sampler.limits import Limits
 from hastings_worker.errors import StartupError, UnavailableError
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
+from hastings_worker.supervision.private_redis import usable_memory
 from tests.support.jobs import finish, get, submit, walk
 from tests.support.servers import RedisServer, Server, Workers, free_port, is_alive
 from tests.support.waiting import wait_for
@@ -51,6 +53,14 @@ def test_listening_beyond_loopback_takes_a_key(host):
     with pytest.raises(StartupError, match="HASTINGS_API_KEYS"):
         Settings(host=host, api_keys=" , ").check_listening()
     Settings(host=host, api_keys="secret").check_listening()
+
+
+def test_a_containers_limit_counts_as_the_machines_memory(tmp_path):
+    limit, machine = tmp_path / "memory.max", psutil.virtual_memory().total
+    assert usable_memory([limit]) == machine
+    for text, expected in (("max\n", machine), (f"{2**63 - 4096}\n", machine), ("1048576\n", 1 << 20)):
+        limit.write_text(text)
+        assert usable_memory([limit]) == expected
 
 
 def test_a_redis_that_evicts_is_refused(tmp_path):

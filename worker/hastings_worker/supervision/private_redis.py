@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
@@ -24,12 +24,21 @@ _LONGEST_SOCKET_PATH = 100
 _SPARE_MEMORY = 256 << 20
 # The children of a supervisor that was killed take a moment to follow it.
 _LOCK_SECONDS = 3
+# Where a container shows its limit, under cgroups 2 and 1.
+_MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+
+
+def usable_memory(limit_files: Iterable[Path] = _MEMORY_LIMITS) -> int:
+    """The machine's bytes, or a container's if it has fewer: past those, Redis would be killed."""
+    limits = [path.read_text().strip() for path in limit_files if path.exists()]
+    machine = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([machine, *(int(limit) for limit in limits if limit.isdecimal())])
 
 
 def redis_options(settings: Settings) -> dict[str, str]:
     """Paths are relative to the data folder."""
     if settings.storage_bytes is None:
-        memory = SHARE_OF_MACHINE_MEMORY * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        memory = SHARE_OF_MACHINE_MEMORY * usable_memory()
     else:
         memory = settings.storage_bytes / SHARE_OF_REDIS_MEMORY + _SPARE_MEMORY
     return {
