@@ -185,6 +185,27 @@ def period_from_uneven_times(rng):
     return target, {"w": special.softmax(evidence / 2) @ frequencies}
 
 
+def drifting_level(rng):
+    """The joint density is unbounded as either scale shrinks. A Kalman filter gives the answer."""
+    y = rng.normal(np.cumsum(rng.normal(0, 0.3, 100)), 1)
+
+    def log_density(drift, noise):
+        level, variance, height = 0, 100, -(drift**2) / 2 - noise**2 / 8
+        for value in y:
+            spread = variance + noise**2
+            height -= ((value - level) ** 2 / spread + np.log(spread)) / 2
+            level, variance = (
+                level + variance / spread * (value - level),
+                variance * noise**2 / spread + drift**2,
+            )
+        return height
+
+    model = """drift ~ half_normal(1); noise ~ half_normal(2); x[0] ~ normal(0, 10)
+        x[1:] ~ normal(x[:-1], drift); y ~ normal(x, noise)"""
+    target = written({"drift": POSITIVE, "noise": POSITIVE, "x": {"shape": [100]}}, model, y=y)
+    return target, grid_means(log_density, drift=cells(0, 1.2, 100), noise=cells(0.5, 1.6, 60))
+
+
 def rainfall_with_no_declared_bound(_):
     return written({"x": {}}, "x ~ gamma(0.05, rate=1)"), {"x": 0.05}
 
@@ -202,6 +223,7 @@ def rainfall_with_no_declared_bound(_):
         consensus_ranking,
         ordinal_ratings,
         period_from_uneven_times,
+        drifting_level,
         rainfall_with_no_declared_bound,
     ],
 )
