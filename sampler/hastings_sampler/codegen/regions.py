@@ -61,7 +61,7 @@ class RegionWriter:
         for number, start in enumerate(starts):
             if elements.buffers.get(start) is not buffers[number]:
                 copy(elements, start, buffers[number])
-        stop = memory.size(int(count.value)) if count.op == "constant" else elements.at(count)
+        stop = memory.size(int(count.attr)) if count.op == "constant" else elements.at(count)
         outer = dict(elements.buffers), dict(elements.values)
         with elements.builder.loop(stop) as (index, end):
             _Pass(self, node, buffers).write(index, end)

@@ -62,7 +62,7 @@ class Runtime:
     @cached_property
     def reach(self) -> Reach | None:
         independence = self.plan.proposal.independence
-        return independence and probe(self.plan, independence)
+        return probe(self.plan, independence) if independence else None
 
     @cached_property
     def _derived(self) -> Kernel:
