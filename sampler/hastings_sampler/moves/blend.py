@@ -227,7 +227,7 @@ class Blend(Move):
     def check(self, settings: Arrays, run: Run) -> None:
         """Along an endless ridge, draws spread until rounding hides the ridge's own width."""
         inverse = settings["inverses"][settings["weights"].argmax()]
-        if not (np.abs(inverse) @ run.widths).max() < THINNEST_RIDGE:
+        if jump_rate(run) > 0.01 and not (np.abs(inverse) @ run.widths).max() < THINNEST_RIDGE:
             raise improper(FLAT_RIDGE)
 
     def work(self, settings: Arrays, probe: Probe) -> float:

@@ -16,8 +16,9 @@ from hastings_sampler.tuning.run import Run
 
 # The acceptance rates aimed at. Each round that diverges moves on to the next, with shorter steps.
 _ACCEPTANCE = (0.8, 0.9, 0.96, 0.99)
-# A trajectory has diverged if its energy grows by this much.
-_DIVERGENT = 1000.0
+# A trajectory has diverged if its energy grows by this much. Shorter steps would otherwise hide a neck that
+# they still can't enter, so the limit falls with them.
+_DIVERGENT = (1000.0, 300.0, 30.0, 4.0)
 # After a divergence, it takes this many trajectories without one to show that it has been mended.
 _CLEAN_RUN = 1500
 # The longest trajectory, in units of the widest direction's width. Each step takes a share of it, from this
@@ -87,7 +88,9 @@ class Hamiltonian(Move):
                 now["free"] + leap * self._stretched(momentum, widths * widths), state["position"]
             )
             # Leaving the support is a plain rejection.
-            fallen = (-there["log_density"] - energy > _DIVERGENT) & (there["log_density"] > -np.inf)
+            fallen = (-there["log_density"] - energy > setting("divergent")) & (
+                there["log_density"] > -np.inf
+            )
             return there | {
                 "momentum": momentum + 0.5 * leap * there["gradient"],
                 "diverged": now["diverged"] | fallen,
@@ -102,12 +105,13 @@ class Hamiltonian(Move):
         candidate |= {"free": end["free"], "gradient": end["gradient"]}
         after, _ = accept(state, candidate, log_hastings, random, weight=weight)
         log_ratio = end["log_density"] + energy - kinetic
+        diverged = end["diverged"] | ((-log_ratio > setting("divergent")) & (end["log_density"] > -np.inf))
         chance = graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
         return after | {
             "leap": graph.minimum(adapted(state["leap"], chance, setting("wanted acceptance")), LONGEST_STEP),
-            "divergences": state["divergences"] + graph.where(end["diverged"], 1.0, 0.0),
+            "divergences": state["divergences"] + graph.where(diverged, 1.0, 0.0),
             # A trajectory that blew up is tallied as a divergence, whatever its last density.
-            "nan_densities": graph.where(end["diverged"], state["nan_densities"], after["nan_densities"]),
+            "nan_densities": graph.where(diverged, state["nan_densities"], after["nan_densities"]),
         }
 
     def _leaps(self, number: Node) -> Node:
@@ -126,6 +130,7 @@ class Hamiltonian(Move):
             "leaps": np.array(np.clip(leaps, 1, self.most_leaps)),
             "caution": np.array(caution),
             "wanted acceptance": np.array(_ACCEPTANCE[caution] if self.most_leaps > 1 else 0.57),
+            "divergent": np.array(_DIVERGENT[caution]),
             "leap jitter": np.array(0.1 + 0.1 * caution),
         }
 
@@ -170,7 +175,7 @@ class Hamiltonian(Move):
         # Long trajectories are wasted on lanes that haven't yet reached the target's bulk.
         growth = 1.2 if run.rising else 2.5
         leaps = min(
-            _LENGTH * max(widest(metric.whitened(draws)), 0.5) / leap,
+            _LENGTH * widest(metric.whitened(draws)) / leap,
             growth * max(float(settings["leaps"]), 4),
         )
         careless = run.rounds > 1 and not upset and not run.drifting and run.total("divergences") > 0

@@ -42,6 +42,8 @@ class Climbers:
     stalls: Array
     going: Array
     peaked: Array
+    # Whether its line search has ever left the support.
+    walled: Array
     # Where the mass was greatest on the way. In a funnel that is the typical set, and the peak is not.
     best_free: Array
     best_basis: Array
@@ -54,7 +56,7 @@ class Climbers:
         turns, stalls = np.zeros((2, len(free)))
         going, peaked = np.ones(len(free), bool), np.zeros(len(free), bool)
         best = free.copy(), basis.copy(), unknown.copy(), turns.copy()
-        return cls(free, position, height, basis, unknown, turns, stalls, going, peaked, *best)
+        return cls(free, position, height, basis, unknown, turns, stalls, going, peaked, peaked.copy(), *best)
 
     def joined(self, *others: "Climbers") -> "Climbers":
         names = [field.name for field in fields(self)]
@@ -84,8 +86,12 @@ def _from_heights(
 
 
 def _from_gradients(probe: Probe, free: Array, position: Array, basis: Array) -> tuple[Array, Array]:
-    offsets = _SPACING * np.concatenate([basis.mT, -basis.mT], axis=1)
-    ahead, behind = np.split(probe.gradient(free[:, None] + offsets, position[:, None]) @ basis, 2, axis=1)
+    points = free[:, None] + _SPACING * np.concatenate([basis.mT, -basis.mT], axis=1)
+    gradients = probe.gradient(points, position[:, None])
+    # Outside the support the gradient is zero, as it is where the density is flat.
+    if not gradients.any(axis=2).all():
+        gradients = np.where(probe.height(points, position[:, None])[..., None] > -np.inf, gradients, np.nan)
+    ahead, behind = np.split(gradients @ basis, 2, axis=1)
     curvature = (behind - ahead) / (2 * _SPACING)
     return (probe.gradient(free, position)[:, None] @ basis)[:, 0], (curvature + curvature.mT) / 2
 
@@ -162,6 +168,7 @@ def _search_line(climbers: Climbers, who: Array, step: Array, probe: Probe) -> A
     """Moves each climber to the highest of several points along its step. Gives the heights gained."""
     points = climbers.free[who, None] + _LENGTHS[:, None] * step[:, None]
     heights = probe.height(points, climbers.position[who, None])
+    climbers.walled[who] |= heights.min(axis=1) == -np.inf
     highest = np.arange(len(who)), heights.argmax(axis=1)
     gain: Array = np.maximum(heights[highest] - climbers.height[who], 0)
     risen = gain > 0

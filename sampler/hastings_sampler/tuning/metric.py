@@ -16,6 +16,8 @@ _WORTHWHILE = 1.4
 # Past this many dimensions, directions are sought only within the span of this many draws and gradients.
 _SPAN = 128
 _RIDGE = 1e-6
+# Draws with less variance than this, once whitened, have not spread out yet.
+_LEAST_VARIANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -77,4 +79,6 @@ def widest(whitened: Array) -> float:
     for _ in range(8):
         direction = first.T @ (first @ direction)
         direction /= np.linalg.norm(direction) + 1e-300
-    return float(np.sqrt(max(np.mean((second @ direction) ** 2), np.mean(whitened**2))))
+    return float(
+        np.sqrt(np.nanmax([np.mean((second @ direction) ** 2), np.mean(whitened**2), _LEAST_VARIANCE]))
+    )

@@ -1,6 +1,6 @@
 """Turns the places that climbers reached into the distinct sites that may hold a target's mass."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -75,7 +75,10 @@ def _resolvable(sites: Sites, climbers: Climbers) -> Sites:
     sharpness = np.abs(inverse(sites.basis))
     long = ~((sharpness @ np.abs(sites.basis).sum(axis=2, keepdims=True)).max(axis=(1, 2)) < THINNEST_RIDGE)
     if long.all():
-        raise improper(FLAT_RIDGE)
+        if not climbers.walled.all():
+            raise improper(FLAT_RIDGE)
+        # A straight slope between walls has no curvature either.
+        return replace(sites, basis=np.zeros_like(sites.basis) + np.eye(sites.centres.shape[1]))
     lost = long | ((sharpness @ np.abs(sites.centres[..., None])).max(axis=(1, 2)) > 100 * THINNEST_RIDGE)
     return sites.take(~long if lost.all() else ~lost)
 
@@ -147,8 +150,8 @@ def _with_halo(sites: Sites, height: float, probe: Probe, rng: np.random.Generat
 def find_sites(climbers: Climbers, probe: Probe, rng: np.random.Generator) -> Sites:
     sites = _resolvable(_candidates(climbers), climbers)
     if probe.space.held:
-        # Each climber saw the target at one value of the held variables, so their peaks aren't its modes.
-        sites.peaked[:] = False
+        # Each climber saw the target at one value of the held variables, so more peaks aren't more modes.
+        sites.peaked[1:] = False
         return sites
     heights = probe.height(sites.centres, sites.position)
     # The mass of a site that isn't a smooth peak may be far too low, so its height may vouch for it.

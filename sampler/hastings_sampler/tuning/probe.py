@@ -10,6 +10,7 @@ from hastings_sampler.codegen import Kernel, lanes_for
 from hastings_sampler.graph import Array, Values
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays
+from hastings_sampler.targets.transforms import USUAL_RADIUS, random_position
 
 # In a kernel's additions: what NumPy and Python spend on a call to a kernel, and on one element of an array.
 CALL_WORK = 1e6
@@ -85,3 +86,8 @@ class Probe:
     def free(self, position: Array) -> Array:
         free = graph.evaluate(self._unconstrained, {"position": position})["free"]
         return np.array(np.broadcast_to(free, (len(position), self.space.dimensions)))
+
+    def random_positions(self, keys: Array) -> Array:
+        random = graph.Random(graph.placeholder("key", kind="integer"))
+        position = random_position(self.space.target, random, graph.constant(USUAL_RADIUS))
+        return graph.evaluate({"position": position}, {"key": keys})["position"]

@@ -59,10 +59,12 @@ class Run:
         """Whether the lanes are still rising, or some width is changing severalfold from round to round."""
         if self.rising or not self.rounds:
             return self.rising
+        # The more widths there are, the further chance alone takes one of them.
+        severalfold = 2.3 + self.space.dimensions**0.25 / 4
         return bool(
             (
                 np.maximum(self.widths, self.earlier_widths)
-                > 2.5 * np.minimum(self.widths, self.earlier_widths)
+                > severalfold * np.minimum(self.widths, self.earlier_widths)
             ).any()
         )
 

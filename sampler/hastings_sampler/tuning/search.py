@@ -3,7 +3,7 @@
 import numpy as np
 
 from hastings_sampler.chains.group import Group
-from hastings_sampler.graph import Array
+from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.tuning.climb import MOST_STALLS, Climbers, take_turn, turn_work
 from hastings_sampler.tuning.mixture import inverse
 from hastings_sampler.tuning.modes import MOST_SITES, Sites, find_sites
@@ -12,7 +12,7 @@ from hastings_sampler.tuning.probe import Probe
 # Starts are scattered at each of these distances from the origin. Each is the best of a few tries.
 _RADII = np.array([2.0, 10.0, 0.5, 100.0, 4.0, 30.0, 1.0, 1000.0])
 _TRIES = 4
-_DIAGONAL = np.sinh(np.linspace(-8, 8, 63))
+_DIAGONAL = np.sinh(np.linspace(-21, 21, 165))
 # A first wave has as many climbers as can take a turn with this much work, within these limits.
 _WAVE_WORK, _FEWEST, _MOST = 1e6, 8, 32
 _MOST_IN_ALL, _MOST_TURNS = 2048, 80
@@ -68,7 +68,11 @@ def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers
     starts = np.unique(group.starts, axis=0)[:_MOST] if group.start_given else group.starts[: _FEWEST // 2]
     own = _best_tries(probe.free(starts)[:, None], starts, probe)
     count = max(_wave_size(probe) - len(starts), _FEWEST // 2)
-    scattered = _best_tries(_scattered(count, probe, rng), group.starts, probe)
+    held = group.starts
+    if probe.space.held:
+        count = max(count, 2 * _FEWEST)
+        held = probe.random_positions(stream_keys(group.seed, f"search {group.chains.start}", range(count)))
+    scattered = _best_tries(_scattered(count, probe, rng), held, probe)
     return own.joined(_on_diagonal(starts, probe), scattered)
 
 
@@ -98,7 +102,7 @@ def _may_have_missed_one(sites: Sites, climbers: Climbers, probe: Probe) -> bool
     """A mode that few climbers reached suggests others that none did (Good, 1953)."""
     affordable = climbers.turns.sum() * turn_work(probe) < _SEARCH_WORK or len(climbers.free) < 2 * _MOST
     room = len(climbers.free) < _MOST_IN_ALL and len(sites.mass) < MOST_SITES
-    return bool(sites.rarest <= 2 and affordable and room)
+    return bool(sites.rarest <= 2 + 1.5 * np.log(max(sites.peaked.sum() - 1, 1)) and affordable and room)
 
 
 def advance_search(

@@ -80,7 +80,7 @@ class Trial:
 
     def points(self, count: int) -> Arrays:
         """Where this many lanes are. Unless all are known to mix, they are chosen to lie far apart."""
-        lanes = np.arange(self.lanes) if self.trusted else _spread_out(self.state["position"], count)
+        lanes = np.arange(self.lanes) if self.trusted else _spread_out(self.state, count)
         # A lane at +inf goes first, so that the engine finds it and names the point.
         lanes = np.resize([*np.flatnonzero(self.state["log_density"] == np.inf), *lanes], count)
         return {name: self.state[name][lanes] for name in POINT}
@@ -216,9 +216,11 @@ def _middle(by_lane: Array) -> Array:
     return np.asarray(np.sort(by_lane, axis=0)[len(by_lane) // 2])
 
 
-def _spread_out(points: Array, count: int) -> list[int]:
-    """Rows, each of them the farthest from those before it."""
+def _spread_out(state: Arrays, count: int) -> list[int]:
+    """Lanes, each of them the farthest from those before it. Height counts for as much as place."""
+    points = np.column_stack([state["position"], state["log_density"]])
     scaled = np.nan_to_num((points - points.mean(axis=0)) / points.std(axis=0))
+    scaled[:, -1] *= points.shape[1]
     rows, distances = [0], np.full(len(points), np.inf)
     while len(rows) < min(count, len(points)):
         distances = np.minimum(distances, np.abs(scaled - scaled[rows[-1]]).sum(axis=1))

@@ -95,11 +95,18 @@ class Tuner(Proposal):
         return trial if trial.ended else None
 
     def lanes(self, group: Group) -> int:
-        return int(np.clip(len(group.chains), FEWEST_LANES, MOST_LANES))
+        """Nothing searches for the modes of held variables, so more lanes must chance on them."""
+        return int(np.clip(len(group.chains), FEWEST_LANES * (2 if self.space.held else 1), MOST_LANES))
 
     def at_starts(self, group: Group) -> Arrays:
-        """Pilot lanes at the chains' starts."""
+        """Pilot lanes at the chains' starts. Any more get their own, unless the spec gave the starts."""
         starts = group.starts[np.arange(self.lanes(group)) % len(group.starts)]
+        if len(starts) > len(group.starts) and not group.start_given:
+            keys = stream_keys(group.seed, f"pilot starts {group.chains.start}", range(len(starts)))
+            others = self.probe.random_positions(keys)
+            fresh = self.probe.height(self.probe.free(others), others) > -np.inf
+            fresh[: len(group.starts)] = False
+            starts = np.where(fresh[:, None], others, starts)
         return self.probe.point(self.probe.free(starts), starts)
 
     def approaches(self, notes: Notes, group: Group) -> bool:
