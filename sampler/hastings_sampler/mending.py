@@ -32,4 +32,4 @@ def mend(sources: Array, faults: Callable[[Array], Array], rounds: int, rng: np.
         left = faults(choices)
         idle = source * _PATIENCE if left.min() < broken else idle + 1
         point, broken = choices[left.argmin()], left.min()
-    return point
+    return np.asarray(point)
