@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hastings_sampler import graph, sample
+from hastings_sampler import graph, model, sample
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.moves import walks
 from hastings_sampler.plan import make_plan
@@ -95,6 +95,13 @@ SOUND = {
         for kind in ("auto", "dram", "componentwise", "differential_evolution", "mala", "hmc")
     },
 }
+
+
+@pytest.fixture
+def monkeypatch(monkeypatch):
+    """A model that was traced under a patch must not be kept for another test, nor the reverse."""
+    monkeypatch.setattr(model._recent, "models", {})
+    return monkeypatch
 
 
 @pytest.mark.parametrize("name", SOUND)

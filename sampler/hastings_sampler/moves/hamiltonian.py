@@ -15,7 +15,7 @@ from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
 from hastings_sampler.tuning.run import Run
 
 # The acceptance rates aimed at. Each round that diverges moves on to the next, with shorter steps.
-_ACCEPTANCE = (0.8, 0.9, 0.96, 0.99)
+_ACCEPTANCE = (0.84, 0.92, 0.96, 0.99)
 # A trajectory has diverged if its energy grows by this much. Shorter steps would otherwise hide a neck that
 # they still can't enter, so the limit falls with them.
 _DIVERGENT = (1000.0, 300.0, 30.0, 4.0)

@@ -23,6 +23,8 @@ _TELLING_ESS = 5
 # Where no round does, it ends at this much work, or this many evaluations of the density if that is more.
 _MOST_WORK, _MOST_EVALUATIONS, _MOST_ROUNDS = 1e10, 5e5, 100
 _FIRST_ROUND, _GROWTH = 16, 1.6
+# In counted operations, a round whose steps cost little more than learning from them.
+_CHEAP_ROUND = 2e7
 # Lanes that are still apart after a round of this many steps will stay so.
 _LONG_ROUND = 500
 # A round keeps at most this many draws of each lane, and this many values of all lanes.
@@ -173,7 +175,14 @@ class Pilot:
         if not trial.ended:
             for move in moves:
                 trial.settings |= move.learn(trial.settings, run, self.probe, rng)
-            trial.length = trial.length if run.drifting else int(trial.length * _GROWTH)
+            trial.length = trial.length if run.drifting else self._longer()
+
+    def _longer(self) -> int:
+        """Divergences are rare, so a move that can diverge takes as many steps as come cheaply."""
+        length = self.trial.length * _GROWTH
+        if self.cycle.moves[0].follows_gradients:
+            length = max(length, min(_CHEAP_ROUND / (self.trial.lanes * self._step_work), 0.8 * _LONG_ROUND))
+        return int(length)
 
     def _measure(self, run: Run) -> None:
         trial = self.trial
