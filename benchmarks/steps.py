@@ -41,8 +41,8 @@ def measure(run: Run, chains: int, block: int, budget: float, reads_spec: bool) 
     while seconds < 0.7 * budget:
         steps = block * math.ceil(steps / block * min(30, budget / seconds))
         seconds = timed(run, steps)[0]
-    if seconds < 4 * budget:
-        seconds = min(seconds, harness.best_time(lambda: run(steps), patience=1.3 * budget)[0])
+    # The first run of a length pays for memory that the system has yet to hand out.
+    seconds = min(seconds, harness.best_time(lambda: run(steps), patience=1.3 * budget)[0])
     rate = chains * steps / seconds
     return {"rate": rate, "compiling": compiling, "acceptance": acceptance, "steps": chains * block}
 

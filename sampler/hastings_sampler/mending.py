@@ -32,4 +32,5 @@ def mend(sources: Array, faults: Callable[[Array], Array], rounds: int, rng: np.
         left = faults(choices)
         idle = source * _PATIENCE if left.min() < broken else idle + 1
         point, broken = choices[left.argmin()], left.min()
-    return np.asarray(point)
+    found: Array = point
+    return found

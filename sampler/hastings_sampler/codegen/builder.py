@@ -39,6 +39,11 @@ def as_value(index: Index) -> Value:
     return literal(index, "integer") if isinstance(index, int) else index
 
 
+def as_index(index: Index) -> Index:
+    """A literal as Python's integer, so that addresses made from it are constant too."""
+    return int(index.text) if not isinstance(index, int) and index.text.isdigit() else index
+
+
 def depth_of(indices: Sequence[Index]) -> int:
     return max([index.depth for index in indices if not isinstance(index, int)], default=0)
 
@@ -144,10 +149,13 @@ class Builder:
         )
 
     def add(self, a: Index, b: Index) -> Index:
+        a, b = as_index(a), as_index(b)
         if isinstance(a, int) and isinstance(b, int):
             return a + b
         if a == 0 or b == 0:
             return b if a == 0 else a
+        if as_value(a).parts or as_value(b).parts:
+            return bundle([as_value(self.add(*pair)) for pair in unbundled([as_value(a), as_value(b)])])
         total = self.binary("add", a, b)
         for run, other in ((as_value(a), b), (as_value(b), a)):
             if run.first is not None and not as_value(other).wide:
@@ -155,8 +163,11 @@ class Builder:
         return total
 
     def multiply(self, a: Index, b: Index) -> Index:
+        a, b = as_index(a), as_index(b)
         if isinstance(a, int) and isinstance(b, int):
             return a * b
+        if as_value(a).parts:
+            return bundle([as_value(self.multiply(part, b)) for part in as_value(a).parts])
         return 0 if a == 0 else a if b == 1 else self.binary("mul", a, b)
 
     def any_lane(self, condition: Value) -> Value:

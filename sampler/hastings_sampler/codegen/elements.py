@@ -14,16 +14,13 @@ from hastings_sampler.codegen.builder import (
     literal,
     unbundled,
 )
-from hastings_sampler.codegen.instructions import INSTRUCTIONS, instruction
+from hastings_sampler.codegen.instructions import INSTRUCTIONS, LIBRARY, instruction, library_call
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
 from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, UNROLLED_PASSES, Passes, Position
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
-
-# For one number that the next step waits for, the C library's tables answer sooner than a polynomial.
-_LIBM = {"exp": "exp", "exp_of_negative": "exp", "log": "log"}
 
 
 class Functions(Protocol):
@@ -57,9 +54,8 @@ class Elements:
     def apply(self, op: str, args: Sequence[Value], kind: str = "real") -> Value:
         if op in INSTRUCTIONS:
             return instruction(self.builder, op, args, kind)
-        if self.single and op in _LIBM and not args[0].wide:
-            text = self.builder.call(_LIBM[op], "double", args)
-            return self.builder.pure(text, "real", False, depth_of(args))
+        if self.single and op in LIBRARY and not args[0].wide:
+            return library_call(self.builder, op, args[0])
         if not any(arg.parts for arg in args):
             return self.functions.call(self.builder, op, args)
         parameters, result = expansion(op, args[0].kind, len(args))
@@ -159,7 +155,7 @@ class Elements:
         (arg,) = node.args
         shape = tuple(arg.shape[axis] for axis in node.attr)
         indices = [as_value(index) for index in position]
-        spread = self.passes.spreads(shape[-1] // 4)
+        spread = self.passes.spreads(shape[-1])
         wide = self.is_wide(node) or spread or any(index.wide for index in indices)
         total = Accumulator(self, node, (), wide=wide, copies=len(unbundled([as_value(0), *indices])))
         for inner in self.passes.positions(shape, self.weight(arg) + 1, independent=spread):

@@ -79,7 +79,7 @@ class Memory:
         return Buffer(address, shape, kind, wide, stride, self.builder.depth)
 
     def offset(self, address: Value, cells: Index) -> Value:
-        if as_value(cells).text == "0":
+        if cells == 0:
             return address
         count = as_value(cells)
         text = f"getelementptr double, ptr {address.text}, {self.builder.typed(count)}"

@@ -15,7 +15,7 @@ Position = tuple[Index, ...]
 
 # A loop is written out in full if it has so few passes, and so little work in all.
 UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
-_LEAST_SPREAD = 4
+_LEAST_SPREAD = 12
 # A bundle fills this many registers with each value, if one pass has work within these bounds.
 _BUNDLED_REGISTERS = 4
 _LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
@@ -68,7 +68,8 @@ class Passes:
         builder, memory = self._builder, self._memory
         for first in self._firsts(length, builder.width, work):
             index = builder.add(builder.lane_numbers(), first)
-            memory.mask = builder.binary("icmp slt", index, memory.size(length), "boolean")
+            whole = first + builder.width <= length if isinstance(first, int) else length == WRITTEN_SIZE
+            memory.mask = None if whole else builder.binary("icmp slt", index, memory.size(length), "boolean")
             yield index
         memory.mask = None
 

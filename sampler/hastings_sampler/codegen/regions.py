@@ -54,8 +54,9 @@ class RegionWriter:
         count, starts, _, _, _ = node.attr.split(node)
         forms = dict(enumerate(node.attr.carried)) | {result.attr: result for result in results}
         buffers = {
-            number: self.given.pop((node, number), None)
-            or memory.allocate(form.shape, form.kind, not elements.single)
+            number: self.given.pop((node, number))
+            if (node, number) in self.given
+            else memory.allocate(form.shape, form.kind, not elements.single)
             for number, form in forms.items()
         }
         for number, start in enumerate(starts):

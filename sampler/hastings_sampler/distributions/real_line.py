@@ -12,6 +12,10 @@ from hastings_sampler.graph import Node, Random, Shape
 
 
 def log_normal_density(x: Node, mean: Node, sd: Node) -> Node:
+    if sd.op == "sqrt" and sd.shape == x.shape:
+        # Recurrences give a variance for each observation, whose root needn't be taken.
+        variance, gap = sd.args[0], x - mean
+        return -0.5 * (gap * (gap / variance) + log_of(variance)) - LOG_ROOT_TWO_PI
     z = (x - mean) * (1 / sd)
     return -0.5 * (z * z) - (log_of(sd) + LOG_ROOT_TWO_PI)
 

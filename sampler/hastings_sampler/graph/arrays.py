@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hastings_sampler.graph.elementwise import broadcast_shape, common_kind, convert
+from hastings_sampler.graph.elementwise import broadcast_shape, common_kind, convert, where
 from hastings_sampler.graph.node import Array, Node, Operand, as_node, make
 
 Axes = int | Sequence[int] | None
@@ -201,7 +201,7 @@ def sum_log(operand: Operand) -> Node:
 
 def any_true(condition: Operand, axis: Axes = None) -> Node:
     node = convert(condition, "boolean")
-    return sum(node, axis) > 0 if node.shape else node
+    return sum(where(node, 1.0, 0.0), axis) > 0 if node.shape else node
 
 
 def all_true(condition: Operand, axis: Axes = None) -> Node:

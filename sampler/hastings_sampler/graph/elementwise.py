@@ -96,6 +96,9 @@ def where(condition: Operand, if_true: Operand, if_false: Operand) -> Node:
         return graph.broadcast(if_true, shape)
     if _all(condition, False):
         return graph.broadcast(if_false, shape)
+    if if_true.op == "where" and if_true.args[2] is if_false and not (shape or if_true.args[0].shape):
+        # Guards one inside another, as of a support and of bounds, needn't wait for each other.
+        return where(condition & if_true.args[0], if_true.args[1], if_false)
     return make("where", (condition, if_true, if_false), None, shape, kind)
 
 

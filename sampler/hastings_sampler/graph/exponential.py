@@ -1,6 +1,7 @@
 """`exp` and `log`, from primitives. LLVM's own vector versions become one libm call for each lane."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -40,12 +41,13 @@ _LOG = (
 
 
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
-    """The sum of coefficients[k] x^k by Estrin's scheme, whose steps overlap where Horner's would wait."""
-    terms = [as_node(float(coefficient)) for coefficient in coefficients]
-    while len(terms) > 1:
-        pairs = [multiply_add(high, x, low) for low, high in zip(terms[::2], terms[1::2], strict=False)]
-        terms, x = pairs + terms[2 * len(pairs) :], x * x
-    return terms[0]
+    """The sum of coefficients[k] x^k, by Horner's rule on the even and odd terms, which run side by side."""
+
+    def horner(terms: Sequence[float]) -> Node:
+        return reduce(lambda total, term: multiply_add(total, x * x, term), terms[-2::-1], as_node(terms[-1]))
+
+    even, odd = ([float(term) for term in coefficients[first::2]] for first in (0, 1))
+    return multiply_add(horner(odd), x, horner(even)) if odd else horner(even)
 
 
 def reduced_expm1(x: Node) -> tuple[Node, Node]:

@@ -16,7 +16,7 @@ Derivative = Callable[[Node, Values], Values]
 
 # A step's error in each state is kept below TOLERANCE of that state. There is no absolute tolerance, which
 # would depend on units, only a floor for rounding: a fraction of the largest value that any state has had.
-TOLERANCE = 1e-7
+TOLERANCE = 1e-6
 _ROUNDING = 1e-14
 # A step this fraction of the whole span is taken whatever its error, so as to cross a jump in a rate.
 _SHORTEST = 1e-12

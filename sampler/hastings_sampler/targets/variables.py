@@ -48,6 +48,9 @@ class Variable:
 
     def contains(self, value: Node) -> Node:
         """Whether the whole value meets the constraints. NaN and infinity never do."""
+        if self.type == "real" and self.upper == -self.lower == math.inf:
+            # Zero times a value is NaN unless that is finite.
+            return graph.equal(graph.sum(0.0 * value), 0.0)
         lower, upper = graph.data(self.lower), graph.data(self.upper)
         if self.discrete:
             whole = graph.equal(graph.floor(value), value) & (abs(value) <= 2.0**53)
