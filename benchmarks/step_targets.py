@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-# RK4 steps between two observations of the ODE, which give the log density to about 1e-3.
-SUBSTEPS = 8
+# RK4 steps between two observations of the ODE. They give the log density to about 1e-5, as Hastings does.
+SUBSTEPS = 12
 
 
 @dataclass(frozen=True)

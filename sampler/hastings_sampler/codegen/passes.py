@@ -18,13 +18,15 @@ UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
 _LEAST_SPREAD = 12
 # A bundle fills this many registers with each value, if one pass has work within these bounds.
 _BUNDLED_REGISTERS = 4
-_LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
+_LEAST_BUNDLED_WORK, _LIGHT_WORK, MOST_BUNDLED_WORK = 12, 100, 200
 
 
 class Passes:
     def __init__(self, builder: Builder, memory: Memory, vector: int, *, single: bool) -> None:
         self._builder, self._memory, self._single = builder, memory, single
         self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // vector, 1)
+        # Machines with the widest registers also have the most, enough for twice as many light passes.
+        self._doubles = vector == 8
         self._together = False
 
     def spreads(self, length: int) -> bool:
@@ -36,7 +38,7 @@ class Passes:
             return self._taken_together(self._spread(length, work))
         worthwhile = _LEAST_BUNDLED_WORK <= work <= MOST_BUNDLED_WORK and min(length, self._most_bundled) > 1
         if independent and worthwhile and not (self._single or self._together):
-            return self._taken_together(self._bundled(length))
+            return self._taken_together(self._bundled(length, work))
         return self._firsts(length, 1, work)
 
     def positions(self, shape: Shape, work: int, *, independent: bool = False) -> Iterator[Position]:
@@ -73,9 +75,10 @@ class Passes:
             yield index
         memory.mask = None
 
-    def _bundled(self, length: int) -> Iterator[Index]:
+    def _bundled(self, length: int, work: int) -> Iterator[Index]:
         size = self._most_bundled
         if length > WRITTEN_SIZE:
+            size *= 2 if self._doubles and work <= _LIGHT_WORK else 1
             whole, left = (
                 self._memory.slot(Slot("size", n)) for n in (length - length % size, length % size)
             )

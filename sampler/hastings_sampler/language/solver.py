@@ -11,6 +11,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph.exponential import ONE_BITS
 
 Derivative = Callable[[Node, Values], Values]
 
@@ -101,9 +102,9 @@ def _advance(derivative: Derivative, carried: Values, end: Node, shortest: Node)
     )
     forced = step <= shortest
     taken = (error <= 1) | (forced & ~graph.is_nan(error))
-    # 0.9 error^(-3/16), by square roots: near enough to the usual fifth root, and much cheaper.
-    root = graph.sqrt(graph.sqrt(graph.sqrt(error)))
-    factor = 0.9 / (root * graph.sqrt(root))
+    # 0.9 error^(-3/16) to within 7%, as a float's bits are nearly its log. The next step waits for this.
+    bits = graph.reinterpret(error)
+    factor = 0.88 * graph.reinterpret(ONE_BITS // 16 * 19 - ((bits >> 2) - (bits >> 4)))
     proposed = step * graph.where(factor > 0.2, graph.where(factor < 5.0, factor, 5.0), 0.2)
     # A step that was cut short to land says nothing against the one that was planned.
     proposed = graph.where(lands & taken & (planned > proposed), planned, proposed)
