@@ -166,6 +166,17 @@ def test_random_graphs_compile_for_aarch64(seed):
     assert ".2d" in assembly(module.text, AARCH64)
 
 
+@pytest.mark.parametrize("seed", range(400, 420))
+def test_a_single_chain_gives_the_passes_of_a_loop_that_carries_nothing_to_its_lanes(seed):
+    program = RandomGraph(seed, 1)
+
+    def body(index, _):
+        program.pool += [index * 0.1, program.pool[3] * (index * 0.05), program.pool[0] + index * 0.01]
+        return {}, {"y": sum(graph.sum(node) for node in program.grow(8).values())}
+
+    assert_agrees(graph.scan(32, {}, body)[1], program.inputs, 1)
+
+
 def regression(rows):
     generator = np.random.default_rng(rows)
     table, b = graph.data(generator.normal(size=(rows, 3))), graph.placeholder("b", (3,))

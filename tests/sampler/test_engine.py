@@ -253,3 +253,27 @@ def test_a_bounded_column_is_not_said_to_have_heavy_tails():
         "heavy_tails"
     ]
     assert not sample(spec | {"derived": {"chance": "1 - inv_logit(x)"}}).findings
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        GAMMA,
+        {"variables": [{"name": "x", "type": "angle"}], "model": "x ~ von_mises(3, 1)"},
+        {
+            "data": {"y": [1, -2, 0.5]},
+            "model": "v = 1; for i in range(3) { y[i] ~ normal(x, v); v = exp(x) + v }",
+        },
+        {
+            "data": {"y": [0.9, 0.5]},
+            "model": "x ~ normal(0, 1); ode u = 1 from t = 0 at [1, 2] { u' = x * u }; y ~ normal(u, 1)",
+        },
+    ],
+    ids=["plain", "angle", "loop", "ode"],
+)
+def test_a_single_chain_that_looks_ahead_takes_the_same_steps_as_in_company(target):
+    spec = WALK | {"target": target, "draws": 301, "burn_in": 7, "thin": 3, "start": 0.5}
+    alone, together = sample(spec | {"chains": 1}), sample(spec | {"chains": 2})
+    np.testing.assert_array_equal(alone.samples[0], together.samples[0])
+    np.testing.assert_array_equal(alone.log_density[0], together.log_density[0])
+    assert 0.05 < alone.acceptance_rate[0] == together.acceptance_rate[0]

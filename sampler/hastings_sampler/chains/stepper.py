@@ -1,17 +1,13 @@
 """A transition compiled into a loop that takes steps and keeps draws."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 from hastings_sampler import graph
+from hastings_sampler.chains import ahead
 from hastings_sampler.codegen import Kernel, calls_out, compute_once, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.graph.random import RandomAhead
 from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
-
-# A single chain with few dimensions draws the noise of this many steps at a time.
-_STEPS_AHEAD = 64
-_DIMENSIONS_AHEAD = 32
 
 
 def _count(name: str) -> Node:
@@ -20,34 +16,6 @@ def _count(name: str) -> Node:
 
 _KEY = graph.placeholder("key", kind="integer")
 _FIRST_STEP, _DRAWS, _THIN = _count("first step"), _count("draws"), _count("thin")
-
-# From the carried values and a step's number, the carried values after it.
-Step = Callable[[Values, Node], Values]
-
-
-def _with_noise_ahead(transition: Transition, state: Values) -> tuple[Step, Values]:
-    """A step that gives the same draws but makes its noise in blocks, and the blocks to carry for it."""
-    first, row = _count("block"), _count("row")
-    random = RandomAhead(_KEY, first, _STEPS_AHEAD, row)
-    after = transition.step(state, random, first + row)
-    blocks = {f"noise {number}": block for number, block in enumerate(random.blocks)}
-
-    def at(values: Values, replacements: Mapping[Node, Node]) -> Values:
-        return dict(zip(values, graph.substitute(list(values.values()), replacements), strict=True))
-
-    def step(carried: Values, number: Node) -> Values:
-        place, start = number & (_STEPS_AHEAD - 1), number & -_STEPS_AHEAD
-        due = graph.equal(place, 0) | graph.equal(number, _FIRST_STEP)
-        noise = graph.repeat(
-            due,
-            {name: carried[name] for name in blocks},
-            lambda zero, _: at(blocks, {first: start + zero}),
-            typical=1 / _STEPS_AHEAD,
-        )
-        current = {node: (carried | noise)[name] for name, node in (state | blocks).items()}
-        return at(after, current | {first: start, row: place}) | noise
-
-    return step, {name: graph.zeros(block.shape) for name, block in blocks.items()}
 
 
 class Stepper:
@@ -72,8 +40,10 @@ class Stepper:
 
     def _loop(self) -> Values:
         start = {name: graph.placeholder(f"state {name}", v.shape, v.kind) for name, v in self._begin.items()}
-        ahead = self._chains == 1 and self.transition.target.dimensions <= _DIMENSIONS_AHEAD
-        step, noise = _with_noise_ahead(self.transition, start) if ahead else (self._step, {})
+        if self._chains == 1 and self.transition.target.dimensions <= ahead.MOST_DIMENSIONS:
+            step, more = ahead.step_ahead(self.transition, start, _KEY, _FIRST_STEP)
+        else:
+            step, more = self._step, {}
 
         def draw(row: Node, state: Values) -> tuple[Values, Values]:
             first = _FIRST_STEP + row * _THIN
@@ -82,7 +52,7 @@ class Stepper:
             columns = [record.pop("position"), record.pop("log_density")[None]]
             return state, record | {"draws": graph.concatenate(columns)}
 
-        state, rows = graph.scan(_DRAWS, start | noise, draw)
+        state, rows = graph.scan(_DRAWS, start | more, draw)
         return {f"state {name}": state[name] for name in start} | rows
 
     def begin(self, position: Array, tuning: Mapping[str, Array]) -> Arrays:

@@ -1,6 +1,7 @@
 """The code for one element of a node, with a row for each operation that isn't stored."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Protocol
 
 from hastings_sampler.codegen.accumulator import Accumulator
@@ -14,7 +15,7 @@ from hastings_sampler.codegen.builder import (
     literal,
     unbundled,
 )
-from hastings_sampler.codegen.instructions import INSTRUCTIONS, LIBRARY, instruction, library_call
+from hastings_sampler.codegen.instructions import INSTRUCTIONS, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
 from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, UNROLLED_PASSES, Passes, Position
@@ -41,7 +42,7 @@ class Elements:
         self.memory = Memory(builder)
         self.passes = Passes(builder, self.memory, vector, single=single)
         self.functions = functions
-        self.single = single
+        self._mapped: int | None = None
         self.buffers: dict[Node, Buffer] = {}
         self.values: dict[Node, Value] = {}
         # The depth of the top region, and of the body of each open loop by its number.
@@ -49,13 +50,22 @@ class Elements:
         self.depths: dict[int, int] = {}
 
     def is_wide(self, node: Node) -> bool:
-        return node.varying and not self.single
+        return not self.single and (node.varying or self._mapped in node.loops)
+
+    @property
+    def single(self) -> bool:
+        return self.passes.single
+
+    @contextmanager
+    def passes_as_chains(self, loop: int) -> Iterator[None]:
+        """Meanwhile, a single chain's lanes hold the passes of this loop, as if each were a chain."""
+        self._mapped, self.passes.single = loop, False
+        yield
+        self._mapped, self.passes.single = None, True
 
     def apply(self, op: str, args: Sequence[Value], kind: str = "real") -> Value:
         if op in INSTRUCTIONS:
             return instruction(self.builder, op, args, kind)
-        if self.single and op in LIBRARY and not args[0].wide:
-            return library_call(self.builder, op, args[0])
         if not any(arg.parts for arg in args):
             return self.functions.call(self.builder, op, args)
         parameters, result = expansion(op, args[0].kind, len(args))

@@ -1,6 +1,5 @@
 """The instruction for each primitive operation, by the kind of its operands."""
 
-import math
 from collections.abc import Sequence
 
 from hastings_sampler.codegen.builder import Builder, Value, bundle, depth_of, literal, unbundled
@@ -31,8 +30,6 @@ INSTRUCTIONS = {
     "convert": ("", ""),
     "reinterpret": ("bitcast", "bitcast"),
 }
-# For one number that the next step waits for, the C library's tables answer sooner than a polynomial.
-LIBRARY = {"exp": "exp", "exp_of_negative": "exp", "log": "log", "log1p": "log1p"}
 _CONVERSIONS = {
     ("real", "integer"): "fptosi",
     ("integer", "real"): "sitofp",
@@ -64,16 +61,3 @@ def instruction(builder: Builder, op: str, operands: Sequence[Value], kind: str)
     result = builder.pure(text, kind, wide, depth)
     # Out of range, this gives LLVM's poison, which would slip through the clamping of an index.
     return builder.pure(f"freeze {builder.typed(result)}", kind, wide, depth) if name == "fptosi" else result
-
-
-def library_call(builder: Builder, op: str, x: Value) -> Value:
-    def call(name: str, operand: Value) -> Value:
-        builder.declarations[f"declare double @{name}(double) memory(none) nounwind willreturn"] = None
-        return builder.pure(f"call double @{name}({builder.typed(operand)})", "real", False, operand.depth)
-
-    if op != "log":
-        return call(LIBRARY[op], x)
-    # Negative numbers are common, as candidates outside a support, and the library is slow to refuse them.
-    negative = instruction(builder, "less", [x, literal(0.0, "real")], "boolean")
-    value = call("log", instruction(builder, "absolute", [x], "real"))
-    return instruction(builder, "where", [negative, literal(math.nan, "real"), value], "real")

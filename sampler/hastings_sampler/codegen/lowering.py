@@ -44,9 +44,9 @@ def _fused(node: Node) -> Node:
     """A sum with a product as one operation, unless the product is smaller and so better made apart."""
     a, b = node.args
     sign = 1 if node.op == "add" else -1
-    if b.op == "multiply" and b.shape == node.shape and b.loops == node.loops:
+    if b.op == "multiply" and b.shape == node.shape:
         return graph.multiply_add(b.args[0] if sign > 0 else -b.args[0], b.args[1], a)
-    if a.op == "multiply" and a.shape == node.shape and a.loops == node.loops:
+    if a.op == "multiply" and a.shape == node.shape:
         return graph.multiply_add(a.args[0], a.args[1], b if sign > 0 else -b)
     return node
 

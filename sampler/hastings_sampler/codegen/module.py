@@ -85,7 +85,7 @@ class Module:
 
 
 def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module:
-    """`outputs` have been lowered. With one lane, loops over arrays fill two registers of `vector` lanes instead."""
+    """`outputs` have been lowered. With one lane, loops over arrays fill two registers instead."""
     builder, functions = Builder(2 * vector if lanes == 1 else lanes), _Functions()
     elements = Elements(builder, functions, vector, single=lanes == 1)
     memory, writer = elements.memory, RegionWriter(elements)

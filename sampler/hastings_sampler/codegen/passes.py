@@ -23,21 +23,21 @@ _LEAST_BUNDLED_WORK, _LIGHT_WORK, MOST_BUNDLED_WORK = 12, 100, 200
 
 class Passes:
     def __init__(self, builder: Builder, memory: Memory, vector: int, *, single: bool) -> None:
-        self._builder, self._memory, self._single = builder, memory, single
+        self._builder, self._memory, self.single = builder, memory, single
         self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // vector, 1)
         # Machines with the widest registers also have the most, enough for twice as many light passes.
         self._doubles = vector == 8
         self._together = False
 
     def spreads(self, length: int) -> bool:
-        return self._single and not self._together and length >= _LEAST_SPREAD
+        return self.single and not self._together and length >= _LEAST_SPREAD
 
     def over(self, length: int, work: int, *, independent: bool = False) -> Iterator[Index]:
         """The index of each pass. The caller writes a pass's code, of about `work` instructions, for each."""
         if independent and self.spreads(length):
             return self._taken_together(self._spread(length, work))
         worthwhile = _LEAST_BUNDLED_WORK <= work <= MOST_BUNDLED_WORK and min(length, self._most_bundled) > 1
-        if independent and worthwhile and not (self._single or self._together):
+        if independent and worthwhile and not (self.single or self._together):
             return self._taken_together(self._bundled(length, work))
         return self._firsts(length, 1, work)
 

@@ -1,10 +1,10 @@
 """The code for a region of a graph: its levels in order, with the loops and calls among them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hastings_sampler.codegen.builder import Value
+from hastings_sampler.codegen.builder import Value, as_value
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import Nest, change, copy
@@ -12,6 +12,20 @@ from hastings_sampler.codegen.schedule import is_view, schedule
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.traverse import Regions, ordered
+
+
+def _is_map(loop: Node, width: int) -> bool:
+    """Whether a loop carries nothing and gives one number a pass, so that whole registers can take them."""
+    count, starts, _, rows, condition = loop.attr.split(loop)
+    if starts or count.op != "constant" or int(count.attr) % width or condition.value is None:
+        return False
+    inner = ordered(rows, lambda node: node.args if node.loops else ())
+    by_lane = [
+        n
+        for n in inner
+        if n.loops and (n.op == "call" or (n.op == "loop" and loop.attr.number in n.args[0].loops))
+    ]
+    return not by_lane and not any(row.shape for row in rows)
 
 
 class RegionWriter:
@@ -50,7 +64,7 @@ class RegionWriter:
         elements.buffers[node] = buffers[-1]
 
     def _loop(self, node: Node, results: Sequence[Node]) -> None:
-        elements, memory = self.elements, self.elements.memory
+        elements, memory, builder = self.elements, self.elements.memory, self.elements.builder
         count, starts, _, _, _ = node.attr.split(node)
         forms = dict(enumerate(node.attr.carried)) | {result.attr: result for result in results}
         buffers = {
@@ -64,8 +78,15 @@ class RegionWriter:
                 copy(elements, start, buffers[number])
         stop = memory.size(int(count.attr)) if count.op == "constant" else elements.at(count)
         outer = dict(elements.buffers), dict(elements.values)
-        with elements.builder.loop(stop) as (index, end):
-            _Pass(self, node, buffers).write(index, end)
+        if elements.single and _is_map(node, builder.width):
+            with (
+                elements.passes_as_chains(node.attr.number),
+                builder.loop(stop, builder.width) as (first, end),
+            ):
+                _Pass(self, node, buffers).write(as_value(builder.add(builder.lane_numbers(), first)), end)
+        else:
+            with builder.loop(stop) as (index, end):
+                _Pass(self, node, buffers).write(index, end)
         elements.buffers, elements.values = outer
         for result in results:
             elements.buffers[result] = replace(buffers[result.attr], depth=elements.builder.depth)
@@ -106,7 +127,10 @@ class _Pass:
             builder.leave_unless(builder.any_lane(elements.at(self.condition)), end)
         self.writer.write(rest, needed)
         for number, row in self.rows.items():
-            copy(elements, row, elements.memory.rows(self.buffers[number], index, row.shape))
+            if row.shape:
+                copy(elements, row, elements.memory.rows(self.buffers[number], index, row.shape))
+            else:
+                elements.memory.store(self.buffers[number], index, elements.at(row))
         self._carry()
 
     def _alone(self, node: Node) -> bool:
@@ -135,7 +159,7 @@ class _Pass:
         if changes := self._changes(carried, following):
             return [arg for each in changes for arg in each.args[1:]]
         direct = following.op == "where" or following.op in ELEMENTWISE
-        return following.args if direct and self._alone(following) else [following]
+        return following.args if direct and following.shape and self._alone(following) else [following]
 
     def _carry(self) -> None:
         elements = self.elements
@@ -146,27 +170,13 @@ class _Pass:
         }
         buffers = {carried: elements.buffers[carried] for carried in moving}
         self._set_aside(moving)
-        # A single chain branches on its choices, which lets the core run ahead on a guess.
-        chosen: dict[Node, list[Node]] = defaultdict(list)
         for carried, following in moving.items():
             if changes := self._changes(carried, following):
                 for each in changes:
                     for position in elements.passes.positions(each.args[1].shape, 8):
                         change(elements, each, buffers[carried], position)
-            elif elements.single and self._is_choice(carried, following):
-                chosen[following.args[0]].append(carried)
             else:
                 copy(elements, following, buffers[carried])
-        for condition, group in chosen.items():
-            with elements.builder.only_if(elements.at(condition)):
-                for carried in group:
-                    copy(elements, moving[carried].args[1], buffers[carried])
-
-    def _is_choice(self, carried: Node, following: Node) -> bool:
-        if following.op != "where" or not self._alone(following):
-            return False
-        condition, other, kept = following.args
-        return kept is carried and not condition.shape and other.shape == carried.shape
 
     def _set_aside(self, moving: dict[Node, Node]) -> None:
         """Saves whatever would be read from a carried buffer after that has been overwritten."""

@@ -135,10 +135,7 @@ class Random:
 
 
 class RandomAhead(Random):
-    """`Random(key).fork(first + row)`, with each draw picked from a block that is made for `rows` rows.
-
-    This is how a single chain fills vector lanes: with the noise of its coming steps.
-    """
+    """`Random(key).fork(first + row)`, with each draw picked from a block that is made for `rows` rows."""
 
     def __init__(self, key: Node, first: Node, rows: int, row: Node) -> None:
         super().__init__(Random(key).fork(first + arrays.arange(rows)).key)

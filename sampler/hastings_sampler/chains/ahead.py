@@ -1,0 +1,96 @@
+"""How a single chain fills the lanes: with the noise of its coming steps, and the places they may lead to.
+
+Both give exactly the draws of plain stepping.
+"""
+
+from collections.abc import Callable, Mapping
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Node, Random, Values
+from hastings_sampler.graph.random import RandomAhead
+from hastings_sampler.proposals.base import Transition, accept
+from hastings_sampler.proposals.fixed import Walk
+
+# From the carried values and a step's number, the carried values after it.
+Step = Callable[[Values, Node], Values]
+
+MOST_DIMENSIONS = 32
+# The steps whose noise is drawn together, and those whose every possible candidate is evaluated together.
+_BLOCK, _DEPTH = 64, 4
+# A density with arrays longer than this, and no loop, fills the lanes better by itself.
+_SHORT_ARRAY = 12
+
+
+def _count(name: str) -> Node:
+    return graph.placeholder(name, kind="integer", varying=False)
+
+
+_BLOCK_START, _ROW, _FRESH = _count("block start"), _count("row"), _count("fresh")
+
+
+def _at(values: Values, replacements: Mapping[Node, Node]) -> Values:
+    return dict(zip(values, graph.substitute(list(values.values()), replacements), strict=True))
+
+
+def _renewed(period: int, kept: Values, make: Callable[[Node], Values]) -> Values:
+    """What `make` gives, on a call's first step and at each multiple of the period, and else what was kept.
+
+    `make` gets a zero that only the loop knows, so that whatever depends on it is skipped with the loop.
+    """
+    due = graph.equal(_ROW & (period - 1), 0) | graph.convert(_FRESH, "boolean")
+    return graph.repeat(due, kept, lambda zero, _: make(zero), typical=1 / period)
+
+
+def _suits_branches(walk: Walk) -> bool:
+    nodes = graph.ordered([walk.target.formula])
+    ops = {node.op for node in nodes}
+    return "call" not in ops and ("loop" in ops or all(n.size <= _SHORT_ARRAY for n in nodes if n.varying))
+
+
+def _branching_step(walk: Walk, state: Values, random: Random) -> Values:
+    """Pre-fetching (Brockwell, 2006). Bit k of a branch's number says whether it includes the k-th move."""
+    target, noise, level = walk.target, walk.noise(random), _ROW & (_DEPTH - 1)
+
+    def densities(zero: Node) -> Values:
+        moves = [graph.substitute([noise], {_ROW: _ROW - level + (zero + k)})[0] for k in range(_DEPTH)]
+
+        def branch(number: Node, _: Values) -> tuple[Values, Values]:
+            position = state["position"]
+            for k, move in enumerate(moves):
+                position = graph.where(number & (1 << k), target.wrap(position + move), position)
+            return {}, {"densities": target.log_density(position)}
+
+        return graph.scan(1 << _DEPTH, {}, branch)[1] | {"branch": graph.constant(0)}
+
+    ahead = _renewed(_DEPTH, {name: state[name] for name in ("densities", "branch")}, densities)
+    onward = ahead["branch"] | (graph.constant(1) << level)
+    candidate = {
+        "position": target.wrap(state["position"] + noise),
+        "log_density": ahead["densities"][onward],
+    }
+    return accept(state | ahead, candidate | {"branch": onward}, 0.0, random)[0]
+
+
+def step_ahead(transition: Transition, state: Values, key: Node, first_step: Node) -> tuple[Step, Values]:
+    """A step for one chain, given placeholders for its state, and what more must be carried for it."""
+    random, more = RandomAhead(key, _BLOCK_START, _BLOCK, _ROW), {}
+    if isinstance(transition, Walk) and _suits_branches(transition):
+        more = {"densities": graph.placeholder("densities", (1 << _DEPTH,))}
+        more["branch"] = graph.placeholder("branch", kind="integer")
+        after = _branching_step(transition, state | more, random)
+    else:
+        after = transition.step(state, random, _BLOCK_START + _ROW)
+    blocks = {f"noise {number}": block for number, block in enumerate(random.blocks)}
+    kept = {name: graph.placeholder(name, block.shape) for name, block in blocks.items()}
+    noise = _renewed(_BLOCK, kept, lambda zero: _at(blocks, {_BLOCK_START: _BLOCK_START + zero}))
+    after = _at(after, {block: noise[name] for name, block in blocks.items()}) | noise
+    more |= kept
+
+    def step(carried: Values, number: Node) -> Values:
+        given = {node: carried[name] for name, node in (state | more).items()}
+        fresh = graph.convert(graph.equal(number, first_step), "integer")
+        return _at(
+            after, given | {_BLOCK_START: number & -_BLOCK, _ROW: number & (_BLOCK - 1), _FRESH: fresh}
+        )
+
+    return step, {name: graph.broadcast(graph.convert(0, x.kind), x.shape) for name, x in more.items()}
