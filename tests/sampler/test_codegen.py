@@ -245,3 +245,10 @@ def test_the_width_of_a_kernel_has_no_effect_on_its_bits(seed):
     program = RandomGraph(seed, 5)
     outputs = program.grow(20)
     np.testing.assert_equal(Kernel(outputs, 4)(program.inputs), Kernel(outputs, 32)(program.inputs))
+
+
+@pytest.mark.parametrize("solve", [graph.solve, graph.solve_lower])
+def test_a_solve_with_many_right_sides(solve):
+    generator = np.random.default_rng(1)
+    outputs = {"x": solve(graph.placeholder("a", (3, 3)), graph.data(generator.normal(size=(3, 100))))}
+    assert_agrees(outputs, {"a": generator.normal(size=(5, 3, 3)) + 3 * np.eye(3)}, 8)

@@ -97,7 +97,15 @@ def _cholesky(a: Node) -> Node:
     return _fill_rows(a.shape, column).T
 
 
+def _is_wide(b: Node) -> bool:
+    """Whether there are so many right sides that one product with the inverse beats solving for them."""
+    return b.ndim == 2 and b.shape[1] > 8 * b.shape[0]
+
+
 def _solve_lower(a: Node, b: Node) -> Node:
+    if _is_wide(b):
+        return (b.T @ solve_lower(a, np.eye(b.shape[0])).T).T
+
     def unknown(i: Node, x: Node) -> Node:
         return _less_terms(b[i], i, lambda k: a[i, k] * x[k], a.shape[0] / 2) * (1 / a[i, i])
 
@@ -133,6 +141,8 @@ def _columns(b: Node) -> Node:
 
 
 def _solve(a: Node, b: Node) -> Node:
+    if _is_wide(b):
+        return (b.T @ solve(a, np.eye(b.shape[0])).T).T
     upper, _ = _eliminate(arrays.concatenate([a.T, _columns(b).T]).T)
     return arrays.reshape(_solve_upper(upper[:, : a.shape[0]], upper[:, a.shape[0] :]), b.shape)
 

@@ -235,7 +235,11 @@ def _random_integers(variable: Variable, random: Random, radius: Node) -> Node:
     whole_range = (upper - lower < FAR_BOUND) & (radius >= USUAL_RADIUS)
     reach = graph.where(whole_range, FAR_BOUND, graph.floor(radius + 0.5))
     low, high = graph.maximum(lower, nearest_zero - reach), graph.minimum(upper, nearest_zero + reach)
-    return low + graph.floor(random.uniform(variable.shape) * (high - low + 1))
+    shares = random.uniform(variable.shape)
+    if variable.size > 1:
+        # Each start leans low or high as a whole. Else all would have much the same sum, and miss a phase.
+        shares = graph.inv_logit(graph.logit(shares) + 4 * (2 * random.uniform() - 1))
+    return graph.minimum(low + graph.floor(shares * (high - low + 1)), high)
 
 
 def _random_permutations(variable: Variable, random: Random) -> Node:

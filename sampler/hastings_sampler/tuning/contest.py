@@ -13,7 +13,7 @@ from hastings_sampler.moves.sweeps import Coordinates, discrete_sweeps
 from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.search import advance_search, first_wave
+from hastings_sampler.tuning.search import advance_search, first_wave, on_diagonal
 from hastings_sampler.tuning.trial import TUNING_SHARE, USUAL_ESS, Trial, most_work
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
@@ -59,6 +59,16 @@ class Contest(Tuner):
             return _best(self._credible(notes.trials))
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return trial if trial.infinite else None
+
+    def at_starts(self, group: Group) -> Arrays:
+        """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
+        lanes = super().at_starts(group)
+        if self.space.dimensions > _MOST_FITTED:
+            peaks = on_diagonal(group.starts, self.probe)
+            if (count := min(len(peaks.free), len(lanes["free"]) // 2)) > 1:
+                found = self.probe.point(peaks.free[:count], peaks.position[:count])
+                return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
+        return lanes
 
     def _next_trial(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
         """One that is doing well, or else a new one that may win, or else the one that has had least work."""

@@ -54,7 +54,7 @@ def _wave_size(probe: Probe) -> int:
     return int(np.clip(_WAVE_WORK / turn_work(probe), _FEWEST, _MOST))
 
 
-def _on_diagonal(starts: Array, probe: Probe) -> Climbers:
+def on_diagonal(starts: Array, probe: Probe) -> Climbers:
     """At the peaks along the line where all coordinates are equal. Scattered points seldom near it."""
     line = _DIAGONAL[:, None] * np.ones(probe.space.dimensions)
     heights = probe.height(line, starts[0])
@@ -73,7 +73,7 @@ def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers
         count = max(count, 2 * _FEWEST)
         held = probe.random_positions(stream_keys(group.seed, f"search {group.chains.start}", range(count)))
     scattered = _best_tries(_scattered(count, probe, rng), held, probe)
-    return own.joined(_on_diagonal(starts, probe), scattered)
+    return own.joined(on_diagonal(starts, probe), scattered)
 
 
 def _given_up(climbers: Climbers) -> Array:
