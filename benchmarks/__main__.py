@@ -20,6 +20,7 @@ TIMINGS = [
     "exports",
     "plots",
     "scaling",
+    "growth",
 ]
 
 failed = []

@@ -1,6 +1,6 @@
 """More workers, small jobs beside long ones, many waiting clients, and memory over many jobs.
 
-python -m benchmarks.scaling [speedup] [small] [fairness] [waiting] [memory] [--scale 1]
+python -m benchmarks.scaling [speedup] [small] [fairness] [recovery] [waiting] [memory] [--scale 1]
 """
 
 import argparse
@@ -9,12 +9,14 @@ import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from time import sleep
 
 import psutil
 
 from benchmarks.storage import REPEATS, compute_bound_spec, timed
 from tests.support.crowds import wait_together
-from tests.support.jobs import endless, finish, submit, wait_until, walk
+from tests.support.jobs import endless, finish, get, submit, wait_until, walk
 from tests.support.servers import Server
 
 
@@ -60,6 +62,25 @@ def fairness(scale):
     print(
         f"a small job while long ones fill every worker: p95 {statistics.quantiles(seconds, n=20)[-1]:.3f} s"
     )
+
+
+def recovery(scale):
+    """The worker is paused, so that its supervisor sees nothing wrong and only its lease can tell."""
+    with serving(2) as server:
+        job_id = submit(server.client, endless())
+        seconds = []
+        while len(seconds) < 3 * scale:
+            worker = psutil.Process(server.children("worker")[len(seconds) % 2])
+            worker.suspend()
+            sleep(0.5)
+            stopped = get(server.client, job_id)["draws_available"]
+            waited = timed(
+                partial(wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n)
+            )
+            worker.resume()
+            # If it held no task, the job never paused.
+            seconds += [0.5 + waited] * (waited > 1)
+    print(f"from a worker's falling silent to its job's next draw: {max(seconds):.1f} s at most")
 
 
 def waiting(scale):
@@ -117,7 +138,9 @@ def memory(scale):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (speedup, small, fairness, waiting, memory)}
+    measures = {
+        measure.__name__: measure for measure in (speedup, small, fairness, recovery, waiting, memory)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measures", nargs="*", help=f"any of {', '.join(measures)}; by default all")
     parser.add_argument("--scale", type=float, default=1)

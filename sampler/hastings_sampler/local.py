@@ -18,6 +18,7 @@ from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.rounds import Ending, Round, ShardReport, Until
 from hastings_sampler.spec import parse_spec
 from hastings_sampler.table import Table
+from hastings_sampler.threads import one_blas_thread
 
 OnProgress = Callable[[float, str], None]
 # A job under `until` that would need more memory than this for its draws stops short.
@@ -135,6 +136,7 @@ def _side_by_side(parts: tuple[Array, ...]) -> Array:
     return join([part[:, :common] for part in parts], 0)
 
 
+@one_blas_thread()
 def sample(
     spec: Mapping[str, Any], *, table: Table | None = None, on_progress: OnProgress | None = None
 ) -> Result:

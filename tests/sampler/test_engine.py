@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hastings_sampler import SamplingError, SpecError, engine, sample
 from hastings_sampler.engine import checkpoint as checkpoints
@@ -277,3 +278,15 @@ def test_a_single_chain_that_looks_ahead_takes_the_same_steps_as_in_company(targ
     np.testing.assert_array_equal(alone.samples[0], together.samples[0])
     np.testing.assert_array_equal(alone.log_density[0], together.log_density[0])
     assert 0.05 < alone.acceptance_rate[0] == together.acceptance_rate[0]
+
+
+def test_the_threads_that_blas_is_given_have_no_effect_on_the_draws():
+    root = np.random.default_rng(0).normal(size=(800, 1000))
+    covariance = root @ root.T
+    target = {"name": "multivariate_normal", "params": {"mean": np.zeros(800), "covariance": covariance}}
+    spec = WALK | {"target": target, "draws": 5, "burn_in": 0}
+    with threadpool_limits(1):
+        alone = sample(spec)
+    with threadpool_limits(2):
+        np.testing.assert_array_equal(sample(spec).samples, alone.samples)
+        assert {pool["num_threads"] for pool in threadpool_info()} == {2}
