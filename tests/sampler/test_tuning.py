@@ -44,7 +44,7 @@ def sites_of(spec):
     target, rng = target_of(spec), np.random.default_rng(0)
     probe, group = (
         Probe(Space(target)),
-        Group(0, range(8), rng.uniform(-2, 2, (8, target.dimensions)), False, None),
+        Group(0, range(8), rng.uniform(-2, 2, (8, target.dimensions)), False),
     )
     with np.errstate(all="ignore"):
         found = first_wave(group, probe, rng)
@@ -155,9 +155,7 @@ def test_tuning_remembers_nothing_but_its_arrays(spec, monkeypatch):
     target = target_of(spec)
 
     def tune(proposal_for_next_call):
-        group = Group(
-            5, range(8), np.random.default_rng(0).uniform(1, 2, (8, target.dimensions)), False, None
-        )
+        group = Group(5, range(8), np.random.default_rng(0).uniform(1, 2, (8, target.dimensions)), False)
         calls = 1
         while (tuned := proposal_for_next_call(calls).tune(group)) is None:
             group.tuning = {name: np.array(value, order="C") for name, value in group.tuning.items()}

@@ -1,6 +1,6 @@
 """Rewrites a graph into the operations that the emitter knows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import cache
 from typing import cast
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen.instructions import INSTRUCTIONS
-from hastings_sampler.graph import Array, Kind, Node
+from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 
@@ -32,12 +32,9 @@ def _compiles(op: str, kind: str, arity: int) -> bool:
     return all(node.op != "data" and _compiles(node.op, node.kind, len(node.args)) for node in nodes)
 
 
-def _call_out(node: Node, function: Callable[..., Array], operands: list[Node]) -> Node:
-    def quietly(*arrays: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return function(*arrays)
-
-    return graph.convert(graph.call(quietly, operands, node.shape), node.kind)
+def _call_out(node: Node) -> Node:
+    function = np.errstate(all="ignore")(ELEMENTWISE[node.op].numpy)
+    return graph.call(function, [graph.broadcast(arg, node.shape) for arg in node.args], node.shape)
 
 
 def _fused(node: Node) -> Node:
@@ -55,13 +52,9 @@ def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
     def rule(node: Node) -> Node:
         if node.op in COMPOSITES:
             composite = COMPOSITES[node.op]
-            if composite.expansion is None:
-                return _call_out(node, composite.numpy, list(node.args))
             return graph.rewrite([composite.expansion(*node.args)], rule, leaving=node.args)[0]
         if not _compiles(node.op, node.kind, len(node.args)):
-            return _call_out(
-                node, ELEMENTWISE[node.op].numpy, [graph.broadcast(a, node.shape) for a in node.args]
-            )
+            return _call_out(node)
         if node.op in ("add", "subtract") and node.kind == "real":
             return _fused(node)
         if single and node.op == "data" and node.ndim == 2 and node.shape[0] > node.shape[1] > 1:

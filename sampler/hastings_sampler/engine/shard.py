@@ -26,7 +26,7 @@ _DERIVED_WORK = 2e8
 
 def new_group(plan: Plan, chains: range) -> Group:
     starts = np.array(plan.starts[chains.start : chains.stop])
-    return Group(plan.seed, chains, starts, plan.spec.start is not None, plan.burn_in)
+    return Group(plan.seed, chains, starts, plan.spec.start is not None)
 
 
 class Shard:
@@ -58,7 +58,6 @@ class Shard:
 
     def _tune(self) -> None:
         plan, progress, group = self.plan, self.progress, self.group
-        first = group.steps
         if plan.proposal.adapts:
             progress.tuned = plan.proposal.tune(group)
         else:
@@ -66,12 +65,8 @@ class Shard:
         # As a checkpoint would give them back: the layout of an array can change how its sums round.
         for arrays in (group.state, group.tuning):
             arrays.update({name: np.array(value, order="C") for name, value in arrays.items()})
-        for draws in group.path:
-            self._keep_burn_in(self._checked(draws), first)
-            first += draws.shape[1]
-        group.path.clear()
         if progress.tuned is not None:
-            settled = group.steps + max(progress.tuned.settle, _LEAST_SETTLING)
+            settled = max(progress.tuned.settle, _LEAST_SETTLING)
             progress.burn_in = settled if plan.burn_in is None else plan.burn_in
 
     def _burn_in(self) -> None:

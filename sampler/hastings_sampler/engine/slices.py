@@ -39,8 +39,6 @@ def restart(plan: Plan, shard: int, report: ShardReport, last_draws: Array | Non
     position = group.starts.copy()
     while progress.tuned is None:
         progress.tuned = plan.proposal.tune(group)
-        group.path.clear()
-    group.state = {}
     group.begin(runtime_of(plan).stepper(group)[0], position)
     progress.in_burn_in = {name: group.state[name] for name in TALLIES}
     progress.in_burn_in["accepted"] = np.array(report.accepted_in_burn_in)

@@ -11,7 +11,7 @@ COMPOSITES: dict[str, "Composite"] = {}
 
 @dataclass(frozen=True, eq=False)
 class Composite:
-    """A real operation. Calling it builds a node. Without an `expansion` a kernel calls out to `numpy`."""
+    """A real operation. Calling it builds a node. A kernel computes its `expansion`."""
 
     name: str
     # From the operands' shapes. It raises ValueError if they don't fit.
@@ -20,9 +20,9 @@ class Composite:
     numpy: Callable[..., Array]
     # In additions, from the operands' shapes.
     cost: Callable[..., float]
-    expansion: Callable[..., Node] | None = None
+    expansion: Callable[..., Node]
     # Given the result's cotangent, the result and then the operands, each operand's cotangent.
-    pullback: Callable[..., Sequence[Node]] | None = None
+    pullback: Callable[..., Sequence[Node]]
 
     def __post_init__(self) -> None:
         COMPOSITES[self.name] = self

@@ -33,7 +33,6 @@ def _where(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
 
 def _composite(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     pullback = COMPOSITES[node.op].pullback
-    assert pullback is not None
     return cotangent.through(lambda value: pullback(value, node, *node.args)[operand], node.shape)
 
 
