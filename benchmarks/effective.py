@@ -93,6 +93,7 @@ def print_comparison(name: str, row: Row, samplers: list[str], waits: bool) -> l
 
 
 def measure(sampler: str, posterior: Posterior, draws: int, seeds: int) -> dict[str, Any]:
+    harness.settle()
     if sampler == HASTINGS:
         return measure_hastings(posterior, draws, seeds)
     return measure_peer(sampler, posterior, draws, seeds)

@@ -1,6 +1,7 @@
 """What the benchmarks share: one core, their options, the peers' saved figures, and Markdown tables."""
 
 import argparse
+import gc
 import json
 import os
 import statistics
@@ -77,6 +78,12 @@ def timed(work: Callable[..., Result], *arguments: Any, **keywords: Any) -> tupl
     began = time.perf_counter()
     result = work(*arguments, **keywords)
     return time.perf_counter() - began, result
+
+
+def settle() -> None:
+    """Before a first call, so that it isn't charged for collecting among the objects that peers have made."""
+    gc.collect()
+    gc.freeze()
 
 
 def best_time(work: Callable[[], Result], patience: float) -> tuple[float, Result]:

@@ -33,6 +33,7 @@ class Ratio:
 
 def measure(run: Run, chains: int, block: int, budget: float, reads_spec: bool) -> dict[str, float]:
     """The first block compiles, and gives an acceptance rate over the same steps for every sampler."""
+    harness.settle()
     first, (_, acceptance) = timed(run, block)
     steps, seconds = block, timed(run, block)[0]
     compiling = max(0, first - seconds)

@@ -14,6 +14,8 @@ from hastings_sampler.graph.traverse import count_nodes
 # In additions: what NumPy spends on a node before any element, and what is cheaper than compiling.
 _NODE_WORK = 20_000
 _EVALUATED_WORK = 40_000_000
+# Arrays this short have too few passes of their own to bundle.
+_FEW_ELEMENTS = 4
 
 
 def calls_out(outputs: Mapping[str, Node]) -> bool:
@@ -21,10 +23,11 @@ def calls_out(outputs: Mapping[str, Node]) -> bool:
 
 
 def lanes_for(chains: int, outputs: Mapping[str, Node]) -> int:
-    """Two registers at once hide each other's latency, where there are chains to fill them."""
+    """Several registers at once hide each other's latency, where there are chains to fill them."""
     if chains == 1:
         return 1
-    widest = 64 if calls_out(outputs) else max(2 * host().vector, 8)
+    registers = 4 if all(node.size <= _FEW_ELEMENTS for node in graph.ordered(outputs.values())) else 2
+    widest = 64 if calls_out(outputs) else max(registers * host().vector, 8)
     return min(1 << (chains - 1).bit_length(), widest)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import Stepper, stepper_for
-from hastings_sampler.codegen import Kernel, lanes_for
+from hastings_sampler.codegen import Kernel, calls_out, lanes_for
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.engine.probe import probe
 from hastings_sampler.graph import Array, Random
@@ -50,7 +50,11 @@ class Runtime:
         plan = self.plan
         owner = group.chains if plan.proposal.adapts else None
         if owner not in self._steppers:
-            stepper = stepper_for(plan.proposal.transition(group.tuning), len(owner or plan.shards[0]))
+            chains = len(owner or plan.shards[0])
+            # A kernel's width has no effect on its bits, unless it decides what a Python function is given.
+            if not calls_out({"formula": plan.target.formula}):
+                chains = max(chains, len(group.chains))
+            stepper = stepper_for(plan.proposal.transition(group.tuning), chains)
             self._steppers[owner] = stepper, Pace(stepper, len(group.chains))
         return self._steppers[owner]
 
