@@ -12,10 +12,11 @@ import pytest
 from mpmath import mp
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import PLAIN_X86, Kernel, host
+from hastings_sampler.codegen import AVX2, PLAIN_X86, Kernel, host
 from hastings_sampler.codegen.lowering import lower
 
 MACHINES = {"host": host()} | ({"plain": PLAIN_X86} if platform.machine() == "x86_64" else {})
+MACHINES |= {"avx2": AVX2} if host().vector == 8 else {}
 MANUAL = (Path(__file__).parents[2] / "docs" / "numerics.md").read_text()
 BOUNDS = {name: float(bound) for name, bound in re.findall(r"(?m)^\| `(\w+)` \| ([\d.]+) \|", MANUAL)}
 COUNT = 300

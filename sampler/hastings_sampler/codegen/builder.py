@@ -68,8 +68,9 @@ class Scope:
 
 
 class Builder:
-    def __init__(self, width: int) -> None:
-        self.width = width
+    def __init__(self, width: int, vector: int) -> None:
+        # The lanes of a wide value, and those of one of the machine's registers.
+        self.width, self.vector = width, vector
         self.scopes = [Scope()]
         self.declarations: dict[str, None] = {}
         self._allocations: list[str] = []

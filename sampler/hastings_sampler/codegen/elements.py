@@ -15,7 +15,7 @@ from hastings_sampler.codegen.builder import (
     literal,
     unbundled,
 )
-from hastings_sampler.codegen.instructions import INSTRUCTIONS, instruction
+from hastings_sampler.codegen.instructions import PRIMITIVES, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
 from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, UNROLLED_PASSES, Passes, Position
@@ -37,10 +37,10 @@ def broadcast_position(position: Sequence[Index], shape: Shape) -> Position:
 class Elements:
     """With `single`, there is one chain, and the lanes take the elements of its arrays instead."""
 
-    def __init__(self, builder: Builder, functions: Functions, vector: int, *, single: bool) -> None:
+    def __init__(self, builder: Builder, functions: Functions, *, single: bool) -> None:
         self.builder = builder
         self.memory = Memory(builder)
-        self.passes = Passes(builder, self.memory, vector, single=single)
+        self.passes = Passes(builder, self.memory, single=single)
         self.functions = functions
         self._mapped: int | None = None
         self.buffers: dict[Node, Buffer] = {}
@@ -64,11 +64,11 @@ class Elements:
         self._mapped, self.passes.single = None, True
 
     def apply(self, op: str, args: Sequence[Value], kind: str = "real") -> Value:
-        if op in INSTRUCTIONS:
+        if op in PRIMITIVES:
             return instruction(self.builder, op, args, kind)
         if not any(arg.parts for arg in args):
             return self.functions.call(self.builder, op, args)
-        parameters, result = expansion(op, args[0].kind, len(args))
+        parameters, result = expansion(op, args[0].kind, len(args), self.builder.vector)
         nodes = ordered([result])
         if any(node.op == "loop" for node in nodes):
             return bundle([self.apply(op, parts, kind) for parts in unbundled(args)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from hastings_sampler.codegen import avx512
 from hastings_sampler.codegen.builder import Builder, Value, bundle, depth_of, literal, unbundled
 
 # Each row has the instruction for reals, then that for integers and booleans. "@" marks an intrinsic.
@@ -30,6 +31,7 @@ INSTRUCTIONS = {
     "convert": ("", ""),
     "reinterpret": ("bitcast", "bitcast"),
 }
+PRIMITIVES = frozenset({*INSTRUCTIONS, *avx512.INSTRUCTIONS})
 _CONVERSIONS = {
     ("real", "integer"): "fptosi",
     ("integer", "real"): "sitofp",
@@ -43,6 +45,8 @@ def instruction(builder: Builder, op: str, operands: Sequence[Value], kind: str)
     if any(operand.parts for operand in operands):
         return bundle([instruction(builder, op, parts, kind) for parts in unbundled(operands)])
     args = list(builder.alike(operands))
+    if op in avx512.INSTRUCTIONS:
+        return avx512.instruction(builder, op, args)
     wide, depth, given = args[0].wide, depth_of(args), args[0].kind
     name = _CONVERSIONS[given, kind] if op == "convert" else INSTRUCTIONS[op][given != "real"]
     if op == "invert":

@@ -7,6 +7,7 @@ from typing import cast
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.codegen import avx512
 from hastings_sampler.codegen.instructions import INSTRUCTIONS
 from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
@@ -14,10 +15,12 @@ from hastings_sampler.graph.elementwise import ELEMENTWISE
 
 
 @cache
-def expansion(op: str, kind: str, arity: int) -> tuple[tuple[Node, ...], Node]:
-    """The parameters and result of an elementwise operation's definition."""
+def expansion(op: str, kind: str, arity: int, vector: int = 2) -> tuple[tuple[Node, ...], Node]:
+    """The parameters and result of an elementwise operation's definition, for registers of this width."""
     parameters = tuple(graph.placeholder(f"x{number}", kind=cast(Kind, kind)) for number in range(arity))
     define = ELEMENTWISE[op].expansion
+    if vector == avx512.LANES:
+        define = avx512.EXPANSIONS.get(op, define)
     assert define is not None
     return parameters, define(*parameters)
 

@@ -31,7 +31,7 @@ class _Functions:
     def call(self, builder: Builder, op: str, args: Sequence[Value]) -> Value:
         args = builder.alike(args)
         kind, wide, depth = args[0].kind, args[0].wide, depth_of(args)
-        name, texts = _function(op, kind, len(args), builder.width if wide else 1)
+        name, texts = _function(op, kind, len(args), builder.width if wide else 1, builder.vector)
         self.texts.update(dict.fromkeys(texts))
         text = f"call {builder.type(kind, wide)} @{name}({', '.join(map(builder.typed, args))})"
         known = builder.scopes[depth].known
@@ -59,11 +59,11 @@ class _InnerFunctions(_Functions):
 
 
 @cache
-def _function(op: str, kind: str, arity: int, width: int) -> tuple[str, tuple[str, ...]]:
+def _function(op: str, kind: str, arity: int, width: int, vector: int) -> tuple[str, tuple[str, ...]]:
     """The name of an operation's function for this many lanes, and all the text that it needs."""
-    parameters, result = expansion(op, kind, arity)
-    builder, functions = Builder(width), _InnerFunctions()
-    elements = Elements(builder, functions, width, single=width == 1)
+    parameters, result = expansion(op, kind, arity, vector)
+    builder, functions = Builder(width, vector), _InnerFunctions()
+    elements = Elements(builder, functions, single=width == 1)
     values = [Value(f"%x{number}", kind, width > 1) for number in range(arity)]
     elements.values.update(zip(parameters, values, strict=True))
     writer = RegionWriter(elements)
@@ -86,8 +86,8 @@ class Module:
 
 def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module:
     """`outputs` have been lowered. With one lane, loops over arrays fill two registers instead."""
-    builder, functions = Builder(2 * vector if lanes == 1 else lanes), _Functions()
-    elements = Elements(builder, functions, vector, single=lanes == 1)
+    builder, functions = Builder(2 * vector if lanes == 1 else lanes, vector), _Functions()
+    elements = Elements(builder, functions, single=lanes == 1)
     memory, writer = elements.memory, RegionWriter(elements)
     all_lanes = 1 if lanes == 1 else memory.slot(Slot("lanes"))
     with builder.loop(all_lanes, lanes) as (first_lane, _):
@@ -115,5 +115,5 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
 
 def scratch_bytes(outputs: Mapping[str, Node], lanes: int) -> int:
     """The memory that a kernel would need for the arrays that it stores, without compiling it."""
-    slots = write_module(lower(outputs, single=lanes == 1), lanes, lanes).slots
+    slots = write_module(lower(outputs, single=lanes == 1), lanes, 2).slots
     return 8 * sum(count for role, count in slots if role == "scratch" and isinstance(count, int))

@@ -22,11 +22,11 @@ _LEAST_BUNDLED_WORK, _LIGHT_WORK, MOST_BUNDLED_WORK = 12, 100, 200
 
 
 class Passes:
-    def __init__(self, builder: Builder, memory: Memory, vector: int, *, single: bool) -> None:
+    def __init__(self, builder: Builder, memory: Memory, *, single: bool) -> None:
         self._builder, self._memory, self.single = builder, memory, single
-        self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // vector, 1)
+        self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // builder.vector, 1)
         # Machines with the widest registers also have the most, enough for twice as many light passes.
-        self._doubles = vector == 8
+        self._doubles = builder.vector == 8
         self._together = False
 
     def spreads(self, length: int) -> bool:
