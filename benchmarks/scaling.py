@@ -68,18 +68,19 @@ def recovery(scale):
     """The worker is paused, so that its supervisor sees nothing wrong and only its lease can tell."""
     with serving(2) as server:
         job_id = submit(server.client, endless())
+        wait_until(server.client, job_id, lambda job: job["draws_available"])
+        workers = [psutil.Process(pid) for pid in server.children("worker")]
         seconds = []
-        while len(seconds) < 3 * scale:
-            worker = psutil.Process(server.children("worker")[len(seconds) % 2])
-            worker.suspend()
+        for _ in range(max(int(4 * scale), 1)):
+            busy = max(workers, key=lambda worker: worker.cpu_percent(0.3))
+            busy.suspend()
             sleep(0.5)
             stopped = get(server.client, job_id)["draws_available"]
-            waited = timed(
-                partial(wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n)
+            going = partial(
+                wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n
             )
-            worker.resume()
-            # If it held no task, the job never paused.
-            seconds += [0.5 + waited] * (waited > 1)
+            seconds.append(0.5 + timed(going))
+            busy.resume()
     print(f"from a worker's falling silent to its job's next draw: {max(seconds):.1f} s at most")
 
 

@@ -24,7 +24,7 @@ from benchmarks.posteriors import schools
 from hastings_sampler.diagnostics import bulk_ess
 from tests.support.servers import Process, Server, free_port
 
-CHAINS, DRAWS, REPEATS = 4, 2500, 5
+CHAINS, DRAWS, REPEATS = 4, 2500, 15
 TARGET = schools().spec
 PROGRAM = """
 data { vector[8] y; vector[8] se; }
@@ -86,7 +86,7 @@ def report(name, run):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--python", default=sys.executable if importlib.util.find_spec("httpstan") else None)
-    parser.add_argument("--thin", type=int, default=4)
+    parser.add_argument("--thin", type=int, default=3)
     arguments = parser.parse_args()
     print_header("Seconds.", "Service", "New model", "Cached", "Smallest bulk ESS")
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:

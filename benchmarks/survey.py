@@ -67,7 +67,12 @@ def time_feature(spec, peak):
     runtime = runtime_of(shard.plan)
     work = runtime.stepper(shard.group)[0].work + runtime.derived_work
     draws = int(np.clip(RUN_WORK / work / CHAINS, 2, 100_000))
-    seconds = timed(lambda: list(shard.work(Round("sample", 1 + draws, 1), draws)))[0] / draws / CHAINS
+
+    def run():
+        list(shard.work(Round("sample", shard.progress.draws + draws, 1), draws))
+        shard.take()
+
+    seconds = harness.best_time(run, patience=1)[0] / draws / CHAINS
     return first, 1e9 * seconds, work, seconds * peak / work
 
 
