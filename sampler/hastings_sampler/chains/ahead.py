@@ -3,7 +3,7 @@
 Both give exactly the draws of plain stepping.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Random, Values
@@ -21,15 +21,12 @@ _BLOCK, _DEPTH = 64, 4
 _SHORT_ARRAY = 12
 
 
-def _count(name: str) -> Node:
+def count_input(name: str) -> Node:
+    """An integer input that is the same for all chains."""
     return graph.placeholder(name, kind="integer", varying=False)
 
 
-_BLOCK_START, _ROW, _FRESH = _count("block start"), _count("row"), _count("fresh")
-
-
-def _at(values: Values, replacements: Mapping[Node, Node]) -> Values:
-    return dict(zip(values, graph.substitute(list(values.values()), replacements), strict=True))
+_BLOCK_START, _ROW, _FRESH = count_input("block start"), count_input("row"), count_input("fresh")
 
 
 def _renewed(period: int, kept: Values, make: Callable[[Node], Values]) -> Values:
@@ -82,14 +79,16 @@ def step_ahead(transition: Transition, state: Values, key: Node, first_step: Nod
         after = transition.step(state, random, _BLOCK_START + _ROW)
     blocks = {f"noise {number}": block for number, block in enumerate(random.blocks)}
     kept = {name: graph.placeholder(name, block.shape) for name, block in blocks.items()}
-    noise = _renewed(_BLOCK, kept, lambda zero: _at(blocks, {_BLOCK_START: _BLOCK_START + zero}))
-    after = _at(after, {block: noise[name] for name, block in blocks.items()}) | noise
+    noise = _renewed(
+        _BLOCK, kept, lambda zero: graph.substitute_named(blocks, {_BLOCK_START: _BLOCK_START + zero})
+    )
+    after = graph.substitute_named(after, {block: noise[name] for name, block in blocks.items()}) | noise
     more |= kept
 
     def step(carried: Values, number: Node) -> Values:
         given = {node: carried[name] for name, node in (state | more).items()}
         fresh = graph.convert(graph.equal(number, first_step), "integer")
-        return _at(
+        return graph.substitute_named(
             after, given | {_BLOCK_START: number & -_BLOCK, _ROW: number & (_BLOCK - 1), _FRESH: fresh}
         )
 

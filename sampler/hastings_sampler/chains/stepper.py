@@ -9,13 +9,8 @@ from hastings_sampler.codegen import Kernel, calls_out, compute_once, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
 
-
-def _count(name: str) -> Node:
-    return graph.placeholder(name, kind="integer", varying=False)
-
-
 _KEY = graph.placeholder("key", kind="integer")
-_FIRST_STEP, _DRAWS, _THIN = _count("first step"), _count("draws"), _count("thin")
+_FIRST_STEP, _DRAWS, _THIN = map(ahead.count_input, ("first step", "draws", "thin"))
 
 
 class Stepper:

@@ -96,7 +96,7 @@ from hastings_sampler.graph.node import (
 from hastings_sampler.graph.pullbacks import NotDifferentiableError
 from hastings_sampler.graph.random import Random, stream_keys
 from hastings_sampler.graph.simplify import simplify
-from hastings_sampler.graph.traverse import count_work, ordered, rewrite, substitute
+from hastings_sampler.graph.traverse import count_work, ordered, rewrite, substitute, substitute_named
 
 __all__ = [
     "Array",
@@ -188,6 +188,7 @@ __all__ = [
     "stack",
     "stream_keys",
     "substitute",
+    "substitute_named",
     "subtract",
     "sum",
     "sum_log",

@@ -106,6 +106,10 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
     return _replace(outputs, dict(replacements), lambda node: node)
 
 
+def substitute_named(outputs: Mapping[str, Node], replacements: Mapping[Node, Node]) -> dict[str, Node]:
+    return dict(zip(outputs, substitute(list(outputs.values()), replacements), strict=True))
+
+
 def _total(outputs: Sequence[Node], measure: Callable[[Node], float], worst: bool) -> float:
     regions = Regions()
 

@@ -156,9 +156,7 @@ def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tup
     if batched is None:
         return None
     totals = [graph.sum(each, 0) for each in batched]
-    last = dict(
-        zip(others, graph.substitute([*others.values()], {body.index: graph.data(known[-1])}), strict=True)
-    )
+    last = graph.substitute_named(others, {body.index: graph.data(known[-1])})
     for name, total in zip(addends, totals[len(body.terms) :], strict=True):
         last[name] = graph.convert(scope.assigned[name], "real") + total
     return last, totals[: len(body.terms)]
@@ -177,10 +175,8 @@ def _in_turn(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Va
         def one_pass(number: Node, values: Values) -> Values:
             given = {stand_in: values[name] for name, stand_in in stand_ins.items() if name in values}
             given |= {node: table[number] for node, table in tables.items()}
-            nexts = graph.substitute(
-                [after[name] for name in values], given | {body.index: numbers.at(number)}
-            )
-            return dict(zip(values, nexts, strict=True))
+            nexts = {name: after[name] for name in values}
+            return graph.substitute_named(nexts, given | {body.index: numbers.at(number)})
 
         return graph.repeat(numbers.count, start, one_pass, typical=float(numbers.counts.mean()))
 

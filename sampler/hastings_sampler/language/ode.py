@@ -22,7 +22,7 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
 
     def derivative(now: Node, values: Values) -> Values:
         given = {time: now} | {state[name]: value for name, value in values.items()}
-        return dict(zip(rates, graph.substitute(list(rates.values()), given), strict=True))
+        return graph.substitute_named(rates, given)
 
     for value in start.values():
         scope.budget.allow(ode.times.span, times.shape + value.shape)

@@ -52,9 +52,8 @@ class Walk(Transition):
     noise: Callable[[Random], Node]
 
     def step(self, state: Values, random: Random, number: Node) -> Values:
-        return accept(state, candidate_at(self.target, state["position"] + self.noise(random)), 0.0, random)[
-            0
-        ]
+        candidate = candidate_at(self.target, state["position"] + self.noise(random))
+        return accept(state, candidate, 0.0, random)[0]
 
 
 @dataclass(frozen=True, eq=False)
