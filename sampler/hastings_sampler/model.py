@@ -74,9 +74,9 @@ _recent = _Recent()
 
 def _key(spec: JobSpec, limits: Limits) -> Hashable | None:
     parts = [spec.target, spec.proposal, spec.tempering, spec.derived]
-    # What JSON can't hold, such as a Python function, isn't kept.
+    # What JSON can't hold, such as a Python function or a large array, isn't kept.
     with contextlib.suppress(orjson.JSONEncodeError):
-        text = orjson.dumps(parts, _plain, orjson.OPT_SERIALIZE_NUMPY)
+        text = orjson.dumps(parts, _plain)
         return (text, limits) if len(text) <= _KEPT_BYTES else None
     return None
 
@@ -84,8 +84,8 @@ def _key(spec: JobSpec, limits: Limits) -> Hashable | None:
 def _plain(value: object) -> object:
     if isinstance(value, BaseModel):
         return dict(value)
-    if isinstance(value, np.ndarray):
-        return value.tolist()
+    if isinstance(value, np.ndarray) and value.nbytes <= _KEPT_BYTES:
+        return value.shape, value.dtype.str, value.tobytes().hex()
     raise TypeError
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import compute_once
+from hastings_sampler.codegen import Occasional
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Node, Random, Shape
@@ -76,9 +76,9 @@ class StartSearch:
     def __init__(self, target: Target, independence: Independence | None) -> None:
         self._target = target
         position = target.wrap(graph.placeholder("position", (target.dimensions,)))
-        self._outputs = {"position": position, "target": target.log_density(position)}
-        self._outputs["proposal"] = (
-            independence.log_density(position) if independence else graph.constant(0.0)
+        proposal = independence.log_density(position) if independence else graph.constant(0.0)
+        self._densities = Occasional(
+            {"position": position, "target": target.log_density(position), "proposal": proposal}
         )
         draws = (target.draw, independence and independence.draw)
         self._draws = [draw for draw in draws if draw]
@@ -141,11 +141,11 @@ class StartSearch:
         return self._judge(np.where(np.isnan(given), points, given))
 
     def _judge(self, points: Array) -> tuple[Array, Array]:
-        found = compute_once(self._outputs, {"position": points})
+        found = self._densities({"position": points})
         return found["position"], np.isfinite(found["target"]) & np.isfinite(found["proposal"])
 
     def _search(self, given: Array, seed: int) -> Array:
-        work = graph.count_work([*self._outputs.values()]) + 200 * len(given)
+        work = self._densities.work + 200 * len(given)
         numbers = np.arange(int(np.clip(_SEARCH_WORK / len(_RADII) / work, 2, _SEARCH_POINTS)))
         tried, found = [], []
         for attempt, source in enumerate(self._wider_sources()):
@@ -172,10 +172,11 @@ class StartSearch:
         values = target.split(graph.placeholder("position", (target.dimensions,)))
         faults = graph.where(target.contains(values), target.at(target.faults(), values), np.inf)
         rng, starts = np.random.default_rng(seed), []
-        rounds = int(_SEARCH_WORK / target.dimensions / (graph.count_work([faults]) + target.dimensions))
+        counting = Occasional({"faults": faults})
+        rounds = int(_SEARCH_WORK / target.dimensions / (counting.work + target.dimensions))
 
         def count(points: Array) -> Array:
-            return compute_once({"faults": faults}, {"position": points})["faults"]
+            return counting({"position": points})["faults"]
 
         for _ in range(8):
             point, sound = self._judge(mend(sources, count, rounds, rng)[None])
@@ -185,7 +186,7 @@ class StartSearch:
         return starts
 
     def _checked(self, given: Array) -> Array:
-        found = compute_once(self._outputs, {"position": given})
+        found = self._densities({"position": given})
         for row in np.flatnonzero(~(np.isfinite(found["target"]) & np.isfinite(found["proposal"]))):
             which = f"The start of chain {row}" if len(given) > 1 else "The start"
             point = found["position"][row]
@@ -195,7 +196,7 @@ class StartSearch:
         return found["position"]
 
     def _fault(self, point: Array) -> str:
-        log_density = compute_once(self._outputs, {"position": point[None]})["target"][0]
+        log_density = self._densities({"position": point[None]})["target"][0]
         if np.isfinite(log_density):
             return "The proposal never proposes this point, so a chain could never leave it."
         plain = (

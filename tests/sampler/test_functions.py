@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mpmath import mp
+from scipy import stats
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import AVX2, PLAIN_X86, Kernel, host
@@ -82,6 +83,7 @@ POWERS = [
 # Each function's exact version, and where it is tried.
 CASES = {
     "exp": (mp.exp, EXPONENTS),
+    "exp_of_rounded": (mp.exp, [between(-746, 703), *EXPONENTS[1:]]),
     "expm1": (mp.expm1, EXPONENTS),
     "log": (mp.log, LOGS),
     "log10": (mp.log10, LOGS),
@@ -105,6 +107,7 @@ CASES = {
 }
 # What an error is measured against, where the manual says that it isn't just the result.
 SCALES = {
+    "exp_of_rounded": lambda y, x: abs(y) * (1 + abs(x)),
     "logaddexp": lambda y, a, b: np.maximum(abs(y), 1),
     "power": lambda y, x, exponent: abs(y) * (1 + abs(np.log(abs(y) + 5e-324)) / 50),
     "lgamma": lambda y, x: np.where(x < 0, np.maximum(abs(y), 8), abs(y)),
@@ -229,3 +232,21 @@ def test_lgamma_has_a_second_derivative():
     x = graph.placeholder("x")
     (second,) = graph.gradient(graph.gradient(graph.lgamma(x), [x])[0], [x])
     assert Kernel({"y": second}, 4)({"x": [1.0]})["y"] == pytest.approx([math.pi**2 / 6])
+
+
+@pytest.mark.parametrize("machine", MACHINES)
+def test_random_draws_are_within_the_stated_bound_of_their_exact_transforms(machine):
+    random = graph.Random(graph.placeholder("key", kind="integer"))
+    outputs = {"one": random.normal(), "several": random.normal((5,)), "log": random.log_uniform((2,))}
+    inputs = {"key": graph.stream_keys(1, "test", range(20_000))}
+    found, exact = Kernel(outputs, 4, MACHINES[machine])(inputs), graph.evaluate(outputs, inputs)
+    for name in outputs:
+        np.testing.assert_allclose(found[name], exact[name], rtol=0, atol=1e-12)
+
+
+def test_a_pair_of_normal_draws_points_every_way_alike():
+    pair = graph.Random(graph.placeholder("key", kind="integer")).normal((2,))
+    x, y = Kernel({"pair": pair})({"key": graph.stream_keys(1, "test", range(200_000))})["pair"].T
+    angles, tails = np.arctan2(y, x), np.exp(-(x * x + y * y) / 2)
+    counts = np.histogram2d(angles, tails, [32, 8], [[-np.pi, np.pi], [0, 1]])[0]
+    assert stats.chisquare(counts.ravel()).pvalue > 1e-3

@@ -1,10 +1,12 @@
 """A simplified density against the plain one: the same value and gradient, for less work."""
 
+import math
+
 import numpy as np
 import pytest
 from mpmath import mp
 
-from hastings_sampler import graph
+from hastings_sampler import codegen, graph
 from hastings_sampler.distributions import DISTRIBUTIONS
 from tests.sampler.test_codegen import assert_agrees
 from tests.sampler.test_gradient import CountedGraph
@@ -80,7 +82,7 @@ THINNED = {
         lambda d: graph.where(d.flag, graph.normal_logcdf(d.y - A), graph.lgamma(d.errors + S)),
         0.6,
     ),
-    "counts": (lambda d: rows_of("poisson", d.count, graph.exp(d.table @ BETA)), 1.05),
+    "counts": (lambda d: rows_of("poisson", d.count, graph.exp(d.table @ BETA)), 0.7),
     "truncated": (lambda d: graph.where((d.errors > A) & (S > 0), -graph.softplus(d.x * B), -np.inf), 0.8),
 }
 MODELS = FOLDED | {name: model for name, (model, _) in THINNED.items()}
@@ -219,6 +221,19 @@ def test_terms_that_cancel_within_a_row_stay_together():
     y = graph.data(1e12 + np.random.default_rng(0).normal(size=5000))
     density = graph.sum(y - abs(y * A))
     assert value_at(density, 1.0) == 0
+
+
+@pytest.mark.parametrize("mean", [3, 1e3, 5e6])
+def test_poisson_counts_of_any_size_keep_their_digits(mean):
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=50_000)
+    counts = generator.poisson(mean * np.exp(x / 100))
+    rows = rows_of("poisson", graph.data(counts), graph.exp(A + B * graph.data(x)))
+    points = {"p": np.array([np.log(mean), 0.01, *np.zeros(10)]) + generator.normal(0, 1e-6, (8, 12))}
+    found = codegen.Kernel({"sum": graph.simplify(graph.sum(rows))})(points)["sum"]
+    exact = [math.fsum(each) for each in graph.evaluate({"rows": rows}, points)["rows"]]
+    # Only differences between points move a chain.
+    assert np.std(found - exact) < 1e-5
 
 
 def test_tiny_softplus_terms_are_kept_where_something_magnifies_them():

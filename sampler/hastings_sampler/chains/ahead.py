@@ -8,7 +8,7 @@ from collections.abc import Callable
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.graph.random import RandomAhead
-from hastings_sampler.proposals.base import Transition, accept
+from hastings_sampler.proposals.base import Transition, accepts, settle
 from hastings_sampler.proposals.fixed import Walk
 
 # From the carried values and a step's number, the carried values after it.
@@ -27,6 +27,11 @@ def count_input(name: str) -> Node:
 
 
 _BLOCK_START, _ROW, _FRESH = count_input("block start"), count_input("row"), count_input("fresh")
+_BRANCHING = {
+    "densities": graph.placeholder("densities", (1 << _DEPTH,)),
+    "branch": graph.placeholder("branch", kind="integer"),
+}
+_LOG_RATIO = graph.placeholder("log ratio")
 
 
 def _renewed(period: int, kept: Values, make: Callable[[Node], Values]) -> Values:
@@ -46,10 +51,12 @@ def _suits_branches(walk: Walk) -> bool:
 
 def _branching_step(walk: Walk, state: Values, random: Random) -> Values:
     """Pre-fetching (Brockwell, 2006). Bit k of a branch's number says whether it includes the k-th move."""
-    target, noise, level = walk.target, walk.noise(random), _ROW & (_DEPTH - 1)
+    target, noise, level = walk.target, walk.move(random), _ROW & (_DEPTH - 1)
+    taken = accepts(_LOG_RATIO, random)
 
-    def densities(zero: Node) -> Values:
-        moves = [graph.substitute([noise], {_ROW: _ROW - level + (zero + k)})[0] for k in range(_DEPTH)]
+    def look_ahead(zero: Node) -> Values:
+        rows = [_ROW - level + (zero + k) for k in range(_DEPTH)]
+        moves = [graph.substitute([noise], {_ROW: row})[0] for row in rows]
 
         def branch(number: Node, _: Values) -> tuple[Values, Values]:
             position = state["position"]
@@ -57,23 +64,36 @@ def _branching_step(walk: Walk, state: Values, random: Random) -> Values:
                 position = graph.where(number & (1 << k), target.wrap(position + move), position)
             return {}, {"densities": target.log_density(position)}
 
-        return graph.scan(1 << _DEPTH, {}, branch)[1] | {"branch": graph.constant(0)}
+        densities = graph.scan(1 << _DEPTH, {}, branch)[1]["densities"]
 
-    ahead = _renewed(_DEPTH, {name: state[name] for name in ("densities", "branch")}, densities)
-    onward = ahead["branch"] | (graph.constant(1) << level)
+        def end(k: int, here: int) -> Node:
+            """The branch that the chain ends on, if it is on this one before move k."""
+            if k == _DEPTH:
+                return graph.constant(here)
+            onward = here | 1 << k
+            log_ratio = densities[onward] - (densities[here] if here else state["log_density"])
+            moving = graph.substitute([taken], {_ROW: rows[k], _LOG_RATIO: log_ratio})[0]
+            # A call may begin after the first of the moves.
+            return graph.where(
+                moving if here else moving & (level <= k), end(k + 1, onward), end(k + 1, here)
+            )
+
+        return {"densities": densities, "branch": end(0, 0)}
+
+    ahead = _renewed(_DEPTH, {name: state[name] for name in _BRANCHING}, look_ahead)
+    move = graph.constant(1) << level
     candidate = {
         "position": target.wrap(state["position"] + noise),
-        "log_density": ahead["densities"][onward],
+        "log_density": ahead["densities"][ahead["branch"] & (move - 1) | move],
     }
-    return accept(state | ahead, candidate | {"branch": onward}, 0.0, random)[0]
+    return settle(state | ahead, candidate, graph.convert(ahead["branch"] & move, "boolean"))
 
 
 def step_ahead(transition: Transition, state: Values, key: Node, first_step: Node) -> tuple[Step, Values]:
     """A step for one chain, given placeholders for its state, and what more must be carried for it."""
     random, more = RandomAhead(key, _BLOCK_START, _BLOCK, _ROW), {}
     if isinstance(transition, Walk) and _suits_branches(transition):
-        more = {"densities": graph.placeholder("densities", (1 << _DEPTH,))}
-        more["branch"] = graph.placeholder("branch", kind="integer")
+        more = dict(_BRANCHING)
         after = _branching_step(transition, state | more, random)
     else:
         after = transition.step(state, random, _BLOCK_START + _ROW)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from hastings_sampler import graph
 from hastings_sampler.chains import ahead
-from hastings_sampler.codegen import Kernel, calls_out, compute_once, lanes_for
+from hastings_sampler.codegen import Kernel, Occasional, calls_out, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
 
@@ -30,6 +30,10 @@ class Stepper:
     def _kernel(self) -> Kernel:
         return Kernel(self._outputs, lanes_for(self._chains, self._outputs))
 
+    @cached_property
+    def _first_state(self) -> Occasional:
+        return Occasional(self._begin)
+
     def _step(self, state: Values, number: Node) -> Values:
         return self.transition.step(state, Random(_KEY).fork(number), number)
 
@@ -52,7 +56,7 @@ class Stepper:
 
     def begin(self, position: Array, tuning: Mapping[str, Array]) -> Arrays:
         """The state of chains at these positions, with their tallies at zero."""
-        return compute_once(self._begin, {**tuning, "position": position})
+        return self._first_state({**tuning, "position": position})
 
     def empty(self, chains: int, draws: int) -> Array:
         """Room for "draws", of which `run` can fill any range."""

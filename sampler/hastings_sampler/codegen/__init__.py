@@ -1,6 +1,6 @@
 """Compiles graphs to vector machine code. It knows operations and loops, and nothing of sampling."""
 
-from hastings_sampler.codegen.choices import calls_out, compute_once, lanes_for
+from hastings_sampler.codegen.choices import Occasional, calls_out, lanes_for
 from hastings_sampler.codegen.kernel import Kernel
 from hastings_sampler.codegen.machine import AARCH64, AVX2, PLAIN_X86, Machine, host
 from hastings_sampler.codegen.module import scratch_bytes
@@ -11,8 +11,8 @@ __all__ = [
     "PLAIN_X86",
     "Kernel",
     "Machine",
+    "Occasional",
     "calls_out",
-    "compute_once",
     "host",
     "lanes_for",
     "scratch_bytes",

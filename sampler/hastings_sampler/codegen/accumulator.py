@@ -63,7 +63,7 @@ class Accumulator:
         builder, memory = self._elements.builder, self._elements.memory
         last = (_FACTORS - 1) * (builder.width if row.wide else 1)
         place = builder.binary("and", row if row.first is None else row.first, last)
-        with builder.only_if(builder.binary("icmp eq", place, last, "boolean")):
+        with builder.only_if(builder.binary("icmp eq", place, last, "boolean"), 1 / 16):
             memory.store(logs, 0, self._value())
             memory.store(self.buffer, 0, literal(1.0, "real"))
 

@@ -191,16 +191,20 @@ class Builder:
         lines = self.scopes.pop().lines
         self.scopes[-1].lines += lines
 
-    def leave_unless(self, condition: Value, end: str) -> None:
+    def leave_unless(self, condition: Value, end: str, chance: float | None = None) -> None:
+        """The `chance` of staying tells LLVM which code has the first claim to registers."""
         label = self.name()
-        self.emit(f"br {self.typed(condition)}, label %{label}, label %{end}\n{label}:")
+        odds = "" if chance is None else f"i32 {round(100 * chance)}, i32 {round(100 - 100 * chance)}"
+        weights = odds and f', !prof !{{!"branch_weights", {odds}}}'
+        self.emit(f"br {self.typed(condition)}, label %{label}, label %{end}{weights}\n{label}:")
 
     @contextmanager
-    def only_if(self, condition: Value) -> Iterator[None]:
+    def only_if(self, condition: Value, chance: float) -> Iterator[tuple[Value, str]]:
+        """A `loop` of one pass or none."""
         end = self.name()
         with self._scope():
-            self.leave_unless(condition, end)
-            yield
+            self.leave_unless(condition, end, chance)
+            yield self.assign("add i64 0, 0", "integer", False), end
             self.emit(f"br label %{end}\n{end}:")
 
     @contextmanager

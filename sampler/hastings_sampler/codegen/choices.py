@@ -14,6 +14,8 @@ from hastings_sampler.graph.traverse import count_nodes
 # In additions: what NumPy spends on a node before any element, and what is cheaper than compiling.
 _NODE_WORK = 20_000
 _EVALUATED_WORK = 40_000_000
+# A kernel with more work may hold much memory, and takes longer to run than to make again.
+_KEPT_WORK, _KEPT_KERNELS = 1e6, 2
 # Arrays this short have too few passes of their own to bundle.
 _FEW_ELEMENTS = 4
 
@@ -22,24 +24,35 @@ def calls_out(outputs: Mapping[str, Node]) -> bool:
     return any(node.op == "call" for node in graph.ordered(outputs.values()))
 
 
+def _is_solver(node: Node) -> bool:
+    """A long loop that lanes leave on their own, in which each operation waits for the last."""
+    return node.op == "loop" and node.args[-1].varying and node.attr.typical > 2
+
+
 def lanes_for(chains: int, outputs: Mapping[str, Node]) -> int:
     """Several registers at once hide each other's latency, where there are chains to fill them."""
     if chains == 1:
         return 1
-    registers = 4 if all(node.size <= _FEW_ELEMENTS for node in graph.ordered(outputs.values())) else 2
+    nodes = graph.ordered(outputs.values())
+    registers = 4 if all(node.size <= _FEW_ELEMENTS for node in nodes) or any(map(_is_solver, nodes)) else 2
     widest = 64 if calls_out(outputs) else max(registers * host().vector, 8)
     return min(1 << (chains - 1).bit_length(), widest)
 
 
-def _is_light(outputs: Mapping[str, Node], lanes: int) -> bool:
-    """Whether NumPy gives these outputs sooner than a new kernel would."""
-    nodes = list(outputs.values())
-    return count_nodes(nodes) * _NODE_WORK + lanes * graph.count_work(nodes) <= _EVALUATED_WORK
+class Occasional:
+    """Outputs that are needed now and then. NumPy gives them, unless a new kernel would be sooner."""
 
+    def __init__(self, outputs: Mapping[str, Node]) -> None:
+        self._outputs, nodes = outputs, list(outputs.values())
+        self._varying = [n.attr[0] for n in graph.ordered(nodes) if n.op == "input" and n.varying]
+        self._overhead, self.work = count_nodes(nodes) * _NODE_WORK, graph.count_work(nodes)
+        self._kernels: dict[int, Kernel] = {}
 
-def compute_once(outputs: Mapping[str, Node], inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-    varying = [n.attr[0] for n in graph.ordered(outputs.values()) if n.op == "input" and n.varying]
-    lanes = max([len(np.asarray(inputs[name])) for name in varying], default=1)
-    if _is_light(outputs, lanes):
-        return graph.evaluate(outputs, inputs)
-    return Kernel(outputs, lanes_for(lanes, outputs))(inputs)
+    def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
+        count = max([len(np.asarray(inputs[name])) for name in self._varying], default=1)
+        if self._overhead + count * self.work <= _EVALUATED_WORK:
+            return graph.evaluate(self._outputs, inputs)
+        kernel = self._kernels.get(count) or Kernel(self._outputs, lanes_for(count, self._outputs))
+        if self.work <= _KEPT_WORK and len(self._kernels) < _KEPT_KERNELS:
+            self._kernels[count] = kernel
+        return kernel(inputs)

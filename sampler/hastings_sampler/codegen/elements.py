@@ -18,10 +18,13 @@ from hastings_sampler.codegen.builder import (
 from hastings_sampler.codegen.instructions import PRIMITIVES, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
-from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, UNROLLED_PASSES, Passes, Position
+from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, Passes, Position, is_unrolled
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
+
+# What a loop adds to the code of its body.
+_LOOP_WORK = 12
 
 
 class Functions(Protocol):
@@ -103,7 +106,8 @@ class Elements:
         while stack and total <= MOST_BUNDLED_WORK:
             each = stack.pop()
             if each.op in REDUCTIONS:
-                total += min(each.args[0].size // each.size, UNROLLED_PASSES) * self.weight(each.args[0])
+                count, work = each.args[0].size // each.size, self.weight(each.args[0])
+                total += count * work if is_unrolled(count, work + 1) else work + _LOOP_WORK
                 continue
             total += ELEMENTWISE[each.op].cost if each.op in ELEMENTWISE else 1
             inline = {a for a in each.args if a.size >= each.size > 1 and a not in self.buffers} - seen

@@ -14,11 +14,16 @@ from hastings_sampler.graph import Shape
 Position = tuple[Index, ...]
 
 # A loop is written out in full if it has so few passes, and so little work in all.
-UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
+_UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
 _LEAST_SPREAD = 12
 # A bundle fills this many registers with each value, if one pass has work within these bounds.
 _BUNDLED_REGISTERS = 4
-_LEAST_BUNDLED_WORK, _LIGHT_WORK, MOST_BUNDLED_WORK = 12, 100, 200
+_LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
+_LIGHT_WORK, _SHORT_LIGHT_WORK = 100, 40
+
+
+def is_unrolled(count: int, work: int) -> bool:
+    return count == 1 or (count <= _UNROLLED_PASSES and count * work <= _UNROLLED_WORK)
 
 
 class Passes:
@@ -53,9 +58,7 @@ class Passes:
 
     def _firsts(self, length: int, step: int, work: int) -> Iterator[Index]:
         count = -(-length // step)
-        if length <= WRITTEN_SIZE and (
-            count == 1 or (count <= UNROLLED_PASSES and count * work <= _UNROLLED_WORK)
-        ):
+        if length <= WRITTEN_SIZE and is_unrolled(count, work):
             yield from range(0, length, step)
             return
         with self._builder.loop(self._memory.size(length), step) as (index, _):
@@ -76,9 +79,9 @@ class Passes:
         memory.mask = None
 
     def _bundled(self, length: int, work: int) -> Iterator[Index]:
-        size = self._most_bundled
+        light = work <= (_LIGHT_WORK if length > WRITTEN_SIZE else _SHORT_LIGHT_WORK)
+        size = self._most_bundled * (2 if self._doubles and light else 1)
         if length > WRITTEN_SIZE:
-            size *= 2 if self._doubles and work <= _LIGHT_WORK else 1
             whole, left = (
                 self._memory.slot(Slot("size", n)) for n in (length - length % size, length % size)
             )

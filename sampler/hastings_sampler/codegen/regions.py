@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from hastings_sampler.codegen.builder import Value, as_value
+from hastings_sampler.codegen.builder import Value, as_value, literal
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import Nest, change, copy
@@ -79,13 +79,16 @@ class RegionWriter:
         stop = memory.size(int(count.attr)) if count.op == "constant" else elements.at(count)
         outer = dict(elements.buffers), dict(elements.values)
         if elements.single and _is_map(node, builder.width):
+            once = builder.only_if(literal(True, "boolean"), 1) if stop == builder.width else None
             with (
                 elements.passes_as_chains(node.attr.number),
-                builder.loop(stop, builder.width) as (first, end),
+                once or builder.loop(stop, builder.width) as (first, end),
             ):
                 _Pass(self, node, buffers).write(as_value(builder.add(builder.lane_numbers(), first)), end)
         else:
-            with builder.loop(stop) as (index, end):
+            conditional = count.op == "convert" and count.args[0].kind == "boolean"
+            due = builder.only_if(elements.at(count.args[0]), node.attr.typical) if conditional else None
+            with due or builder.loop(stop) as (index, end):
                 _Pass(self, node, buffers).write(index, end)
         elements.buffers, elements.values = outer
         for result in results:

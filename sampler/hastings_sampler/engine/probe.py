@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hastings_sampler import diagnostics, graph
-from hastings_sampler.codegen import compute_once
+from hastings_sampler.codegen import Occasional
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.plan import Plan
@@ -21,7 +21,7 @@ def probe(plan: Plan, independence: Independence) -> Reach:
 
     def function(log_density: Callable[[Node], Node]) -> Callable[[Array], Array]:
         outputs = {"value": log_density(position)}
-        return lambda points: compute_once(outputs, {"position": points})["value"]
+        return lambda points: Occasional(outputs)({"position": points})["value"]
 
     work = graph.count_work([plan.target.formula]) + 1000 * plan.dimensions
     count = int(np.clip(_PROBE_WORK / work, _FEWEST_PROBE_POINTS, _PROBE_POINTS))

@@ -48,7 +48,7 @@ from hastings_sampler.graph.elementwise import (
     where,
 )
 from hastings_sampler.graph.evaluate import evaluate, evaluate_known
-from hastings_sampler.graph.exponential import exp, log, log_of_normal
+from hastings_sampler.graph.exponential import exp, exp_of_rounded, log, log_of_normal
 from hastings_sampler.graph.functions import (
     atan,
     atan2,
@@ -136,6 +136,7 @@ __all__ = [
     "evaluate",
     "evaluate_known",
     "exp",
+    "exp_of_rounded",
     "expm1",
     "flatten",
     "floor",

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from hastings_sampler.graph.elementwise import equal, function, multiply_add, reinterpret, where
-from hastings_sampler.graph.node import Node, as_node
+from hastings_sampler.graph.node import Array, Node, as_node
 
 # The high part ends in 21 zero bits, so its product with any exponent is exact.
 LN2_HIGH, LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -40,14 +40,16 @@ _LOG = (
 )
 
 
+def horner(x: Node, coefficients: Sequence[float]) -> Node:
+    """The sum of coefficients[k] x^k, in the fewest operations and registers."""
+    terms = [float(term) for term in reversed(coefficients)]
+    return reduce(lambda total, term: multiply_add(total, x, term), terms[1:], as_node(terms[0]))
+
+
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
-    """The sum of coefficients[k] x^k, by Horner's rule on the even and odd terms, which run side by side."""
-
-    def horner(terms: Sequence[float]) -> Node:
-        return reduce(lambda total, term: multiply_add(total, x * x, term), terms[-2::-1], as_node(terms[-1]))
-
-    even, odd = ([float(term) for term in coefficients[first::2]] for first in (0, 1))
-    return multiply_add(horner(odd), x, horner(even)) if odd else horner(even)
+    """The same sum, sooner: its even and odd terms run side by side."""
+    even, odd = coefficients[0::2], coefficients[1::2]
+    return multiply_add(horner(x * x, odd), x, horner(x * x, even)) if len(odd) else horner(x * x, even)
 
 
 def reduced_expm1(x: Node) -> tuple[Node, Node]:
@@ -72,6 +74,12 @@ def exp(x: Node) -> Node:
     return scale_excess(*reduced_expm1(where(x < -746.0, -746.0, x)))
 
 
+@function(np.exp, lambda y, x: (y,), cost=16)
+def exp_of_rounded(x: Node) -> Node:
+    """`exp`, which may round x once more: as much again as x has lost already, if it was computed."""
+    return exp(x)
+
+
 def split_exponent(x: Node) -> tuple[Node, Node, Node]:
     """For a normal positive x = (1 + f) 2^k with sqrt(1/2) <= 1 + f < sqrt(2): f, k, and k + 1023's bits."""
     bits = reinterpret(x) + (ONE_BITS - _ROOT_HALF_BITS)
@@ -87,11 +95,26 @@ def split_any(x: Node) -> tuple[Node, Node]:
     return f, where((x > 0.0) & (x < np.inf), where(tiny, k - 54.0, k), special)
 
 
-def join_log(f: Node, k: Node) -> Node:
+def _is_ordinary(x: Array) -> Array:
+    return (x > 0) & (x < np.inf)
+
+
+# log(x) = log_twos(x) log(2) + log(log_factor(x)). Machines differ on a factor of two between the parts.
+@function(lambda x: np.where(_is_ordinary(x), np.frexp(x)[0], 1.0), None, cost=4)
+def log_factor(x: Node) -> Node:
+    return 1.0 + split_any(x)[0]
+
+
+@function(lambda x: np.where(_is_ordinary(x), np.frexp(x)[1].astype(float), np.log(x)), None, cost=8)
+def log_twos(x: Node) -> Node:
+    return split_any(x)[1]
+
+
+def join_log(f: Node, k: Node, series: Sequence[float] = _LOG) -> Node:
     """log(1 + f) + k log(2), by log(1 + f) = 2 atanh(s) = f - s f + s^3 p(s^2) with s = f / (2 + f)."""
     s = f / (2.0 + f)
     z = s * s
-    small = multiply_add(s, multiply_add(z, polynomial(z, _LOG), -f), k * LN2_LOW)
+    small = multiply_add(s, multiply_add(z, polynomial(z, series), -f), k * LN2_LOW)
     return multiply_add(k, LN2_HIGH, f + small)
 
 

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.elementwise import Elementwise, convert, function, reinterpret, sqrt
-from hastings_sampler.graph.exponential import ONE_BITS, log_of_normal, polynomial
+from hastings_sampler.graph.elementwise import Elementwise, convert, function, multiply_add, reinterpret, sqrt
+from hastings_sampler.graph.exponential import ONE_BITS, horner, polynomial, split_exponent
+from hastings_sampler.graph.functions.pieces import SIGN_BIT
 from hastings_sampler.graph.node import Array, Node, Operand, data
 
 _GOLDEN, _FIRST, _SECOND = (
@@ -22,28 +23,40 @@ _GOLDEN, _FIRST, _SECOND = (
     for bits in np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], "u8").view("i8")
 )
 
-# Chebyshev fits, in t^2, of sin(pi t) / t and cos(pi t) for |t| <= 1/2.
+# Chebyshev fits in the square, good to 1e-13: sin(pi t) / t for |t| <= 1/2; sin(pi t / 2) / t and
+# cos(pi t / 2) there, both over the root of 2; and -2 atanh(s) / s for |s| <= 3 - sqrt(8).
 _SINE = (
-    3.141592653589793,
-    -5.167712780049969,
-    2.5501640398773007,
-    -0.5992645293189447,
-    0.0821458865731029,
-    -0.007370430505916944,
-    0.0004662998161898394,
-    -2.1903497074626018e-05,
-    7.697826768224191e-07,
+    3.141592653589635,
+    -5.167712779987959,
+    2.550164035906745,
+    -0.5992644339357286,
+    0.08214479467064854,
+    -0.007364005472115722,
+    0.0004474920849077101,
 )
-_COSINE = (
-    1.0,
-    -4.934802200544676,
-    4.058712126416497,
-    -1.335262768843447,
-    0.23533063012953284,
-    -0.025806888737002202,
-    0.0019295562724817132,
-    -0.00010456655338748738,
-    4.149564353942586e-06,
+_HALF_SINE = (
+    1.1107207345395869,
+    -0.45676559374834513,
+    0.05635119636529245,
+    -0.0033104990052577913,
+    0.00011344062121406245,
+    -2.514744841463022e-06,
+)
+_HALF_COSINE = (
+    0.7071067811865083,
+    -0.8723580249435388,
+    0.17937142868863376,
+    -0.01475269970345574,
+    0.0006499454972073488,
+    -1.7572284709328437e-05,
+)
+_ATANH = (
+    -1.9999999999999472,
+    -0.6666666667957926,
+    -0.3999999489183238,
+    -0.28572166145875727,
+    -0.2217424991007749,
+    -0.19608095639753054,
 )
 
 
@@ -63,18 +76,43 @@ def _mixed(z: Any) -> Any:
 _mix = Elementwise("mix", lambda z: _mixed(z.view("u8")).view("i8"), None, _mixed, takes="bits", cost=8)
 
 
-@function(lambda t: np.sin(np.pi * t), None, cost=12)
+@function(lambda t: np.sin(np.pi * t), None, cost=9)
 def _sine_of_turn(t: Node) -> Node:
     return t * polynomial(t * t, _SINE)
 
 
-@function(lambda t: np.cos(np.pi * t), None, cost=10)
-def _cosine_of_turn(t: Node) -> Node:
-    return polynomial(t * t, _COSINE)
+@function(lambda t: np.sin(np.pi / 2 * t) / np.sqrt(2), None, cost=7)
+def _half_sine(t: Node) -> Node:
+    return t * horner(t * t, _HALF_SINE)
+
+
+@function(lambda t: np.cos(np.pi / 2 * t) / np.sqrt(2), None, cost=6)
+def _half_cosine(t: Node) -> Node:
+    return horner(t * t, _HALF_COSINE)
+
+
+def _minus_log(u: Node, times: float) -> Node:
+    f, k, _ = split_exponent(u)
+    s = f / (2.0 + f)
+    return multiply_add(s, horner(s * s, [times * term for term in _ATANH]), k * (-times * math.log(2)))
+
+
+@function(np.log, None, cost=20)
+def _log_of_uniform(u: Node) -> Node:
+    return _minus_log(u, -1.0)
+
+
+@function(lambda u: np.sqrt(-2 * np.log(u)), None, cost=32)
+def _radius(u: Node) -> Node:
+    return sqrt(_minus_log(u, 2.0))
 
 
 def _one_to_two(bits: Node) -> Node:
     return reinterpret((bits >> 12) | ONE_BITS)
+
+
+def _signed(x: Node, sign: Node) -> Node:
+    return reinterpret(reinterpret(x) ^ sign)
 
 
 def stream_keys(seed: int, purpose: str, numbers: Sequence[int] | Array) -> Array:
@@ -118,20 +156,20 @@ class Random:
 
     def log_uniform(self, shape: Sequence[int] = ()) -> Node:
         """The log of a uniform draw: minus a standard exponential."""
-        return self._shaped(log_of_normal(self._uniform(math.prod(shape))), shape)
+        return self._shaped(_log_of_uniform(self._uniform(math.prod(shape))), shape)
 
     def normal(self, shape: Sequence[int] = ()) -> Node:
-        """Standard normals, in pairs, by Box and Muller's method on a half circle with a random sign."""
+        """Standard normals, in pairs, by Box and Muller's method on a quarter circle with random signs."""
         count = math.prod(shape)
         pairs = (count + 1) // 2
-        radius = sqrt(-2.0 * log_of_normal(self._uniform(pairs)))
-        bits = self._bits(pairs)
+        radius, bits = _radius(self._uniform(pairs)), self._bits(pairs)
         turn = (_one_to_two(bits) - 1.5) + 2.0**-53
-        sines = radius * _sine_of_turn(turn)
         if count == 1:
-            return self._shaped(sines, shape)
-        cosines = reinterpret(reinterpret(radius * _cosine_of_turn(turn)) ^ (bits << 63))
-        return self._shaped(arrays.concatenate([sines, cosines])[:count], shape)
+            return self._shaped(radius * _sine_of_turn(turn), shape)
+        # The angle is measured from a diagonal. One sign mirrors it, and the other turns it by half a circle.
+        radius, sine, cosine = _signed(radius, bits << 63), _half_sine(turn), _half_cosine(turn)
+        pair = [radius * (cosine + sine), _signed(radius * (cosine - sine), (bits << 62) & SIGN_BIT)]
+        return self._shaped(arrays.concatenate(pair)[:count], shape)
 
 
 class RandomAhead(Random):

@@ -1,6 +1,6 @@
 """A graph over one value of a loop's index, rebuilt for all its values at once along a new first axis."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,18 +16,17 @@ _SUPPORTED = (*_MOVES, "matmul", "cumsum", "solve_lower", "sum", "prod", "max", 
 
 
 class Batch:
-    def __init__(self, index: Node, numbers: Array) -> None:
+    def __init__(self, index: Node, numbers: Array, stacked: Mapping[Node, Node] = {}) -> None:
+        """`stacked` has the nodes whose values on every pass are at hand already."""
         self.count = len(numbers)
-        self.index = index
-        self.batched = {index: graph.data(numbers)}
+        self.batched = {index: graph.data(numbers), **stacked}
 
     def of(self, outputs: Sequence[Node], budget: Budget, span: Span) -> list[Node] | None:
         """None if an operation has no batched form, or the arrays would be past the limits."""
-        changing = {self.index: None}
-        for node in graph.ordered(outputs):
-            if any(arg in changing for arg in node.args):
+        changing: dict[Node, None] = {}
+        for node in graph.ordered(outputs, lambda node: () if node in self.batched else node.args):
+            if node not in self.batched and any(arg in changing or arg in self.batched for arg in node.args):
                 changing[node] = None
-        del changing[self.index]
         stored = self.count * sum(node.size for node in changing if not node.varying and node.op != "gather")
         largest = self.count * max((node.size for node in (*changing, *outputs)), default=0)
         if stored > budget.room / 2 or largest > budget.limits.max_elements:
@@ -35,7 +34,7 @@ class Batch:
         for node in changing:
             if node.op not in ELEMENTWISE and node.op not in _SUPPORTED:
                 return None
-            if node.op == "solve_lower" and (node.args[0] in changing or node.ndim > 1):
+            if node.op == "solve_lower" and (node.args[0] in changing | self.batched or node.ndim > 1):
                 return None
         budget.store(span, stored)
         for node in changing:

@@ -1,6 +1,6 @@
 """`for` loops. A body is lowered once, and becomes array work unless its passes depend on each other."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +17,8 @@ from hastings_sampler.language.syntax import Assignment, Expression, Loop, Ode, 
 
 # A loop is written out, pass by pass, only to allow slices of changing length, and only up to this.
 _MOST_WRITTEN_OUT = 200
+# The values that a recurrence may stack for its terms. More would not stay in the cache.
+_MOST_STACKED = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -163,30 +165,63 @@ def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tup
 
 
 def _in_turn(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Values, list[Node]]:
-    labels = [f"term {number}" for number in range(len(body.terms))]
-    totals = {label: scope.stand_in(label) for label in labels}
-    stand_ins = body.carried | totals
-    after = body.assigned | {label: totals[label] + x for label, x in zip(labels, body.terms, strict=True)}
-    start = {name: graph.convert(scope.assigned[name], "real") for name in body.carried}
-    start |= dict.fromkeys(labels, graph.constant(0.0))
-    tables = _tables(scope, loop, numbers, body.index, list(after.values()))
-
-    def run(start: Values) -> Values:
-        def one_pass(number: Node, values: Values) -> Values:
-            given = {stand_in: values[name] for name, stand_in in stand_ins.items() if name in values}
-            given |= {node: table[number] for node, table in tables.items()}
-            nexts = {name: after[name] for name in values}
-            return graph.substitute_named(nexts, given | {body.index: numbers.at(number)})
-
-        return graph.repeat(numbers.count, start, one_pass, typical=float(numbers.counts.mean()))
-
-    last = run(start)
-    totals = {label: last.pop(label) for label in labels}
+    recurrence = _Recurrence(scope, loop, numbers, body)
+    last, totals = recurrence.with_terms_after() or recurrence.with_terms_inside()
     # Names that a pass makes afresh get a loop of their own, which is run only if one is used afterwards.
-    fresh = {name: graph.broadcast(np.nan, x.shape) for name, x in body.assigned.items() if name not in start}
-    if fresh:
-        last = run({name: start[name] for name in body.carried} | fresh) | last
-    return last, list(totals.values())
+    if fresh := {name: x for name, x in body.assigned.items() if name not in body.carried}:
+        unset = {name: graph.broadcast(np.nan, x.shape) for name, x in fresh.items()}
+        last = recurrence.run(unset, fresh, {})[0] | last
+    return last, totals
+
+
+class _Recurrence:
+    """A loop whose passes must be taken in turn."""
+
+    def __init__(self, scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> None:
+        self.scope, self.span, self.numbers, self.body = scope, loop.range.span, numbers, body
+        self.nexts = {name: body.assigned[name] for name in body.carried}
+        self.tables = _tables(scope, loop, numbers, body.index, [*body.assigned.values(), *body.terms])
+
+    def run(
+        self, start: Values, nexts: Values, rows: Values, stand_ins: Mapping[str, Node] = {}
+    ) -> tuple[Values, Values]:
+        """The last values and the stacked rows, with more to carry than the body's own."""
+        body, numbers = self.body, self.numbers
+        start = {name: graph.convert(self.scope.assigned[name], "real") for name in body.carried} | start
+
+        def one_pass(number: Node, values: Values) -> tuple[Values, Values]:
+            given = {stand_in: values[name] for name, stand_in in {**body.carried, **stand_ins}.items()}
+            given |= {node: table[number] for node, table in self.tables.items()}
+            given[body.index] = numbers.at(number)
+            return graph.substitute_named(self.nexts | nexts, given), graph.substitute_named(rows, given)
+
+        return graph.scan(numbers.count, start, one_pass, typical=float(numbers.counts.mean()))
+
+    def with_terms_inside(self) -> tuple[Values, list[Node]]:
+        terms = {f"term {number}": term for number, term in enumerate(self.body.terms)}
+        totals = {label: self.scope.stand_in(label) for label in terms}
+        nexts = {label: totals[label] + term for label, term in terms.items()}
+        last = self.run(dict.fromkeys(terms, graph.constant(0.0)), nexts, {}, totals)[0]
+        return last, [last.pop(label) for label in terms]
+
+    def with_terms_after(self) -> tuple[Values, list[Node]] | None:
+        """The loop only stacks what the terms need of it, and they become array work, which simplifies."""
+        body = self.body
+        recurring = set(body.carried.values())
+        for node in graph.ordered(self.nexts.values()):
+            if node.varying and any(arg in recurring or arg is body.index for arg in node.args):
+                recurring.add(node)
+        nodes = graph.ordered(body.terms, lambda node: () if node in recurring else node.args)
+        rows = {str(number): node for number, node in enumerate(nodes) if node in recurring}
+        stacked = self.numbers.counts.max() * max(sum(row.size for row in rows.values()), 1)
+        if stacked > _MOST_STACKED or any(row.op == "loop" for row in rows.values()):
+            return None
+        if (known := self.numbers.known()) is None or any(row.loops for row in rows.values()):
+            return None
+        last, stacks = self.run({}, {}, rows)
+        batch = Batch(body.index, known, {row: stacks[name] for name, row in rows.items()})
+        terms = batch.of(body.terms, self.scope.budget, self.span)
+        return None if terms is None else (last, [graph.sum(each, 0) for each in terms])
 
 
 def _tables(

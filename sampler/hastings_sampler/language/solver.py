@@ -12,6 +12,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.exponential import ONE_BITS
+from hastings_sampler.graph.functions.pieces import at_least, at_most
 
 Derivative = Callable[[Node, Values], Values]
 
@@ -48,38 +49,38 @@ def most_steps(times: int) -> int:
     return _MOST_STEPS + 10 * times
 
 
-def _combined(weights: Sequence[float], slopes: Sequence[Values], name: str) -> Node:
-    total = weights[0] * slopes[0][name]
+def _moved(start: Node, step: Node, weights: Sequence[float], slopes: Sequence[Node]) -> Node:
+    """`start` plus a step along weighted slopes."""
+    total = weights[0] * slopes[0]
     for weight, slope in zip(weights[1:], slopes[1:], strict=True):
-        total = graph.multiply_add(slope[name], weight, total)
-    return total
+        total = graph.multiply_add(slope, weight, total)
+    return graph.multiply_add(step, total, start)
 
 
 def _largest(values: Sequence[Node]) -> Node:
-    return reduce(graph.maximum, (graph.max(abs(value)) for value in values))
+    """In size, or NaN if any is. Sizes are in the order of their bits, which are quicker to compare."""
+    sizes = (graph.reinterpret(abs(graph.max(abs(x)) if x.shape else x)) for x in values)
+    return graph.reinterpret(reduce(graph.maximum, sizes))
 
 
 def _attempt(
     derivative: Derivative, time: Node, state: Values, slope: Values, step: Node, peak: Node
 ) -> tuple[Values, Values, Node]:
     """The state and slope after a step, and its error as a multiple of what is allowed."""
-    slopes, after = [slope], state
+    slopes, after = {name: [slope[name]] for name in state}, state
     for fraction, weights in zip(_TIMES, _WEIGHTS, strict=True):
-        after = {
-            name: graph.multiply_add(step, _combined(weights, slopes, name), state[name]) for name in state
-        }
-        slopes.append(derivative(time + fraction * step, after))
+        after = {name: _moved(state[name], step, weights, slopes[name]) for name in state}
+        slope = derivative(time + fraction * step, after)
+        for name in state:
+            slopes[name].append(slope[name])
     floor = _ROUNDING * peak + np.finfo(float).tiny
+    # A state that overflowed would be allowed any error, but its product with 0 is NaN.
     errors = [
-        _combined(_ERROR_WEIGHTS, slopes, name) / (TOLERANCE / 2 * (abs(value) + abs(after[name])) + floor)
+        _moved(0.0 * after[name], step, _ERROR_WEIGHTS, slopes[name])
+        * (1 / (TOLERANCE / 2 * (abs(value) + abs(after[name])) + floor))
         for name, value in state.items()
     ]
-    # A state that overflowed would otherwise be allowed any error.
-    return (
-        after,
-        slopes[-1],
-        graph.where(_largest(list(after.values())) < np.inf, step * _largest(errors), np.nan),
-    )
+    return after, slope, _largest(errors)
 
 
 def _pack(state: Values, slope: Values) -> Values:
@@ -95,23 +96,24 @@ def _unpack(carried: Values, part: str) -> Values:
 def _advance(derivative: Derivative, carried: Values, end: Node, shortest: Node) -> Values:
     """One attempt at a step towards `end`."""
     time, planned = carried["time"], carried["step"]
-    lands = planned >= end - time
-    step = graph.where(lands, end - time, planned)
+    left = end - time
+    lands = planned >= left
+    # Two equal steps to the end err far less than a full one and a short one.
+    step = graph.where(lands, left, at_most(planned, 0.5 * left))
     state, slope, error = _attempt(
         derivative, time, _unpack(carried, "state"), _unpack(carried, "slope"), step, carried["peak"]
     )
     forced = step <= shortest
-    taken = (error <= 1) | (forced & ~graph.is_nan(error))
-    # 0.9 error^(-3/16) to within 7%, as a float's bits are nearly its log. The next step waits for this.
+    taken = error <= graph.where(forced, np.inf, 1.0)
+    # 0.86 error^(-3/16) to within 7%, as a float's bits are nearly its log. The next step waits for this.
     bits = graph.reinterpret(error)
-    factor = 0.88 * graph.reinterpret(ONE_BITS // 16 * 19 - ((bits >> 2) - (bits >> 4)))
-    proposed = step * graph.where(factor > 0.2, graph.where(factor < 5.0, factor, 5.0), 0.2)
+    proposed = (0.84 * step) * graph.reinterpret(ONE_BITS // 16 * 19 + (bits >> 4) - (bits >> 2))
     # A step that was cut short to land says nothing against the one that was planned.
-    proposed = graph.where(lands & taken & (planned > proposed), planned, proposed)
+    least = graph.where(lands & taken, planned, at_least(0.2 * step, shortest))
     after = _pack(state, slope) | {"time": graph.where(lands, end, time + step)}
-    after["peak"] = graph.maximum(carried["peak"], _largest(list(state.values())))
+    after["peak"] = _largest([carried["peak"], *state.values()])
     return {name: graph.where(taken, value, carried[name]) for name, value in after.items()} | {
-        "step": graph.where(proposed > shortest, proposed, shortest),
+        "step": at_least(at_most(proposed, 5.0 * step), least),
         "steps left": graph.where(forced & ~taken, 0.0, carried["steps left"] - 1),
     }
 

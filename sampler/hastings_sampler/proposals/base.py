@@ -35,13 +35,18 @@ def accept(
     and whichever other parts of the state it changes. `weight` is this decision's share of a step.
     """
     taken = accepts(candidate["log_density"] - state["log_density"] + log_hastings, random)
+    return settle(state, candidate, taken, weight), taken
+
+
+def settle(state: Values, candidate: Values, taken: Node, weight: Operand = 1.0) -> Values:
+    """The state, with its tallies, once the decision is made."""
     after = state | {name: graph.where(taken, value, state[name]) for name, value in candidate.items()}
     for tally, happened, amount in (
         ("accepted", taken, weight),
         ("nan_densities", graph.is_nan(candidate["log_density"]), 1.0),
     ):
         after[tally] = graph.where(happened, state[tally] + amount, state[tally])
-    return after, taken
+    return after
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.graph.functions.logistic import held
 from hastings_sampler.proposals.base import Arrays, Independence, Proposal, Transition, accept
 from hastings_sampler.targets.target import Target
 
@@ -51,8 +52,12 @@ class Walk(Transition):
 
     noise: Callable[[Random], Node]
 
+    def move(self, random: Random) -> Node:
+        """Held apart from its sum, the noise is scaled early, and a step waits only for an addition."""
+        return held(self.noise(random))
+
     def step(self, state: Values, random: Random, number: Node) -> Values:
-        candidate = candidate_at(self.target, state["position"] + self.noise(random))
+        candidate = candidate_at(self.target, state["position"] + self.move(random))
         return accept(state, candidate, 0.0, random)[0]
 
 

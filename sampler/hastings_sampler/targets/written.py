@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import compute_once
+from hastings_sampler.codegen import Occasional
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Values
@@ -184,7 +184,7 @@ class _Explanation:
         inputs = {
             variable_input(v).attr[0]: np.asarray(values[v.name].value)[None] for v in self.target.variables
         }
-        found = compute_once({str(number): node for number, node in enumerate(nodes)}, inputs)
+        found = Occasional({str(number): node for number, node in enumerate(nodes)})(inputs)
         return [float(value[0]) for value in found.values()]
 
 

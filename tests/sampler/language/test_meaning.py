@@ -5,6 +5,7 @@ import pytest
 from scipy import special, stats
 
 from hastings_sampler import graph, sample
+from hastings_sampler.codegen import Kernel
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.language import build_derived
 from hastings_sampler.limits import Limits
@@ -166,9 +167,34 @@ def test_a_loop_is_array_work_unless_its_passes_depend_on_each_other(model, expe
     assert loops(target) == loop_count
 
 
-def test_the_graph_does_not_grow_with_the_data():
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[i] ~ normal(x, sqrt(v)); v = 0.2 + 0.3 * (y[i] - x)^2 + 0.4 * v",
+        "v = v * inv_logit(x * y[i]) + h[1]; h = h * [x, 0.5]; target += log(v) * sum(h); require v < 5",
+        "for j in range(2) { v = v + x * sin(v * j); target += -v^2 }; y[i] ~ laplace(v, 1)",
+    ],
+)
+def test_a_recurrence_gives_the_same_whether_its_terms_come_inside_it_or_after(body, monkeypatch):
+    def compute():
+        model = f"v = 1; h = [1, 1]; for i in range(len(y)) {{ {body} }}"
+        target = build(model=model, data={"y": np.random.default_rng(0).normal(size=70)})
+        value, slope = graph.value_and_gradient(target.log_density, graph.placeholder("x", (1,)))
+        outputs = {"value": value, "slope": graph.where(graph.is_finite(value), slope, 0.0)}
+        return len(graph.ordered([target.formula])), Kernel(outputs)({"x": [[0.3], [0.9], [-0.4], [np.nan]]})
+
+    size, after = compute()
+    monkeypatch.setattr("hastings_sampler.language.loops._MOST_STACKED", 0)
+    other_size, inside = compute()
+    assert size != other_size
+    for name in after:
+        np.testing.assert_allclose(after[name], inside[name], rtol=1e-10)
+
+
+@pytest.mark.parametrize("lengths", [(100, 50_000), (200_000, 500_000)], ids=["stacked", "too long to stack"])
+def test_the_graph_does_not_grow_with_the_data(lengths):
     model = "v = 1; for i in range(len(y)) { y[i] ~ normal(0, sqrt(v)); v = x^2 + y[i]^2 }; y ~ laplace(x, 1)"
-    sizes = {len(graph.ordered([build(model=model, data={"y": np.ones(n)}).formula])) for n in (100, 500_000)}
+    sizes = {len(graph.ordered([build(model=model, data={"y": np.ones(n)}).formula])) for n in lengths}
     assert len(sizes) == 1
 
 

@@ -29,6 +29,11 @@ def exp_of_negative(x: Node) -> Node:
     return multiply_add(excess, scale, scale) * 2.0**-64
 
 
+@function(np.exp, lambda y, x: (y,), cost=16)
+def exp_of_rounded_negative(x: Node) -> Node:
+    return exp_of_negative(x)
+
+
 @function(np.expm1, lambda y, x: (y + 1,), cost=26)
 def expm1(x: Node) -> Node:
     excess, n = reduced_expm1(at_least(at_most(x, 710.0), -40.0))

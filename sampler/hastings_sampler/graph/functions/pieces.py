@@ -6,7 +6,7 @@ import numpy as np
 
 from hastings_sampler.graph.elementwise import reinterpret, where
 from hastings_sampler.graph.loops import when
-from hastings_sampler.graph.node import Array, Node
+from hastings_sampler.graph.node import Array, Node, Operand
 
 SIGN_BIT = -(2**63)
 
@@ -22,12 +22,12 @@ def special(name: str) -> Callable[..., Array]:
     return apply
 
 
-def at_most(x: Node, bound: float) -> Node:
+def at_most(x: Node, bound: Operand) -> Node:
     """NaN stays NaN, here and in `at_least`."""
     return where(x > bound, bound, x)
 
 
-def at_least(x: Node, bound: float) -> Node:
+def at_least(x: Node, bound: Operand) -> Node:
     return where(x < bound, bound, x)
 
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from hastings_sampler.graph.elementwise import is_constant
+from hastings_sampler.graph.exponential import exp_of_rounded
 from hastings_sampler.graph.node import Node
 from hastings_sampler.graph.simplify.rules import apply_rules
 from hastings_sampler.graph.simplify.sums import Summation, is_moderate
-from hastings_sampler.graph.traverse import VIEWS, ordered, rebuild
+from hastings_sampler.graph.traverse import VIEWS, ordered, rebuild, rewrite
 
 # These pass an absolute error in an operand on to their result at the same size.
 _ADDITIVE = VIEWS | {"add", "subtract", "negative", "where", "sum", "concatenate", "result", "loop"}
@@ -28,7 +29,16 @@ def simplify(scalar: Node) -> Node:
             else:
                 result = apply_rules(result)
         new[node] = result
-    return new[scalar]
+    return _with_quicker_exp(new[scalar], {new[node] for node in exact})
+
+
+def _with_quicker_exp(scalar: Node, exact: set[Node]) -> Node:
+    """Last, so that the other rules see plain `exp`."""
+
+    def rule(node: Node) -> Node:
+        return exp_of_rounded(*node.args) if node.op == "exp" and node.shape else node
+
+    return rewrite([scalar], rule, leaving=exact)[0]
 
 
 def _jumps(node: Node) -> bool:

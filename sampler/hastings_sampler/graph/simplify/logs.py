@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable, Sequence
 
 from hastings_sampler.graph.elementwise import Elementwise, maximum, where
-from hastings_sampler.graph.exponential import split_any
-from hastings_sampler.graph.functions.logistic import difference, exp_of_negative, held
+from hastings_sampler.graph.exponential import log_factor, log_twos
+from hastings_sampler.graph.functions.logistic import difference, exp_of_rounded_negative, held
 from hastings_sampler.graph.functions.pieces import at_least
 from hastings_sampler.graph.node import Node
 
@@ -32,7 +32,7 @@ def _factored(name: str, parts: Factored, derivative: Callable[..., Sequence[Nod
 
 
 def _small(gap: Node) -> Node:
-    return exp_of_negative(-abs(gap))
+    return exp_of_rounded_negative(-abs(gap))
 
 
 def _shares(gap: Node) -> tuple[Node, Node]:
@@ -42,12 +42,7 @@ def _shares(gap: Node) -> tuple[Node, Node]:
     return where(gap < 0.0, lesser, greater), where(gap < 0.0, greater, lesser)
 
 
-def _log_parts(x: Node) -> tuple[Node, Node]:
-    f, k = split_any(x)
-    return k * math.log(2), 1.0 + f
-
-
-_log = _factored("log", _log_parts, lambda x: (1 / x,))
+_log = _factored("log", lambda x: (log_twos(x) * math.log(2), log_factor(x)), lambda x: (1 / x,))
 
 FACTORED: dict[str, Factored] = {
     "log": _log,

@@ -129,7 +129,9 @@ def _scaled_data(node: Node) -> tuple[Node, Node] | None:
 
 
 def _compare(node: Node) -> Node | None:
-    """A positive factor doesn't change a sign."""
+    """Neither a positive factor nor a root changes a sign."""
+    if is_constant(node.args[0], 0) and node.args[1].op == "sqrt":
+        return ELEMENTWISE[node.op](node.args[0], node.args[1].args[0])
     for position, arg in enumerate(node.args):
         if is_constant(node.args[1 - position], 0) and (factors := _scaled_data(arg)):
             return ELEMENTWISE[node.op](*(factors[1] if each is arg else each for each in node.args))

@@ -1,10 +1,12 @@
 """The sum of all of an array's elements, with as little as possible left to do for each.
 
 A sum is distributed over its terms only where each then has a closed form, or is a square, a logarithm or a
-guarded density. Other terms stay together as written: they may cancel within a row, as Poisson's do.
+guarded density. Other terms stay together as written: they may cancel within a row, as those of a
+Poisson with large counts do.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import NamedTuple
@@ -24,6 +26,8 @@ _ZERO = constant(0.0)
 _MOST_VISITS = 120
 # Fewer elements than the first aren't worth a product of logs, nor fewer rows than the second a regrouping.
 _FEW_LOGS, _FEW_ROWS = 8, 64
+# A sum's rounding error is under 1e-16 of its size times the root of its length, so this keeps it to 1e-7.
+_MOST_CANCELLED = 1e9
 
 
 def is_moderate(node: Node) -> bool:
@@ -33,6 +37,10 @@ def is_moderate(node: Node) -> bool:
 
 def _is_rejection(node: Node) -> bool:
     return node.value is not None and node.size == 1 and not np.isfinite(node.value).any()
+
+
+def _minus(a: Node, b: Node) -> Node:
+    return -b if a is _ZERO and b is not _ZERO else a - b
 
 
 def _conjuncts(condition: Node) -> list[Node]:
@@ -92,8 +100,18 @@ class Summation:
             return done
         if (merged := self._merged(array, place)) is not None:
             return merged
-        done, rest = self._split(array, place, self._own_sum)
+        if not self._cancels_little(array, rest, place):
+            done, rest = self._split(array, place, self._own_sum)
         return done if rest is _ZERO else done + self._row_by_row(rest, weight)
+
+    def _cancels_little(self, array: Node, rest: Node, place: _Place) -> bool:
+        """Whether all that is left is a rate, such as Poisson's, to set against small counts."""
+        scale, weight, core = _factors(rest)
+        if not (core.op == "exp" and place.additive and is_moderate(scale * weight * place.weight)):
+            return False
+        rows = RowWise.of(array) if array.shape == self.shape == (array.size,) else None
+        most = _MOST_CANCELLED / math.sqrt(array.size)
+        return rows is not None and all(abs(column).sum() <= most for column in rows.columns())
 
     def _row_by_row(self, array: Node, weight: Node) -> Node:
         scale, core = split_factor(array)
@@ -121,7 +139,7 @@ class Summation:
         if not array.shape or array.op not in ("add", "subtract"):
             return _Split(_ZERO, array)
         first, second = (self._split(arg, place, take) for arg in array.args)
-        combine = Node.__add__ if array.op == "add" else Node.__sub__
+        combine = Node.__add__ if array.op == "add" else _minus
         return _Split(combine(first.done, second.done), combine(first.rest, second.rest))
 
     def _closed_form(self, array: Node, place: _Place) -> _Split | None:
