@@ -15,6 +15,7 @@ from http.client import HTTPConnection
 
 import orjson
 
+from benchmarks.harness import settle
 from tests.support.servers import Server
 
 SPEC = {
@@ -100,6 +101,7 @@ def main():
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--variants", type=int, default=1000)
     arguments = parser.parse_args()
+    settle()
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:
         report(lambda: closing(HTTPConnection("127.0.0.1", server.settings["port"])), **vars(arguments))
 

@@ -19,7 +19,7 @@ import httpx
 import numpy as np
 import orjson
 
-from benchmarks.harness import number, print_header, print_row, timed
+from benchmarks.harness import number, print_header, print_row, settle, timed
 from benchmarks.posteriors import schools
 from hastings_sampler.diagnostics import bulk_ess
 from tests.support.servers import Process, Server, free_port
@@ -88,6 +88,7 @@ def main():
     parser.add_argument("--python", default=sys.executable if importlib.util.find_spec("httpstan") else None)
     parser.add_argument("--thin", type=int, default=3)
     arguments = parser.parse_args()
+    settle()
     print_header("Seconds.", "Service", "New model", "Cached", "Smallest bulk ESS")
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:
         ours = report("hastings", partial(by_hastings, server.client, arguments.thin))

@@ -64,8 +64,8 @@ def time_feature(spec, peak):
         return shard
 
     first, shard = timed(begin)
-    runtime = runtime_of(shard.plan)
-    work = runtime.stepper(shard.group)[0].work + runtime.derived_work
+    runtime, derivation = runtime_of(shard.plan), shard.plan.model.derivation
+    work = runtime.stepper(shard.group)[0].work + (derivation.work if derivation else 0)
     draws = int(np.clip(RUN_WORK / work / CHAINS, 2, 100_000))
 
     def run():

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -59,3 +60,11 @@ class SamplingError(RuntimeError):
         self.message = message
         self.samples: NDArray[np.float64] | None = None
         self.result: Result | None = None
+
+
+def show_point(values: Collection[float], names: Sequence[str] = ()) -> str:
+    """A position in a message: its first coordinates, by name or as a list."""
+    parts = [f"{value:.6g}" for value in islice(values, 8)]
+    parts = [f"{name} = {part}" for name, part in zip(names, parts, strict=False)] or parts
+    text = ", ".join(parts + ["..."] * (len(values) > 8))
+    return text if names or len(values) == 1 else f"[{text}]"

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from hastings_sampler import engine
+from hastings_sampler.allocator import reuse_freed_memory
 from hastings_sampler.diagnostics import Finding, Summary
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.shard import Shard, join, new_group
@@ -23,6 +24,8 @@ from hastings_sampler.threads import one_blas_thread
 OnProgress = Callable[[float, str], None]
 # A job under `until` that would need more memory than this for its draws stops short.
 MAX_UNTIL_BYTES = 4 << 30
+
+reuse_freed_memory()
 
 
 class Result:

@@ -11,9 +11,12 @@ from pydantic import BaseModel
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import scratch_bytes
+from hastings_sampler.derivation import Derivation
+from hastings_sampler.diagnostics import Reach
 from hastings_sampler.errors import refuse
 from hastings_sampler.language import build_derived
 from hastings_sampler.limits import Limits
+from hastings_sampler.proposals.probe import probe
 from hastings_sampler.spec import JobSpec
 from hastings_sampler.starts import StartSearch
 from hastings_sampler.table import Table
@@ -35,10 +38,7 @@ class Model:
         derived = {**target.derived, **spec.derived}
         self.derived = build_derived(target, derived, limits) if derived else None
         self.columns = target.columns + (self.derived.columns if self.derived else ())
-        self.discrete = tuple(
-            variable.discrete for variable in target.variables for _ in range(variable.size)
-        )
-        self.discrete += self.derived.discrete if self.derived else ()
+        self.discrete = target.discrete + (self.derived.discrete if self.derived else ())
         self.elements = sum(node.size for node in graph.ordered([target.formula]))
         self._check_memory(limits.max_kernel_bytes)
 
@@ -56,6 +56,21 @@ class Model:
     @cached_property
     def bounded(self) -> tuple[bool, ...]:
         return bounded_columns(self.target, self.derived.expressions if self.derived else ())
+
+    @cached_property
+    def derivation(self) -> Derivation | None:
+        return Derivation(self.derived) if self.derived else None
+
+    @cached_property
+    def reach(self) -> Reach | None:
+        independence = self.proposal.independence
+        return probe(self.target, independence) if independence else None
+
+    @cached_property
+    def is_small(self) -> bool:
+        derived = graph.ordered(self.derived.expressions if self.derived else ())
+        elements = self.elements + sum(node.size for node in derived)
+        return elements + self.target.dimensions**2 <= _KEPT_ELEMENTS
 
     @cached_property
     def start_search(self) -> StartSearch:
@@ -92,7 +107,7 @@ def _plain(value: object) -> object:
 def model_of(spec: JobSpec, table: Table | None, limits: Limits) -> Model:
     models, key = _recent.models, _key(spec, limits) if table is None else None
     model = models.pop(key, None) or Model(spec, table, limits)
-    if key is not None and model.elements + model.target.dimensions**2 <= _KEPT_ELEMENTS:
+    if key is not None and model.is_small:
         models[key] = model
         if len(models) > _MODELS_KEPT:
             del models[next(iter(models))]

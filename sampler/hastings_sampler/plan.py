@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from hastings_sampler import graph
 from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
@@ -69,7 +68,7 @@ class Plan:
         """The chains of a shard share their tuning. Without tuning, the split has no effect on the draws."""
         least, count = WIDE, _MOST_SHARDS
         if not self.proposal.adapts:
-            step = graph.count_work([self.target.formula]) + 100 * self.dimensions
+            step = self.target.work + 100 * self.dimensions
             least = _NARROW if step > _LONG_STEP and self.chains <= WIDE else WIDE
             if self.spec.draws:
                 work = step * self.chains * self.steps(self.spec.draws, self.thin)

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Occasional
-from hastings_sampler.errors import Location, refuse, suggest
+from hastings_sampler.errors import Location, refuse, show_point, suggest
 from hastings_sampler.fields import to_array
-from hastings_sampler.graph import Array, Node, Random, Shape
+from hastings_sampler.graph import Array, Evaluator, Node, Random, Shape
 from hastings_sampler.mending import mend
 from hastings_sampler.proposals.base import Independence
 from hastings_sampler.targets.target import Target
@@ -65,9 +66,8 @@ def read_start(start: Any, target: Target) -> Array:
     return np.hstack([np.broadcast_to(part, (max(counts | {1}), part.shape[1])) for part in parts.values()])
 
 
-def describe(target: Target, position: Array) -> str:
-    shown = [f"{column} = {value:.6g}" for column, value in zip(target.columns[:8], position, strict=False)]
-    return ", ".join(shown + ["..."] * (target.dimensions > 8))
+def _source(position: Node) -> Evaluator:
+    return Evaluator({"position": position})
 
 
 class StartSearch:
@@ -84,8 +84,8 @@ class StartSearch:
         self._draws = [draw for draw in draws if draw]
 
     @cached_property
-    def _exact(self) -> list[Node]:
-        return [draw(Random(_KEY)) for draw in self._draws]
+    def _exact(self) -> list[Evaluator]:
+        return [_source(draw(Random(_KEY))) for draw in self._draws]
 
     def find(self, given: Array, chains: int, seed: int) -> Array:
         """A start for each chain, that agrees with `given` wherever that isn't NaN."""
@@ -110,15 +110,14 @@ class StartSearch:
         return random_position(self._target, Random(_KEY), graph.data(float(radius)))
 
     @cached_property
-    def _near(self) -> Node:
-        return self._spread(_RADII[0])
+    def _near(self) -> Evaluator:
+        return _source(self._spread(_RADII[0]))
 
-    def _own_sources(self) -> Iterator[Node]:
+    def _own_sources(self) -> Iterator[Evaluator]:
         yield from self._exact
         yield from [self._near] * _OWN_TRIES
 
-    def _wider_sources(self) -> Iterator[Node]:
-        yield from self._exact
+    def _wider_positions(self) -> Iterator[Node]:
         for radius in _RADII:
             yield (spread := self._spread(radius))
             # A support that wasn't declared is most often the positive numbers.
@@ -136,8 +135,8 @@ class StartSearch:
                 )
         return self._target.join(values)
 
-    def _try(self, source: Node, keys: Array, given: Array) -> tuple[Array, Array]:
-        points = graph.evaluate({"position": source}, {"key": keys})["position"]
+    def _try(self, source: Evaluator, keys: Array, given: Array) -> tuple[Array, Array]:
+        points = source({"key": keys})["position"]
         return self._judge(np.where(np.isnan(given), points, given))
 
     def _judge(self, points: Array) -> tuple[Array, Array]:
@@ -148,7 +147,7 @@ class StartSearch:
         work = self._densities.work + 200 * len(given)
         numbers = np.arange(int(np.clip(_SEARCH_WORK / len(_RADII) / work, 2, _SEARCH_POINTS)))
         tried, found = [], []
-        for attempt, source in enumerate(self._wider_sources()):
+        for attempt, source in enumerate(chain(self._exact, map(_source, self._wider_positions()))):
             points, sound = self._try(source, graph.stream_keys(seed, f"search {attempt}", numbers), given)
             tried.append(points[:_DONORS].copy())
             found += list(points[sound])
@@ -159,7 +158,7 @@ class StartSearch:
             raise refuse(
                 ("start",),
                 f"No start was found among {len(tried) * len(numbers):,} points. Give a `start`, or "
-                f"declare the variables' bounds. At {describe(self._target, tried[0][0])}: "
+                f"declare the variables' bounds. At {show_point(tried[0][0], self._target.columns)}: "
                 + self._fault(tried[0][0]),
             )
         return np.array(found)
@@ -191,7 +190,8 @@ class StartSearch:
             which = f"The start of chain {row}" if len(given) > 1 else "The start"
             point = found["position"][row]
             raise refuse(
-                ("start",), f"{which} ({describe(self._target, point)}) won't do. {self._fault(point)}"
+                ("start",),
+                f"{which} ({show_point(point, self._target.columns)}) won't do. {self._fault(point)}",
             )
         return found["position"]
 

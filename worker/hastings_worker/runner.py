@@ -59,6 +59,8 @@ class _Turn:
         self._lap_start = monotonic()
         self._end = self._lap_start + seconds
         self._setting_up = setting_up
+        # The draws of every chain from the first on, if one slice of this turn made them.
+        self.draws: Array | None = None
 
     @property
     def seconds_left(self) -> float:
@@ -142,6 +144,7 @@ class Runner:
         except StaleCheckpointError:
             result = self._run_slice(job, claim, shard, self._restart(job, claim, shard), turn)
             note = _RESTART_NOTE
+        turn.draws = result.draws if len(job.plan.shards) == 1 and not claim.stored["draws"] else None
         return self._tasks.commit_slice(
             claim, turn.lap(), result, self._view(job, claim, shard, result, note)
         )
@@ -198,6 +201,8 @@ class Runner:
 
     def _check(self, job: _KnownJob, claim: Claim, check: Round, turn: _Turn) -> bytes | Summary:
         def read(columns: range, draws: range) -> Array:
+            if turn.draws is not None and draws.stop <= turn.draws.shape[1]:
+                return turn.draws[:, draws.start : draws.stop, columns.start : columns.stop]
             return self._draws.read(job.layout, draws, columns=columns)
 
         state = self._tasks.checkpoint(claim)

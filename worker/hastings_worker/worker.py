@@ -50,6 +50,17 @@ _WARM_UP = {
 }
 
 
+class Ticket(Job):
+    @classmethod
+    def fetch(cls, id: str, connection: Redis | None = None, serializer: Any = None) -> Job:
+        """Our ticket's record never changes, so it needn't be read."""
+        if id != RQ_TICKET:
+            return super().fetch(id, connection, serializer)
+        ticket = cls(id, connection, serializer)
+        ticket.func_name = TASK
+        return ticket
+
+
 class TicketQueue(Queue):
     @classmethod
     def lmove(cls, connection: Redis, queue_key: str, timeout: int | None) -> Any:
@@ -101,7 +112,7 @@ class SliceWorker(SimpleWorker):
                     if self._trouble is not None:
                         self._tasks.hand_back()
                     if ticket := TicketQueue.dequeue_any(
-                        self.queues, timeout, self.connection, serializer=JSONSerializer
+                        self.queues, timeout, self.connection, Ticket, JSONSerializer
                     ):
                         return ticket
                 self._trouble = None
@@ -203,7 +214,7 @@ def main(name: str) -> None:
     store = Store(settings)
     tasks = store.tasks(name)
     worker = SliceWorker(name, store, tasks, Runner(store, tasks, settings))
-    # Load the compiler and the diagnostics before the first job has to wait for them.
+    # Load the compiler and the diagnostics, and prime the allocator, before the first job has to wait for them.
     _ = hastings_sampler.sample(_WARM_UP).summary
     gc.freeze()
     LeaseKeeper(worker, tasks, settings).start()

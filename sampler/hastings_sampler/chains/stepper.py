@@ -5,7 +5,7 @@ from functools import cached_property
 
 from hastings_sampler import graph
 from hastings_sampler.chains import ahead
-from hastings_sampler.codegen import Kernel, Occasional, calls_out, lanes_for
+from hastings_sampler.codegen import Kernel, Occasional, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
 
@@ -24,7 +24,7 @@ class Stepper:
         self._outputs = self._loop()
         # One chain's work for one step, in additions. That of a Python function is only a guess.
         self.work = graph.count_work([*self._outputs.values()])
-        self.calls_out = calls_out(self._outputs)
+        self.calls_out = graph.calls_out(self._outputs.values())
 
     @cached_property
     def _kernel(self) -> Kernel:
@@ -85,7 +85,8 @@ class Stepper:
 
 def stepper_for(transition: Transition, chains: int) -> Stepper:
     """Traced and compiled once for all the counts of chains that take the same number of lanes."""
-    lanes = lanes_for(chains, {"formula": transition.target.formula})
-    if lanes not in transition.steppers:
-        transition.steppers[lanes] = Stepper(transition, lanes)
-    return transition.steppers[lanes]
+    steppers, most = transition.steppers, 1 << (chains - 1).bit_length()
+    if most not in steppers:
+        lanes = lanes_for(most, {"formula": transition.target.formula})
+        steppers[most] = steppers[lanes] = steppers.get(lanes) or Stepper(transition, lanes)
+    return steppers[most]

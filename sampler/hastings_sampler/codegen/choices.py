@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from hastings_sampler import graph
@@ -20,10 +19,6 @@ _KEPT_WORK, _KEPT_KERNELS = 1e6, 2
 _FEW_ELEMENTS = 4
 
 
-def calls_out(outputs: Mapping[str, Node]) -> bool:
-    return any(node.op == "call" for node in graph.ordered(outputs.values()))
-
-
 def _is_solver(node: Node) -> bool:
     """A long loop that lanes leave on their own, in which each operation waits for the last."""
     return node.op == "loop" and node.args[-1].varying and node.attr.typical > 2
@@ -35,7 +30,7 @@ def lanes_for(chains: int, outputs: Mapping[str, Node]) -> int:
         return 1
     nodes = graph.ordered(outputs.values())
     registers = 4 if all(node.size <= _FEW_ELEMENTS for node in nodes) or any(map(_is_solver, nodes)) else 2
-    widest = 64 if calls_out(outputs) else max(registers * host().vector, 8)
+    widest = 64 if graph.calls_out(nodes) else max(registers * host().vector, 8)
     return min(1 << (chains - 1).bit_length(), widest)
 
 
@@ -44,14 +39,14 @@ class Occasional:
 
     def __init__(self, outputs: Mapping[str, Node]) -> None:
         self._outputs, nodes = outputs, list(outputs.values())
-        self._varying = [n.attr[0] for n in graph.ordered(nodes) if n.op == "input" and n.varying]
+        self._evaluate = graph.Evaluator(outputs)
         self._overhead, self.work = count_nodes(nodes) * _NODE_WORK, graph.count_work(nodes)
         self._kernels: dict[int, Kernel] = {}
 
     def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
-        count = max([len(np.asarray(inputs[name])) for name in self._varying], default=1)
+        count = self._evaluate.count_lanes(inputs)
         if self._overhead + count * self.work <= _EVALUATED_WORK:
-            return graph.evaluate(self._outputs, inputs)
+            return self._evaluate(inputs)
         kernel = self._kernels.get(count) or Kernel(self._outputs, lanes_for(count, self._outputs))
         if self.work <= _KEPT_WORK and len(self._kernels) < _KEPT_KERNELS:
             self._kernels[count] = kernel

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler.diagnostics.records import Flags, Floats
+from hastings_sampler.errors import show_point
 
 LogDensity = Callable[[Floats], Floats]
 
@@ -70,8 +71,7 @@ def _truncation(points: Floats, target: Floats, proposal: Floats) -> str | None:
     if not missed.any():
         return None
     point = points[missed][target[missed].argmax()]
-    text = ", ".join(f"{value:.6g}" for value in point[:8]) + (", ..." if len(point) > 8 else "")
-    return f"it never proposes {text if len(point) == 1 else f'({text})'}, where the density is positive"
+    return f"it never proposes {show_point(point)}, where the density is positive"
 
 
 def _far_shape(plain: Floats, weights: Floats, log_chances: Floats) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from hastings_sampler import diagnostics
 from hastings_sampler.diagnostics import Evidence, Reader, Summary
-from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.status import acceptance_rates
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Goal, Round, ShardReport, Until
@@ -12,7 +11,7 @@ from hastings_sampler.rounds import Goal, Round, ShardReport, Until
 
 def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]) -> Evidence:
     proposal, given = plan.proposal, plan.given_starts
-    reach = runtime_of(plan).reach
+    reach = plan.model.reach
     return Evidence(
         columns=plan.columns,
         discrete=plan.discrete,

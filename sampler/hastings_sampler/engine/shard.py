@@ -9,12 +9,11 @@ from hastings_sampler.chains.group import Group
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.thinning import suggest_thin, window_steps
-from hastings_sampler.errors import SamplingError
+from hastings_sampler.errors import SamplingError, show_point
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.plan import Plan
 from hastings_sampler.proposals.base import TALLIES, Tuned
 from hastings_sampler.rounds import Round, ShardReport
-from hastings_sampler.starts import describe
 
 # After tuning, so many steps at least show how the chains mix.
 _LEAST_SETTLING = 32
@@ -34,7 +33,9 @@ class Shard:
         self.plan, self.progress, self.group = plan, progress, progress.group
         self._runtime = runtime_of(plan)
         self._keys = stream_keys(plan.seed, "steps", self.group.chains)
-        rows = min(_CALL_VALUES / (len(plan.columns) + 1), _DERIVED_WORK / (self._runtime.derived_work + 1))
+        rows = _CALL_VALUES / (len(plan.columns) + 1)
+        if derivation := plan.model.derivation:
+            rows = min(rows, _DERIVED_WORK / (derivation.work + 1))
         self._most_rows = max(int(rows / len(self.group.chains)), 1)
         # What has been made since `take` was last called.
         self._draws: list[Array] = []
@@ -91,7 +92,11 @@ class Shard:
     def _keep_burn_in(self, draws: Array, first: int) -> None:
         if self.plan.keep_burn_in and draws.size:
             steps = range(first + 1, first + 1 + draws.shape[1])
-            self._burn_in_draws.append(self._runtime.with_derived(draws, self.group.chains, steps))
+            self._burn_in_draws.append(self._with_derived(draws, steps))
+
+    def _with_derived(self, draws: Array, steps: range) -> Array:
+        derivation = self.plan.model.derivation
+        return derivation.extend(draws, self.plan.seed, self.group.chains, steps) if derivation else draws
 
     def _sample(self, count: int, thin: int) -> Iterator[None]:
         progress, group = self.progress, self.group
@@ -112,9 +117,7 @@ class Shard:
                 place = room[:, kept : kept + rows]
                 draws = self._run(rows, due - group.steps, None if self.plan.derived else place)
                 if self.plan.derived:
-                    place[...] = self._runtime.with_derived(
-                        draws, group.chains, range(due, group.steps + 1, thin)
-                    )
+                    place[...] = self._with_derived(draws, range(due, group.steps + 1, thin))
                 kept, progress.draws = kept + rows, progress.draws + rows
                 self._draws[-1] = room[:, :kept]
             yield
@@ -135,7 +138,7 @@ class Shard:
         if (np.abs(last) < _RUNAWAY).all():
             return draws
         for *point, log_density in last[:, 0]:
-            position, where = np.array(point), describe(target, np.array(point))
+            position, where = np.array(point), show_point(point, target.columns)
             if log_density == np.inf:
                 cause = target.explain(position) or "The log density there is +inf."
                 raise SamplingError("invalid_density", f"A chain reached {where}. {cause}")

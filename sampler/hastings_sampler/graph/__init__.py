@@ -47,7 +47,7 @@ from hastings_sampler.graph.elementwise import (
     subtract,
     where,
 )
-from hastings_sampler.graph.evaluate import evaluate, evaluate_known
+from hastings_sampler.graph.evaluate import Evaluator, evaluate, evaluate_known
 from hastings_sampler.graph.exponential import exp, exp_of_rounded, log, log_of_normal
 from hastings_sampler.graph.functions import (
     atan,
@@ -96,10 +96,18 @@ from hastings_sampler.graph.node import (
 from hastings_sampler.graph.pullbacks import NotDifferentiableError
 from hastings_sampler.graph.random import Random, stream_keys
 from hastings_sampler.graph.simplify import simplify
-from hastings_sampler.graph.traverse import count_work, ordered, rewrite, substitute, substitute_named
+from hastings_sampler.graph.traverse import (
+    calls_out,
+    count_work,
+    ordered,
+    rewrite,
+    substitute,
+    substitute_named,
+)
 
 __all__ = [
     "Array",
+    "Evaluator",
     "Kind",
     "Node",
     "NotDifferentiableError",
@@ -120,6 +128,7 @@ __all__ = [
     "bitwise_xor",
     "broadcast",
     "call",
+    "calls_out",
     "cholesky",
     "concatenate",
     "constant",

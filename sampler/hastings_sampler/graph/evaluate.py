@@ -4,7 +4,6 @@ Here every value is an array whose first axis is the lanes, or has length 1 if a
 """
 
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -81,39 +80,69 @@ def evaluate_known(node: Node) -> Array:
     return np.asarray(value[0], DTYPES[node.kind])
 
 
-class _Evaluation:
-    def __init__(self, seconds: float) -> None:
-        self.regions = Regions()
-        self.deadline = time.monotonic() + seconds
+class Evaluator:
+    """Gives each output for each lane. A varying input's first axis is the lanes; with none there is one."""
 
-    def compute(self, node: Node, values: dict[Node, Any]) -> None:
+    def __init__(self, outputs: Mapping[str, Node]) -> None:
+        self._outputs, self._regions = dict(outputs), Regions()
+        nodes = self._regions.top(outputs.values())
+        self._varying = [node.attr[0] for node in nodes if node.op == "input" and node.varying]
+        # After each node, the values that nothing later reads.
+        last = {arg: node for node in nodes for arg in self._regions.operands(node)}
+        self._finished: dict[Node, list[Node]] = {node: [] for node in nodes}
+        for arg in last.keys() - set(outputs.values()):
+            self._finished[last[arg]].append(arg)
+        self._bodies: dict[Node, tuple[list[Node], list[Node]]] = {}
+
+    def count_lanes(self, inputs: Mapping[str, ArrayLike]) -> int:
+        return max([len(np.asarray(inputs[name])) for name in self._varying], default=1)
+
+    @np.errstate(all="ignore")
+    def __call__(self, inputs: Mapping[str, ArrayLike], *, seconds: float = np.inf) -> dict[str, Array]:
+        """Raises TimeoutError after `seconds`."""
+        lanes, deadline = self.count_lanes(inputs), time.monotonic() + seconds
+        values: dict[Node, Any] = {}
+        for node, finished in self._finished.items():
+            if node.op == "input":
+                given = np.asarray(inputs[node.attr[0]], DTYPES[node.kind])
+                values[node] = given.reshape(lanes if node.varying else 1, *node.shape)
+            self._compute(node, values, deadline)
+            for arg in finished:
+                del values[arg]
+        return {name: _spread(values[node], lanes) for name, node in self._outputs.items()}
+
+    def _compute(self, node: Node, values: dict[Node, Any], deadline: float) -> None:
         if node.value is not None:
             values[node] = node.value[None]
         elif node.op == "loop":
-            values[node] = self.loop(node, values)
+            values[node] = self._loop(node, values, deadline)
         elif node.op not in ("input", "bound"):
             values[node] = _apply(node, [values[arg] for arg in node.args])
-        if time.monotonic() > self.deadline:
+        if time.monotonic() > deadline:
             raise TimeoutError
 
-    def loop(self, node: Node, outer: dict[Node, Any]) -> list[Array]:
+    def _body(self, loop: Node) -> tuple[list[Node], list[Node]]:
+        """What the condition needs, then the rest, which waits for that as it may be slow, or call out."""
+        if loop not in self._bodies:
+            body, needed = self._regions.body(loop), set(self._regions.top([loop.args[-1]]))
+            self._bodies[loop] = [n for n in body if n in needed], [n for n in body if n not in needed]
+        return self._bodies[loop]
+
+    def _loop(self, node: Node, outer: dict[Node, Any], deadline: float) -> list[Array]:
         count, starts, nexts, rows, condition = node.attr.split(node)
-        body = self.regions.body(node)
-        # A pass is computed only if the condition holds: it may be slow, or call out.
-        needed = set(self.regions.top([condition]))
-        before, after = [n for n in body if n in needed], [n for n in body if n not in needed]
-        values = {captured: outer[captured] for captured in self.regions.captured(node)}
+        before, after = self._body(node)
+        values = {captured: outer[captured] for captured in self._regions.captured(node)}
         carried = [outer[start] for start in starts]
         stacks: list[list[Array]] = [[] for _ in rows]
         for index in range(int(outer[count][0])):
             values.update(zip(node.attr.carried, carried, strict=True))
             values[node.attr.index] = np.array([index])
             for each in before:
-                self.compute(each, values)
+                self._compute(each, values, deadline)
             if not values[condition].any():
                 break
             for each in after:
-                self.compute(each, values)
+                self._compute(each, values, deadline)
             carried = [values[each] for each in nexts]
             for stack, row in zip(stacks, rows, strict=True):
                 stack.append(values[row])
@@ -130,26 +159,4 @@ def _stacked(rows: list[Array], row: Node) -> Array:
 def evaluate(
     outputs: Mapping[str, Node], inputs: Mapping[str, ArrayLike], *, seconds: float = np.inf
 ) -> dict[str, Array]:
-    """Each output for each lane. A varying input's first axis is the lanes; with none there is one lane.
-
-    Raises TimeoutError after `seconds`.
-    """
-    evaluation = _Evaluation(seconds)
-    nodes = evaluation.regions.top(outputs.values())
-    values: dict[Node, Any] = {}
-    lanes = max(
-        [len(np.asarray(inputs[n.attr[0]])) for n in nodes if n.op == "input" and n.varying], default=1
-    )
-    uses = Counter(arg for node in nodes for arg in evaluation.regions.operands(node))
-    uses.update(outputs.values())
-    with np.errstate(all="ignore"):
-        for node in nodes:
-            if node.op == "input":
-                given = np.asarray(inputs[node.attr[0]], DTYPES[node.kind])
-                values[node] = given.reshape(lanes if node.varying else 1, *node.shape)
-            evaluation.compute(node, values)
-            for arg in evaluation.regions.operands(node):
-                uses[arg] -= 1
-                if not uses[arg]:
-                    del values[arg]
-    return {name: _spread(values[node], lanes) for name, node in outputs.items()}
+    return Evaluator(outputs)(inputs, seconds=seconds)

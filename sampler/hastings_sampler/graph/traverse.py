@@ -137,6 +137,10 @@ def _work(node: Node) -> float:
     return node.args[0].size if node.op in arrays.REDUCTIONS else node.size
 
 
+def calls_out(outputs: Iterable[Node]) -> bool:
+    return any(node.op == "call" for node in ordered(outputs))
+
+
 def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
     """One lane's work, in additions. Loops count their typical passes or, if `worst`, their most."""
     return _total(outputs, _work, worst)

@@ -60,7 +60,7 @@ class Transition(ABC):
 
     @cached_property
     def steppers(self) -> dict[int, "Stepper"]:
-        """This transition as it has been compiled, by lanes."""
+        """This transition as it has been compiled, by the power of two that holds the chains."""
         return {}
 
     def begin(self, position: Node) -> Values:

@@ -7,10 +7,10 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
-from hastings_sampler.errors import refuse
+from hastings_sampler.errors import refuse, show_point
 from hastings_sampler.graph import Array, Node, Random, Shape, Values
 from hastings_sampler.proposals.base import Arrays, Transition, accept
-from hastings_sampler.proposals.fixed import Fixed, angles, candidate_at, shown
+from hastings_sampler.proposals.fixed import Fixed, angles, candidate_at
 
 _PARAMS = ("proposal", "params")
 # In log density below a start's: a point that the chains needn't reach.
@@ -111,6 +111,6 @@ class DependentProposal(Fixed):
             if where.any():
                 raise refuse(
                     _PARAMS,
-                    f"The target has mass at {shown(points[where.argmax()])}, but the proposal could "
+                    f"The target has mass at {show_point(points[where.argmax()])}, but the proposal could "
                     f"never move to or from it: {reason}. Change the proposal, or give the variable bounds.",
                 )

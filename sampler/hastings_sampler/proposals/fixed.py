@@ -102,9 +102,3 @@ class Fixed(Proposal):
 
     def transition(self, tuning: Arrays) -> Transition:
         return self._transition
-
-
-def shown(position: Array) -> str:
-    """A position in a message."""
-    listed = ", ".join(f"{value:.6g}" for value in position[:8]) + (", ..." if len(position) > 8 else "")
-    return listed if len(position) == 1 else f"[{listed}]"

@@ -60,6 +60,19 @@ class Target:
         return self.labels or tuple(name for v in self.variables for name in column_names(v.name, v.shape))
 
     @cached_property
+    def discrete(self) -> tuple[bool, ...]:
+        return tuple(variable.discrete for variable in self.variables for _ in range(variable.size))
+
+    @cached_property
+    def work(self) -> float:
+        """One evaluation's, in additions."""
+        return graph.count_work([self.formula])
+
+    @cached_property
+    def calls_out(self) -> bool:
+        return graph.calls_out([self.formula])
+
+    @cached_property
     def bounds(self) -> Array:
         """(2, coordinate): the lower and upper bounds that a real value may creep up to, but never reach."""
         pairs = [

@@ -29,7 +29,7 @@ class Probe:
         self._free = graph.placeholder("free", (space.dimensions,))
         self._position = graph.placeholder("position", (space.target.dimensions,))
         self._point = space.point(self._free, self._position)
-        self._unconstrained = {"free": space.free(self._position)}
+        self._unconstrained = graph.Evaluator({"free": space.free(self._position)})
         # One evaluation of the density.
         self.work = graph.count_work([*self._point.values()])
         self.spent = 0.0
@@ -84,10 +84,14 @@ class Probe:
         return self._call(self._gradient_kernel, self.gradient_work, free, position)["gradient"]
 
     def free(self, position: Array) -> Array:
-        free = graph.evaluate(self._unconstrained, {"position": position})["free"]
+        free = self._unconstrained({"position": position})["free"]
         return np.array(np.broadcast_to(free, (len(position), self.space.dimensions)))
 
-    def random_positions(self, keys: Array) -> Array:
+    @cached_property
+    def _random_position(self) -> graph.Evaluator:
         random = graph.Random(graph.placeholder("key", kind="integer"))
         position = random_position(self.space.target, random, graph.constant(USUAL_RADIUS))
-        return graph.evaluate({"position": position}, {"key": keys})["position"]
+        return graph.Evaluator({"position": position})
+
+    def random_positions(self, keys: Array) -> Array:
+        return self._random_position({"key": keys})["position"]

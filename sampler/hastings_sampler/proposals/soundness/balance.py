@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hastings_sampler import graph
 from hastings_sampler.graph import Array
 from hastings_sampler.language.syntax import Call, Chain, Prefix
 from hastings_sampler.proposals.soundness.reference import Coordinates, Reference
@@ -135,7 +134,7 @@ def _is_unbalanced(trial: Trial, moves: _Moves) -> bool:
     """Whether the imbalance is beyond chance, among the states to which the target gives mass."""
     if moves.imbalance() <= _THRESHOLD:
         return False
-    work = 2 * graph.count_work([trial.target.formula]) + 1
+    work = 2 * trial.target.work + 1
     probed = moves.only(slice(max(int(_SUPPORT_WORK / work), _FEWEST_SUPPORT_POINTS)))
     ends = probed.positions.reshape(-1, trial.target.dimensions)
     before, after = (log_density_at(trial.target, ends) > -np.inf).reshape(2, -1)

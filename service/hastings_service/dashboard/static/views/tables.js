@@ -6,24 +6,17 @@ import { count, moment } from "../format.js";
 import { attempt, card, field, heading, select, table } from "../parts/controls.js";
 import { upload } from "../uploads.js";
 
-const ENCODINGS = [
-  "utf-8",
-  "utf-16",
-  "windows-1250",
-  "windows-1251",
-  "windows-1252",
-  "mac-roman",
-  "cp932",
-  "cp949",
-  "gb18030",
-  "big5",
-];
+/** The encodings that the service reads, from its own description. */
+async function encodings(signal) {
+  const { parameters } = (await get("openapi.json", {}, signal)).paths["/v1/datasets"].post;
+  return parameters.find(({ name }) => name === "encoding").schema.enum;
+}
 
 export async function tablesView(signal) {
-  const { datasets } = await get("v1/datasets", {}, signal);
+  const [{ datasets }, known] = await Promise.all([get("v1/datasets", {}, signal), encodings(signal)]);
   return [
     heading("Tables", "Upload your data, then fit a model to its columns."),
-    uploadForm(),
+    uploadForm(known),
     datasets.length > 0 &&
       card(
         "Your tables",
@@ -48,7 +41,7 @@ function row({ id, name, rows, dropped, columns, created_at }) {
   ];
 }
 
-function uploadForm() {
+function uploadForm(known) {
   const faults = h("div");
   const file = h("input", {
     type: "file",
@@ -66,7 +59,7 @@ function uploadForm() {
     h("span", { class: "button primary" }, "Choose a file"),
     file,
   );
-  const options = readingOptions();
+  const options = readingOptions(known);
   const onsubmit = attempt(faults, async () => {
     const given = [...new FormData(form)].filter(([, value]) => value);
     const dataset = await upload(file.files[0], Object.fromEntries(given)).catch((error) => {
@@ -79,7 +72,7 @@ function uploadForm() {
   return form;
 }
 
-function readingOptions() {
+function readingOptions(known) {
   const marks = [
     ["", "As the file shows"],
     ["point", "Point: 1.5"],
@@ -87,7 +80,7 @@ function readingOptions() {
   ];
   const fields = [
     field("Decimal mark", select(marks, { name: "decimal" }), "decimal"),
-    field("Encoding", select(ENCODINGS, { name: "encoding" }), "encoding"),
+    field("Encoding", select(known, { name: "encoding" }), "encoding"),
     field("Row of column names", h("input", { type: "number", min: 1, name: "header_row" }), "header_row"),
     field(
       "Leave out rows lacking",
