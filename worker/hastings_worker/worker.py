@@ -214,7 +214,7 @@ def main(name: str) -> None:
     store = Store(settings)
     tasks = store.tasks(name)
     worker = SliceWorker(name, store, tasks, Runner(store, tasks, settings))
-    # Load the compiler and the diagnostics, and prime the allocator, before the first job has to wait for them.
+    # Load the compiler and the diagnostics before the first job has to wait for them.
     _ = hastings_sampler.sample(_WARM_UP).summary
     gc.freeze()
     LeaseKeeper(worker, tasks, settings).start()

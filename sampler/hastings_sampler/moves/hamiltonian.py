@@ -25,6 +25,8 @@ _CLEAN_RUN = 1500
 # least one up, by a sequence that covers them evenly (Hoffman, Radul and Sountsov, 2021).
 _LENGTH, _LEAST_SHARE, _GOLDEN = 2.8, 0.3, 0.6180339887498949
 _FIRST_LEAPS = 6.0
+# For each coordinate of each direction. They run as two fused operations.
+_STRETCH_WORK = 4.0
 
 
 def _finite(gradient: Node) -> Node:
@@ -166,7 +168,8 @@ class Hamiltonian(Move):
 
     def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
         (draws, gradients), earlier = self._centred(run, probe), _metric_of(settings)
-        metric = fit_metric(draws, gradients, earlier.scales, self.capacity if run.rounds else 0)
+        price = _STRETCH_WORK / 2 * draws.shape[1] / self._leap_work(probe)
+        metric = fit_metric(draws, gradients, earlier.scales, self.capacity if run.rounds else 0, price)
         rank = min(draws.shape[1], 256)
         probe.spent += 2 * CALL_WORK + ELEMENT_WORK * (4 * rank**3 + draws.size * (20 + rank))
         change = np.log(np.std(metric.whitened(draws)) / np.std(earlier.whitened(draws)))
@@ -194,14 +197,13 @@ class Hamiltonian(Move):
     def _mean_leaps(self, settings: Arrays) -> float:
         return max(float(settings["leaps"]) * (1 + _LEAST_SHARE) / 2, 1)
 
+    def _leap_work(self, probe: Probe) -> float:
+        return probe.gradient_work + 12 * self.space.dimensions
+
     def work(self, settings: Arrays, probe: Probe) -> float:
-        size, stretch = self.space.dimensions, 4.0 * int(settings["rank"]) * self.space.dimensions
-        return (
-            self._mean_leaps(settings) * (probe.gradient_work + 12 * size + stretch)
-            + 2 * stretch
-            + 70 * size
-            + 200
-        )
+        size = self.space.dimensions
+        stretch = _STRETCH_WORK * int(settings["rank"]) * size
+        return self._mean_leaps(settings) * (self._leap_work(probe) + stretch) + 2 * stretch + 70 * size + 200
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {

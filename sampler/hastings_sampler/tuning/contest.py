@@ -13,7 +13,7 @@ from hastings_sampler.moves.sweeps import Coordinates, discrete_sweeps
 from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.search import advance_search, first_wave, on_diagonal
+from hastings_sampler.tuning.search import advance_search, diagonal_peaks, first_wave
 from hastings_sampler.tuning.trial import TUNING_SHARE, USUAL_ESS, Trial, most_work
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
@@ -64,9 +64,9 @@ class Contest(Tuner):
         """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
         lanes = super().at_starts(group)
         if self.space.dimensions > _MOST_FITTED:
-            peaks = on_diagonal(group.starts, self.probe)
-            if (count := min(len(peaks.free), len(lanes["free"]) // 2)) > 1:
-                found = self.probe.point(peaks.free[:count], peaks.position[:count])
+            free, position, _ = diagonal_peaks(group.starts, self.probe)
+            if (count := min(len(free), len(lanes["free"]) // 2)) > 1:
+                found = self.probe.point(free[:count], position[:count])
                 return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
         return lanes
 

@@ -52,24 +52,42 @@ def _principal(draws: Array, gradients: Array) -> tuple[Array, Array]:
     return axes.T, np.sqrt(np.maximum(variances, _RIDGE))
 
 
-def fit_metric(draws: Array, gradients: Array, fallback: Array, most_directions: int) -> Metric:
-    """From centred rows. A coordinate whose draws or gradients don't vary takes its scale from `fallback`."""
+def _within_span(draws: Array, gradients: Array) -> tuple[Array, Array]:
+    """Few rows in many dimensions show directions by chance, so one half finds and the other measures."""
+    half = len(draws) // 2
+    rows = np.linspace(0, half - 1, min(half, _SPAN)).astype(int)
+    span = np.linalg.qr(np.concatenate([draws[rows], gradients[rows]]).T)[0]
+    draws, gradients = draws @ span, gradients @ span
+    axes = _principal(draws[:half], gradients[:half])[0]
+    spread, steepness = (np.mean((each[half:] @ axes.T) ** 2, axis=0) + _RIDGE for each in (draws, gradients))
+    return axes @ span.T, (spread / steepness) ** 0.25
+
+
+def fit_metric(
+    draws: Array, gradients: Array, fallback: Array, most_directions: int, price: float = 0
+) -> Metric:
+    """From centred rows. A coordinate whose draws or gradients don't vary takes its scale from `fallback`.
+
+    Each direction adds the share `price` to the cost of a leapfrog step.
+    """
     spread, steepness = (np.sqrt(np.mean(rows**2, axis=0)) for rows in (draws, gradients))
     scales = np.where(steepness > 0, np.sqrt(spread / steepness), spread)
     scales = np.where(np.isfinite(scales) & (scales > 0), scales, fallback)
     draws, gradients = draws / scales, gradients * scales
     if not most_directions or not np.abs([draws, gradients]).max() < 1e50:
         return Metric.diagonal(scales)
-    if len(scales) > 2 * _SPAN:
-        rows = np.linspace(0, len(draws) - 1, min(len(draws), _SPAN)).astype(int)
-        span = np.linalg.qr(np.concatenate([draws[rows], gradients[rows]]).T)[0]
-        axes, widths = _principal(draws @ span, gradients @ span)
-        axes = axes @ span.T
-    else:
-        axes, widths = _principal(draws, gradients)
-    misfit = np.abs(np.log(widths))
-    worst = np.argsort(-misfit, kind="stable")[: min(most_directions, (misfit > np.log(_WORTHWHILE)).sum())]
+    axes, widths = (_within_span if len(scales) > 2 * _SPAN else _principal)(draws, gradients)
+    worst = _worth_correcting(widths, most_directions, price)
     return Metric(scales, axes[worst], widths[worst])
+
+
+def _worth_correcting(widths: Array, most: int, price: float) -> Array:
+    """The steps of a trajectory go as the greatest width that is left over the least."""
+    logs = np.log(widths)
+    order = np.argsort(-np.abs(logs), kind="stable")
+    counts = np.arange(1 + min(most, (np.abs(logs) > np.log(_WORTHWHILE)).sum()))
+    ranges = [np.ptp(np.append(logs[order[count:]], 0)) for count in counts]
+    return order[: np.argmin(ranges + np.log1p(price * counts))]
 
 
 def widest(whitened: Array) -> float:

@@ -54,13 +54,16 @@ def _wave_size(probe: Probe) -> int:
     return int(np.clip(_WAVE_WORK / turn_work(probe), _FEWEST, _MOST))
 
 
-def on_diagonal(starts: Array, probe: Probe) -> Climbers:
-    """At the peaks along the line where all coordinates are equal. Scattered points seldom near it."""
+def diagonal_peaks(starts: Array, probe: Probe) -> tuple[Array, Array, Array]:
+    """The free coordinates, positions and heights of the peaks on the line of equal coordinates.
+
+    Scattered points seldom come near it.
+    """
     line = _DIAGONAL[:, None] * np.ones(probe.space.dimensions)
     heights = probe.height(line, starts[0])
     rows = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
     rows = rows[np.argsort(-heights[rows], kind="stable")[:_FEWEST]]
-    return Climbers.at(line[rows], starts[[0] * len(rows)], heights[rows], _first_basis(line[rows], probe))
+    return line[rows], starts[[0] * len(rows)], heights[rows]
 
 
 def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers:
@@ -73,7 +76,8 @@ def first_wave(group: Group, probe: Probe, rng: np.random.Generator) -> Climbers
         count = max(count, 2 * _FEWEST)
         held = probe.random_positions(stream_keys(group.seed, f"search {group.chains.start}", range(count)))
     scattered = _best_tries(_scattered(count, probe, rng), held, probe)
-    return own.joined(on_diagonal(starts, probe), scattered)
+    peaks = diagonal_peaks(starts, probe)
+    return own.joined(Climbers.at(*peaks, _first_basis(peaks[0], probe)), scattered)
 
 
 def _given_up(climbers: Climbers) -> Array:
