@@ -170,7 +170,7 @@ def test_one_that_is_not_takes_trajectories():
 
 def test_walls_in_many_dimensions_take_one_coordinate_at_a_time():
     result = check(
-        Case(model("x ~ uniform(-3, 5)", variable("x", 20)), [(7, stats.uniform(-3, 8))]),
+        Case(model("require abs(x - 1) < 4", variable("x", 20)), [(7, stats.uniform(-3, 8))]),
         AUTO,
         chains=16,
         thin=10,

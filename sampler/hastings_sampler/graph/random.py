@@ -107,6 +107,17 @@ def _radius(u: Node) -> Node:
     return sqrt(_minus_log(u, 2.0))
 
 
+@function(np.positive, None, cost=0)
+def _even_draw(u: Node) -> Node:
+    """Marks a uniform draw, for `mirror`."""
+    return u
+
+
+def mirror(node: Node) -> Node:
+    """A rule for `rewrite` that turns normal and uniform draws about their middles. They stay as likely."""
+    return -node if node.op == _radius.name else 1.0 - node if node.op == _even_draw.name else node
+
+
 def _one_to_two(bits: Node) -> Node:
     return reinterpret((bits >> 12) | ONE_BITS)
 
@@ -152,7 +163,7 @@ class Random:
 
     def uniform(self, shape: Sequence[int] = ()) -> Node:
         """On (0, 1), never at an end: the midpoints of 2^52 equal cells."""
-        return self._shaped(self._uniform(math.prod(shape)), shape)
+        return self._shaped(_even_draw(self._uniform(math.prod(shape))), shape)
 
     def log_uniform(self, shape: Sequence[int] = ()) -> Node:
         """The log of a uniform draw: minus a standard exponential."""

@@ -5,6 +5,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
 from hastings_sampler.language import solver
+from hastings_sampler.language.events import next_event
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.scope import LowerBlock, Scope, too_much_work
 from hastings_sampler.language.source import LanguageError
@@ -24,13 +25,15 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
         given = {time: now} | {state[name]: value for name, value in values.items()}
         return graph.substitute_named(rates, given)
 
+    event = next_event(rates.values(), time, state.values())
+    events = None if event is None else lambda now: graph.substitute([event], {time: now})[0]
     for value in start.values():
         scope.budget.allow(ode.times.span, times.shape + value.shape)
     step_work = 6 * graph.count_work(list(rates.values())) + 60 * sum(value.size for value in start.values())
     worst = scope.passes.count * solver.most_steps(times.size) * step_work
     if worst > 10 * scope.budget.limits.max_work:
         raise LanguageError(ode.span, too_much_work(worst / 10, scope.budget.limits))
-    solution, solved = solver.solve(derivative, start, begin, times)
+    solution, solved = solver.solve(derivative, events, start, begin, times)
     reason = "the ODE could not be solved: it blows up, is undefined, or is too stiff"
     scope.check(ode.span, solved, "undefined", reason)
     for each in ode.states:

@@ -15,6 +15,8 @@ from hastings_sampler.graph.exponential import ONE_BITS
 from hastings_sampler.graph.functions.pieces import at_least, at_most
 
 Derivative = Callable[[Node, Values], Values]
+# From a time, the next at which the rates may jump.
+Events = Callable[[Node], Node] | None
 
 # A step's error in each state is kept below TOLERANCE of that state. There is no absolute tolerance, which
 # would depend on units, only a floor for rounding: a fraction of the largest value that any state has had.
@@ -118,16 +120,28 @@ def _advance(derivative: Derivative, carried: Values, end: Node, shortest: Node)
     }
 
 
-def solve(derivative: Derivative, start: Values, begin: Node, times: Node) -> tuple[Values, Node]:
+def _stop(events: Events, time: Node, end: Node, shortest: Node) -> Node:
+    """Where a step must end: just before an event, or from there just after it."""
+    if events is None:
+        return end
+    margin = shortest / 4
+    event = events(time - margin / 2)
+    return graph.minimum(end, event + graph.where(event - time > 2 * margin, -margin, margin))
+
+
+def solve(
+    derivative: Derivative, events: Events, start: Values, begin: Node, times: Node
+) -> tuple[Values, Node]:
     """Each state at the times, along a new first axis, and whether the solve got to the last of them."""
     span = times[-1] - begin
+    shortest = _SHORTEST * span + _ROUNDING * graph.maximum(abs(begin), abs(times[-1]))
 
     def reach(number: Node, carried: Values) -> tuple[Values, Values]:
         end = times[number]
         carried = graph.while_loop(
             lambda now: (now["time"] < end) & (now["steps left"] > 0),
             carried,
-            lambda _, now: _advance(derivative, now, end, _SHORTEST * span),
+            lambda _, now: _advance(derivative, now, _stop(events, now["time"], end, shortest), shortest),
             limit=_MOST_STEPS,
             typical=2 + 60 / times.size,
         )

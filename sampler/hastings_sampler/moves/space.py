@@ -1,12 +1,14 @@
 """The coordinates that tuned moves act on."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Values
-from hastings_sampler.targets.latents import NonCentred, usable_latents
+from hastings_sampler.targets.latents import Block
+from hastings_sampler.targets.non_centred import NonCentred
 from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.transforms import Unconstrained
 from hastings_sampler.targets.variables import Variable
@@ -31,10 +33,10 @@ class Space:
     that it is correlated with. The other discrete variables are "held" in the position, for their own moves.
     """
 
-    def __init__(self, target: Target, *, non_centred: bool = False) -> None:
+    def __init__(self, target: Target, non_centred: Sequence[Block] = ()) -> None:
         self.target = target
-        self.non_centred = [variable.name for variable in usable_latents(target)] if non_centred else []
-        self._continuous = NonCentred(target) if non_centred else Unconstrained(target)
+        self.non_centred = list(dict.fromkeys(block.variable.name for block in non_centred))
+        self._continuous = NonCentred(target, non_centred) if non_centred else Unconstrained(target)
         self.relaxed = _relaxed(target, self._continuous.dimensions)
         self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
         rounded = sum(variable.size for variable in self.relaxed)

@@ -27,7 +27,9 @@ def _as_declared(target: Target) -> Target:
     """The same density with its constraints moved into the formula, so that no move transforms them away."""
     inside = target.contains({variable.name: variable_input(variable) for variable in target.variables})
     plain = tuple(v if v.type == "angle" else Variable(v.name, v.shape) for v in target.variables)
-    return replace(target, variables=plain, formula=graph.where(inside, target.formula, -np.inf))
+    return replace(
+        target, variables=plain, formula=graph.where(inside, target.formula, -np.inf), as_written=None
+    )
 
 
 class Adaptive(Proposal):

@@ -12,7 +12,7 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec, Transition, Tuned
 from hastings_sampler.proposals.tempering import Tempered
-from hastings_sampler.targets.latents import usable_latents
+from hastings_sampler.targets.latents import find_blocks
 from hastings_sampler.targets.target import Target
 from hastings_sampler.tuning.contest import Contest
 from hastings_sampler.tuning.memory import pack, unpack
@@ -38,8 +38,8 @@ class Auto(Proposal):
     adapts = True
 
     def __init__(self, target: Target) -> None:
-        centrings = (True, False) if usable_latents(target) else (False,)
-        self._contests = [Contest(Space(target, non_centred=each)) for each in centrings]
+        blocks = find_blocks(target.narrowed)
+        self._contests = [Contest(Space(target, each)) for each in ([blocks, []] if blocks else [[]])]
         self._ladders = [Tempered(contest, target, _RUNGS) for contest in self._contests]
 
     def _current(self, tuning: Arrays) -> Proposal:

@@ -21,7 +21,7 @@ def _is_bounded(variable: Variable) -> bool:
 
 def bounded_columns(target: Target, derived: Sequence[Node]) -> tuple[bool, ...]:
     """For the variables' columns, and then those of expressions over their inputs."""
-    bounded = {variable_input(variable) for variable in target.variables if _is_bounded(variable)}
+    bounded = {variable_input(variable) for variable in target.narrowed.variables if _is_bounded(variable)}
     for node in graph.ordered(derived):
         given = node.value is not None or node.kind == "boolean" or node.op in _ALWAYS
         sources = node.args[:1] if node.op == "gather" else node.args if node.op in _INHERITED else [node]

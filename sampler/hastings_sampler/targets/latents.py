@@ -1,59 +1,166 @@
-"""Non-centred coordinates, in which a hierarchical model has no funnel.
+"""Finds the values that a model draws about a location, with a scale that depends on its other variables.
 
-Where `theta ~ normal(mu, tau)`, the free coordinate is (theta - mu) / tau, whose spread doesn't shrink with
-tau (Papaspiliopoulos, Roberts and Sköld, 2007). The target is the same, so only speed depends on the choice.
+They come from its `~` statements, and from the squares in its density, however those were written.
 """
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph import Array, Node
+from hastings_sampler.graph.lines import Line, lines
+from hastings_sampler.graph.traverse import rebuild
 from hastings_sampler.targets.target import Latent, Target, variable_input
-from hastings_sampler.targets.transforms import Unconstrained
 from hastings_sampler.targets.variables import Variable
 
-# Below this share of its location, a scale leaves too few digits in a value to tell its coordinate from.
-_LEAST_SCALE = 1e-12
+_MOST_LATENTS = 32
 
 
-def _parents(latent: Latent, target: Target) -> set[Variable]:
-    nodes = set(graph.ordered([latent.location, latent.scale]))
-    return {variable for variable in target.variables if variable_input(variable) in nodes}
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Elements of one variable, or their logs, with a location and a scale that other elements decide."""
+
+    variable: Variable
+    # In the flattened variable, with the block's shape.
+    places: Array
+    logarithmic: bool
+    location: Node
+    scale: Node
+    # In a series: the multiple of each element that adds to the next one's location, and what comes first.
+    memory: Node | None = None
+    first: Node | None = None
+
+    @property
+    def parts(self) -> list[Node]:
+        """A square may lie on the untaken side of a `where`, so its NaN mustn't rule a point out."""
+        series = [] if self.memory is None or self.first is None else [_finite(self.memory), self.first]
+        return [_finite(self.location), self.scale, *series]
 
 
-def usable_latents(target: Target) -> dict[Variable, Latent]:
-    """Those of unbounded real variables that hang on continuous ones alone, each after its parents."""
-    plain = {variable_input(v): v for v in target.variables if v == Variable(v.name, v.shape)}
-    waiting = {plain[latent.value]: latent for latent in target.latents if latent.value in plain}
-    parents = {variable: _parents(latent, target) for variable, latent in waiting.items()}
-    waiting = {v: latent for v, latent in waiting.items() if not any(each.discrete for each in parents[v])}
-    usable: dict[Variable, Latent] = {}
-    while ready := [variable for variable in waiting if parents[variable].isdisjoint(waiting)]:
-        usable |= {variable: waiting.pop(variable) for variable in ready}
-    return usable
+def _finite(node: Node) -> Node:
+    return graph.where(graph.is_finite(node), node, 0.0)
 
 
-class NonCentred(Unconstrained):
+class _Views:
+    """The coordinates of the position that nodes pick out."""
+
     def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._latents = usable_latents(target)
+        self.owners = np.repeat(np.arange(len(target.variables)), [v.size for v in target.variables])
+        numbers = target.split(graph.data(np.arange(target.dimensions)))
+        self._found: dict[Node, Node | None] = {variable_input(v): numbers[v.name] for v in target.variables}
 
-    def constrain(self, free: Node) -> tuple[Values, Node]:
-        values, log_jacobian = super().constrain(free)
-        for variable, latent in self._latents.items():
-            given = {variable_input(each): values[each.name] for each in self.places}
-            location, scale = graph.substitute([latent.location, latent.scale], given)
-            values[variable.name] = location + scale * values[variable.name]
-            log_scale = graph.sum(graph.log(scale)) * (variable.size / scale.size)
-            log_jacobian += graph.where(
-                graph.all_true(scale > _LEAST_SCALE * abs(location)), log_scale, -np.inf
-            )
-        return values, log_jacobian
+    def of(self, node: Node) -> Array | None:
+        chain = []
+        while node not in self._found and _only_picks(node):
+            chain.append(node)
+            node = node.args[0]
+        found = self._found.get(node)
+        for view in reversed(chain):
+            found = self._found[view] = None if found is None else graph.data(_picked(view, found))
+        return None if found is None else found.value
 
-    def unconstrain(self, position: Node) -> Node:
-        values = self.target.split(position)
-        standard = {
-            variable.name: self.target.at((latent.value - latent.location) / latent.scale, values)
-            for variable, latent in self._latents.items()
-        }
-        return super().unconstrain(self.target.join(values | standard))
+    def is_base(self, node: Node) -> bool:
+        return self.of(node.args[0] if node.op == "log" else node) is not None
+
+    def read_by(self, nodes: list[Node]) -> Array:
+        read = np.zeros(len(self.owners), bool)
+        for node in graph.ordered(nodes, lambda node: node.args if self.of(node) is None else ()):
+            if (places := self.of(node)) is not None:
+                read[places] = True
+        return read
+
+
+def _only_picks(node: Node) -> bool:
+    if node.op == "gather":
+        return all(index.value is not None for index in node.args[1:])
+    return node.op in ("slice", "reshape", "transpose")
+
+
+def _picked(view: Node, numbers: Node) -> Array:
+    return np.asarray(rebuild(view, [numbers, *view.args[1:]]).value, int)
+
+
+def _unguarded(node: Node) -> Node:
+    """A latent is only a hint, so the conditions that rule a point out can be ignored."""
+    if node.op != "where":
+        return node
+    kept = [side for side in node.args[1:] if side.value is None or np.isfinite(side.value).any()]
+    return graph.broadcast(kept[0], node.shape) if len(kept) == 1 else node
+
+
+def _square(node: Node, views: _Views) -> tuple[Line, Line] | None:
+    """The factors of a product, if both are lines in the same whole base."""
+    if node.op not in ("multiply", "matmul") or node.loops or not node.varying:
+        return None
+    first, second = (
+        next((line for line in lines(arg, views.is_base) if line.base.shape == arg.shape), None)
+        for arg in node.args
+    )
+    if (
+        first
+        and second
+        and first.base is second.base
+        and first.base.ndim <= (1 if node.op == "matmul" else 8)
+    ):
+        return first, second
+    return None
+
+
+def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
+    """A square's weight in the density, at its least, gives the scale."""
+    [formula] = graph.rewrite([formula], _unguarded)
+    squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
+    for node, (first, second) in list(squares.items())[:_MOST_LATENTS]:
+        with contextlib.suppress(graph.NotDifferentiableError):
+            [weight] = graph.substitute(graph.gradient(formula, [node]), {node: graph.zeros(node.shape)})
+            precision = -2 * weight * first.slope * second.slope
+            if precision.varying:
+                usable = (precision > 0) & (precision < np.inf)
+                yield Latent(first.base, first.root, 1 / graph.sqrt(graph.where(usable, precision, 1.0)))
+
+
+def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array] | None:
+    """With its coordinates in the position."""
+    logarithmic = latent.value.op == "log"
+    places = views.of(latent.value.args[0] if logarithmic else latent.value)
+    if places is None or len(np.unique(places)) < places.size:
+        return None
+    owner = views.owners[places.flat[0]]
+    variable = target.variables[owner]
+    plain = Variable(variable.name, variable.shape, lower=0.0 if logarithmic else -np.inf)
+    if (
+        variable != plain
+        or np.broadcast_shapes(latent.location.shape, latent.scale.shape, places.shape) != places.shape
+    ):
+        return None
+    own = places - np.searchsorted(views.owners, owner)
+    block = Block(variable, own, logarithmic, latent.location, latent.scale)
+    is_series = places.ndim == 1 and len(places) > 1 and not logarithmic
+    for base, slope, offset in lines(latent.location, views.is_base) if is_series else ():
+        earlier = views.of(base)
+        if earlier is not None and earlier.shape == places.shape and (earlier[1:] == places[:-1]).all():
+            first = graph.flatten(variable_input(variable))[int(earlier[0] - places[0] + own[0])]
+            return replace(block, location=offset, memory=slope, first=first), places
+    return block, places
+
+
+def find_blocks(target: Target) -> list[Block]:
+    """Those of unbounded or positive reals whose parents are continuous, each after its parents."""
+    views, taken = _Views(target), np.zeros(target.dimensions, bool)
+    squares = () if target.as_written is None else _from_squares(target.as_written, views)
+    waiting: dict[Block, tuple[Array, Array]] = {}
+    for latent in [*target.latents, *squares]:
+        if len(waiting) < _MOST_LATENTS and (found := _block(latent, target, views)):
+            block, places = found
+            parents = views.read_by(block.parts)
+            if not ((taken | parents)[places].any() or parents[list(target.discrete)].any()):
+                waiting[block], taken[places] = (places, parents), True
+    blocks: list[Block] = []
+    while ready := [block for block, (_, parents) in waiting.items() if not (parents & taken).any()]:
+        for block in ready:
+            taken[waiting.pop(block)[0]] = False
+        blocks += ready
+    return blocks

@@ -1,7 +1,7 @@
 """A target: variables and a log density over them, whether it was named, written or installed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.targets.edges import find_edges
 from hastings_sampler.targets.variables import Variable, column_names
 
 
@@ -48,8 +49,21 @@ class Target:
     derived: Mapping[str, str] = field(default_factory=dict)
     # Names for the position's coordinates, where the variables' own won't do.
     labels: tuple[str, ...] = ()
-    # A hint at coordinates that may be easier to sample in.
+    # Hints at coordinates that may be easier to sample in, and the formula before it was simplified.
     latents: tuple[Latent, ...] = ()
+    as_written: Node | None = None
+
+    @cached_property
+    def narrowed(self) -> "Target":
+        """The same density, with the bounds that its formula implies declared too."""
+        if self.as_written is None:
+            return self
+        edges, variables = find_edges(self.as_written), []
+        for variable in self.variables:
+            lower, upper = edges.get(variable_input(variable), (variable.lower, variable.upper))
+            narrow = replace(variable, lower=max(lower, variable.lower), upper=min(upper, variable.upper))
+            variables.append(narrow if variable.type == "real" and narrow.lower < narrow.upper else variable)
+        return self if tuple(variables) == self.variables else replace(self, variables=tuple(variables))
 
     @cached_property
     def dimensions(self) -> int:
@@ -77,7 +91,7 @@ class Target:
         """(2, coordinate): the lower and upper bounds that a real value may creep up to, but never reach."""
         pairs = [
             (-np.inf, np.inf) if v.discrete else (0, np.inf) if v.type == "simplex" else (v.lower, v.upper)
-            for v in self.variables
+            for v in self.narrowed.variables
         ]
         return np.repeat(np.array(pairs, float).T, [v.size for v in self.variables], axis=1)
 

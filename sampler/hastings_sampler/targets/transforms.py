@@ -179,7 +179,7 @@ class Unconstrained:
     """
 
     def __init__(self, target: Target) -> None:
-        self.target = target
+        self.target = target = target.narrowed
         self._transforms = {v: _transform(v) for v in target.variables if not v.discrete}
         # Where each continuous variable's free coordinates lie.
         self.places: dict[Variable, slice] = {}

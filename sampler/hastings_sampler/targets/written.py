@@ -89,7 +89,6 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     check_work([formula], source.loc, limits)
     explanation = _Explanation(Target(variables, formula), source, scope.terms, scope.sampled, negative)
     names = data.plus(scope.assigned)
-    variables = tuple(_within_priors(variable, scope.sampled) for variable in variables)
     return Target(
         variables,
         graph.simplify(formula),
@@ -97,29 +96,12 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
         explanation,
         explanation.faults,
         latents=tuple(scope.latents),
+        as_written=formula,
     )
 
 
 def _priors(variable: Variable, sampled: Sampled) -> list[Distribution]:
     return [prior for value, prior in sampled if value is variable_input(variable)]
-
-
-def _within_priors(variable: Variable, sampled: Sampled) -> Variable:
-    """Takes as bounds the open ends of its priors. Mass can pile up there, where only a transform follows."""
-    for prior in _priors(variable, sampled):
-        if variable.type == "real" and not prior.discrete:
-            support = prior.variable(variable.name)
-            if variable.lower < support.lower < variable.upper and not _includes(prior, support.lower):
-                variable = replace(variable, lower=support.lower)
-            if variable.lower < support.upper < variable.upper and not _includes(prior, support.upper):
-                variable = replace(variable, upper=support.upper)
-    return variable
-
-
-def _includes(prior: Distribution, end: float) -> bool:
-    """Whether the density is known to be positive there, so that a chain may start there."""
-    log_density = prior.log_density(graph.data(np.full(prior.shape, end))).value
-    return log_density is not None and bool(np.isfinite(log_density).any())
 
 
 def _lower_formula(scope: Scope, *, is_log: bool) -> Node:

@@ -15,6 +15,7 @@ from hastings_sampler.targets.transforms import USUAL_RADIUS, random_position
 # In a kernel's additions: what NumPy and Python spend on a call to a kernel, and on one element of an array.
 CALL_WORK = 1e6
 ELEMENT_WORK = 10
+_NEAR_EDGE = 30.0
 
 
 def _kernel(outputs: Values) -> Kernel:
@@ -84,7 +85,9 @@ class Probe:
         return self._call(self._gradient_kernel, self.gradient_work, free, position)["gradient"]
 
     def free(self, position: Array) -> Array:
+        """A start may lie on an edge that wasn't declared. It is then moved just inside."""
         free = self._unconstrained({"position": position})["free"]
+        free = np.where(np.isinf(free), np.sign(free) * _NEAR_EDGE, free)
         return np.array(np.broadcast_to(free, (len(position), self.space.dimensions)))
 
     @cached_property

@@ -26,6 +26,7 @@ COUNTS = written("x ~ poisson(4)", type="integer", lower=0, shape=[2])
 ANGLE = written("x ~ von_mises(3, 2)", type="angle")
 SHARES = written("x ~ dirichlet([2, 3, 4])", type="simplex", shape=[3])
 ORDER = written("target += x[0]", type="permutation", shape=[4])
+TWO_SPEEDS = "where(current > 1, 0.001, 0.002)"
 STEP = "current + 2*bernoulli_rng(0.7) - 1"
 SCALED = "current + normal_rng(0, 0.2 + abs(current)/2)"
 
@@ -49,6 +50,12 @@ RIGHT = [
     (UNDECLARED, "abs(current + normal_rng(0, 2))", None),
     (UNDECLARED, "maximum(current + normal_rng(0, 2), -1)", None),
     (UNIT, "beta_rng(5*current, 5 - 5*current)", "beta_logpdf(proposed, 5*current, 5 - 5*current)"),
+    (POSITIVE, "current * exp(normal_rng(0, 0.002))", "lognormal_logpdf(proposed, log(current), 0.002)"),
+    (POSITIVE, "abs(current + normal_rng(0, 0.003))", None),
+    (POSITIVE, "gamma_rng(1e4, scale=current/1e4)", "gamma_logpdf(proposed, 1e4, scale=current/1e4)"),
+    (UNDECLARED, "abs(current + uniform_rng(-0.01, 0.01))", None),
+    (UNIT, "1 - abs(1 - abs(current + normal_rng(0, 0.001)))", None),
+    (LINE, f"current + normal_rng(0, {TWO_SPEEDS})", f"normal_logpdf(proposed, current, {TWO_SPEEDS})"),
     (PLANE, "current + multivariate_normal_rng([0, 0], [[1, 0.9999], [0.9999, 1]])", None),
     (PLANE, "current + [1e-8, 1e8] * normal_rng(size=2)", None),
     (PLANE, "current + normal_rng() * (arange(2) == bernoulli_rng(0.02))", None),
@@ -77,6 +84,12 @@ WRONG = [
     (LINE, "current + 1", None, "Nothing here is random"),
     (LINE, STEP, None, "only discrete noise"),
     (POSITIVE, "current * exp(normal_rng(0, 0.1))", None, "not symmetric"),
+    (POSITIVE, "current * exp(normal_rng(0, 0.002))", None, "not symmetric"),
+    (POSITIVE, "current * uniform_rng(0.99, 1.01)", None, "not symmetric"),
+    (POSITIVE, "gamma_rng(1e4, scale=current/1e4)", None, "not symmetric"),
+    (UNDECLARED, "current + normal_rng(0, 0.005 * current)", None, "not symmetric"),
+    (UNIT, "inv_logit(logit(current) + normal_rng(0, 0.01))", None, "not symmetric"),
+    (POSITIVES, "current * lognormal_rng(0, 0.005, size=3)", None, "not symmetric"),
     (POSITIVE, "current * uniform_rng(0.5, 2)", None, "not symmetric"),
     (
         POSITIVE,

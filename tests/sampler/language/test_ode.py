@@ -38,6 +38,27 @@ def test_a_solution_is_accurate_in_any_units(block, exact):
     assert solution(block, 1.5) == pytest.approx(exact, rel=5e-6, abs=1e-13 * abs(exact).max())
 
 
+@pytest.mark.parametrize(
+    ("rate", "doses"),
+    [
+        ("(3.3 < t < 3.301) * 1000", 1),
+        ("where(abs(t - 2 * x) < 5e-4, 1000, 0)", 1),
+        ("normal_pdf(t, 7.7, 1e-4)", 1),
+        ("sum((t >= [1, 2.5, 6]) * (t - [1, 2.5, 6] < 0.001)) * 1000", 3),
+        ("(t - 0.1 * floor(t / 0.1) < 1e-4) * 1e4", 120),
+        ("(t / 3 - floor(t / 3) > 0.999) / 0.003", 4),
+    ],
+)
+def test_no_step_passes_a_short_pulse_by(rate, doses):
+    model = f"ode u = 1 from t = 0 at [1, 12] {{ u' = {rate} }}; target += u[1] - 1"
+    assert in_kernel(build(model=model), [[1.5]]) == pytest.approx(doses, rel=1e-4)
+
+
+def test_a_jump_is_crossed_on_a_clock_that_starts_far_from_zero():
+    model = "ode u = 0 from t = 1.7e9 at [1.7e9 + 10] { u' = x * (t > 1.7e9 + 4) }; target += u"
+    assert in_kernel(build(model=model), [[1.5]]) == pytest.approx(9, rel=1e-4)
+
+
 def test_lanes_take_their_own_steps_in_a_kernel():
     block = "ode u = 2, v = 0 from t = 0 at times { u' = v; v' = x*(1 - u^2)*v - u }\ntarget += u * times"
     target, strengths = build(model=block, data={"times": TIMES}), [[0.0], [0.5], [3.0], [20.0], [1.0]]

@@ -14,16 +14,16 @@ import numpy as np
 
 from hastings_sampler.graph import Array
 from hastings_sampler.language.syntax import Call, Chain, Prefix
-from hastings_sampler.proposals.soundness.reference import Coordinates, Reference
+from hastings_sampler.proposals.soundness.drift import drifts
+from hastings_sampler.proposals.soundness.reference import Coordinates, Reference, extent, watched, within
 from hastings_sampler.proposals.soundness.trial import Trial
 from hastings_sampler.targets import log_density_at
 
 # A right pair passes this with probability under 1e-9 for each statistic, and has at most 1,000 of them.
 _THRESHOLD = 6.6
-# The reference that looks worst is tried again with more batches, and with yet more if it stays suspect.
-# Short steps need that many to show their drift, unless there are more coordinates to show it in.
+# The reference that looks worst is tried again with more batches, and with yet more if it stays suspect,
+# unless there are more coordinates to show the fault in.
 _CLOSER_LOOK, _CLOSEST_LOOK, _SUSPECT, _FEW_COORDINATES = 12, 120, 2.5, 3
-_COORDINATES_WATCHED = 12
 # The counted work that may go on asking whether the target itself has mass where the imbalance is.
 _SUPPORT_WORK, _FEWEST_SUPPORT_POINTS = 5e8, 16
 
@@ -49,8 +49,8 @@ class _Moves:
 
     def imbalance(self) -> float:
         scores = np.clip(self.scores, -4, 4)
-        watched = scores[:, :, :: -(-scores.shape[2] // _COORDINATES_WATCHED)]
-        features = [watched, abs(watched), np.sin(2 * watched)]
+        some = watched(scores)
+        features = [some, abs(some), np.sin(2 * some)]
         features += [each.sum(axis=2, keepdims=True) for each in (scores, abs(scores))]
         before, after = np.concatenate(features, axis=2)
         # What is within rounding of no change is no evidence.
@@ -66,12 +66,9 @@ def _accepted(trial: Trial, log_ratio: Array) -> Array:
     return np.asarray(-trial.generator.exponential(size=len(log_ratio)) < log_ratio)
 
 
-def _within(points: Array, low: Array, high: Array) -> Array:
-    return np.asarray(((points >= low) & (points <= high)).all(axis=1))
-
-
 def check_balance(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
-    if not any(_is_unbalanced(trial, moves) for moves in _looks(trial, anchors, clouds)):
+    unbalanced = any(_is_unbalanced(trial, moves) for moves in _looks(trial, anchors, clouds))
+    if not (unbalanced or drifts(trial, anchors[0], clouds[0])):
         return
     if trial.pair.density is None:
         raise trial.pair.draw.error(
@@ -124,9 +121,8 @@ def _step(trial: Trial, reference: Reference, count: int) -> _Moves:
         trial, reference.log_density(ends) - reference.log_density(starts) + log_hastings
     )
     # A chain is never where no draw lands, so the pair needn't be right there. The pilot draws show where.
-    landed = y[:pilot][inside[:pilot]]
-    low, high = landed.min(axis=0, initial=np.inf), landed.max(axis=0, initial=-np.inf)
-    kept &= _within(x, low, high) & _within(y, low, high) & (np.arange(len(x)) >= pilot)
+    low, high = extent(y[:pilot][inside[:pilot]])
+    kept &= within(x, low, high) & within(y, low, high) & (np.arange(len(x)) >= pilot)
     return _Moves(np.stack([x[kept], y[kept]]), reference.scores(np.stack([starts[kept], ends[kept]])))
 
 
@@ -154,7 +150,7 @@ def check_shape(trial: Trial, anchor: Array) -> None:
     pilot = trial.points(anchor)
     low, middle, high = np.quantile(pilot, [0.01 / len(anchor), 0.5, 1 - 0.01 / len(anchor)], axis=0)
     kept = _accepted(trial, trial.log_proposal(y, anchor) - trial.log_proposal(x, anchor))
-    kept &= _within(x, low, high) & _within(y, low, high) & trial.inside(x) & trial.inside(y)
+    kept &= within(x, low, high) & within(y, low, high) & trial.inside(x) & trial.inside(y)
     positions = np.stack([x[kept], y[kept]])
     scale = np.median(abs(pilot - middle), axis=0)
     if (scale > 0).all() and _is_unbalanced(trial, _Moves(positions, (positions - middle) / (2 * scale))):

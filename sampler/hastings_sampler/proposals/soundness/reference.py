@@ -12,6 +12,20 @@ from hastings_sampler.targets.transforms import Unconstrained
 
 # Wider than this in a logarithm, values would round to their bounds.
 _WIDEST_LOG = 2.0
+_COORDINATES_WATCHED = 12
+
+
+def watched(values: Array) -> Array:
+    """A few coordinates, spread along the last axis."""
+    return values[..., :: -(-values.shape[-1] // _COORDINATES_WATCHED)]
+
+
+def extent(points: Array) -> tuple[Array, Array]:
+    return points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
+
+
+def within(points: Array, low: Array, high: Array) -> Array:
+    return np.asarray(((points >= low) & (points <= high)).all(axis=1))
 
 
 class Coordinates:

@@ -8,6 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.graph.random import mirror
 from hastings_sampler.language.calls import distribution_call
 from hastings_sampler.language.syntax import Call
 from hastings_sampler.proposals.pair import Pair
@@ -45,6 +46,11 @@ class Trial:
     def propose(self, positions: Array) -> list[Array]:
         """A candidate from each position, and its log Hastings ratio."""
         return self._run(self._proposal, positions)
+
+    def propose_mirrored(self, positions: Array) -> tuple[list[Array], list[Array]]:
+        """That, and the same from the mirror image of its noise."""
+        found = self._run((*self._proposal, *graph.rewrite(self._proposal, mirror)), positions)
+        return found[:2], found[2:]
 
     def at(self, function: Callable[[Node], Node], positions: Array) -> Array:
         return self._run((function(self.position),), positions)[0]

@@ -1,0 +1,136 @@
+"""What is read from a density's graph for its coordinates: edges that it implies, and funnels in it."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from hastings_sampler import graph, sample
+from hastings_sampler.targets import log_density_at
+from hastings_sampler.targets.latents import find_blocks
+from hastings_sampler.targets.non_centred import NonCentred
+from tests.sampler.harness import Case, check
+from tests.sampler.language.building import build
+
+INF = np.inf
+
+
+def variable(name, *shape, **bounds):
+    return {"name": name, "shape": list(shape), **bounds}
+
+
+@pytest.mark.parametrize(
+    ("fields", "edges"),
+    [
+        ({"density": "(x > 0) * x^-0.9 * exp(-x)"}, (0, INF)),
+        ({"density": "x^-0.5 * (1 - x)^-0.5"}, (0, 1)),
+        ({"density": "where(x < 2, exp(x), 0)"}, (-INF, 2)),
+        ({"density": "gamma_pdf(x - 5, 0.3, scale=1)"}, (5, INF)),
+        ({"log_density": "log(3 - 2 * x) + sqrt(x + 1)"}, (-1, 1.5)),
+        ({"log_density": "log1p(-x / 4) - x^2.2"}, (0, 4)),
+        ({"model": "x ~ beta(2, 2)"}, (0, 1)),
+        ({"model": "x ~ normal(0, 1); require 1 < x <= 2 or 3 < x < 4"}, (1, 4)),
+        ({"model": "[1, 4, 2] ~ uniform(0, x)"}, (1, INF)),
+        # None of these rules out every point beyond its edge.
+        ({"log_density": "where(x > 0, log(x), x)"}, (-INF, INF)),
+        ({"log_density": "-(x > 0) - x^2"}, (-INF, INF)),
+        ({"log_density": "-abs(x)^0.5"}, (-INF, INF)),
+        ({"density": "exp(-x^2) * (1 + (x > 0))"}, (-INF, INF)),
+        ({"density": "exponential_pdf(x, rate=1) + normal_pdf(x, 0, 1)"}, (-INF, INF)),
+        ({"model": "x ~ normal(0, 1); require x > 1 or x < 0"}, (-INF, INF)),
+        ({"model": "x ~ normal(0, 1); require sum(x > [0, 1]) != 1"}, (-INF, INF)),
+        # A negative density must be met, so that it fails the job.
+        ({"density": "x * exp(-abs(x))"}, (-INF, INF)),
+    ],
+)
+def test_an_edge_is_found_only_where_all_beyond_it_is_rejected(fields, edges):
+    target = build(**fields)
+    [found] = target.narrowed.variables
+    points = np.linspace(-10, 10, 401)
+    beyond = points[(points < found.lower) | (points > found.upper), None]
+    assert not beyond.size or not (log_density_at(target, beyond) > -np.inf).any()
+    assert (found.lower, found.upper) == edges
+
+
+@pytest.mark.parametrize(
+    ("model", "lower"),
+    [
+        ("x ~ gamma(0.5, rate=1)", 0),
+        ("for i in range(3) { require x[i] > i }", 0),
+        ("require x[0] > 0", -INF),
+        ("require sum(x) > 0", -INF),
+        ("require max(x) > 0", -INF),
+        ("target += where([1, 1, 0], log(x), 0)", -INF),
+    ],
+)
+def test_an_array_has_an_edge_only_if_each_element_does(model, lower):
+    assert build(variables=[variable("x", 3)], model=model).narrowed.variables[0].lower == lower
+
+
+@pytest.mark.parametrize(
+    ("target", "truth"),
+    [
+        ({"density": "(x > 0) * x^-0.9 * exp(-x)"}, stats.gamma(0.1)),
+        ({"log_density": "-0.7 * log(x) - 0.5 * log(1 - x)"}, stats.beta(0.3, 0.5)),
+    ],
+)
+def test_mass_that_piles_against_an_undeclared_edge_is_all_found(target, truth):
+    shares = truth.cdf(sample({"target": target, "until": {"ess": 20_000}, "seed": 1}).samples)
+    assert [np.mean(shares < level) for level in (0.01, 0.05)] == pytest.approx([0.01, 0.05], rel=0.25)
+
+
+@pytest.mark.parametrize("kind", ["auto", "hmc", "dram", "componentwise"])
+def test_a_chain_may_start_on_an_edge_that_is_inside_the_support(kind):
+    case = Case({"model": "x ~ exponential(rate=2)"}, [(0, stats.expon(scale=0.5))])
+    check(case, {"kind": kind}, start=0)
+
+
+PAIR, ONE = [variable("v"), variable("x", 4)], [variable("x", 5)]
+FUNNELS = {
+    "by hand": {"variables": PAIR, "log_density": "-v^2 / 2 - sum(x^2) / (2 * exp(6 * v)) - 12 * v"},
+    "dot product": {"variables": PAIR, "log_density": "-v^2 / 2 - x @ x * exp(-4 * v) / 2 - 8 * v"},
+    "density": {"variables": PAIR, "density": "normal_pdf(v) * prod(student_t_pdf(x, 30, v, exp(2 * v)))"},
+    "loop": {"variables": PAIR, "model": "v ~ normal(); for i in range(4) { x[i] ~ normal(1, exp(2 * v)) }"},
+    "slice": {"variables": ONE, "model": "x[0] ~ normal(); x[1:] ~ logistic(0, exp(2 * x[0]))"},
+    "scattered": {
+        "variables": ONE,
+        "model": "x[0] ~ normal(); x[[3, 1]] ~ normal(0, exp(2 * x[0])); x[2:5:2] ~ normal(x[1], exp(x[0]))",
+    },
+    "series": {
+        "variables": PAIR,
+        "model": "v ~ normal(); x[0] ~ normal(); x[1:] ~ normal(1 + 0.9 * x[:-1], exp(2 * v))",
+    },
+    "lognormal": {"variables": PAIR, "model": "v ~ normal(); x ~ lognormal(v, inv_logit(3 * v))"},
+}
+
+
+@pytest.mark.parametrize("name", FUNNELS)
+def test_non_centred_coordinates_go_there_and_back_with_the_right_jacobian(name):
+    target = build(**FUNNELS[name]).narrowed
+    space, free = NonCentred(target, find_blocks(target)), graph.placeholder("free", (5,))
+    values, log_jacobian = space.constrain(free)
+    outputs = {"position": target.join(values), "jacobian": log_jacobian}
+    outputs["back"] = space.unconstrain(outputs["position"])
+    points = np.random.default_rng(0).normal(0, 0.5, 5) + 1e-6 * np.vstack([np.zeros(5), np.eye(5)])
+    found = graph.evaluate(outputs, {"free": points})
+    np.testing.assert_allclose(found["back"], points, atol=1e-12)
+    slopes = (found["position"][1:] - found["position"][0]) / 1e-6
+    assert found["jacobian"][0] == pytest.approx(np.linalg.slogdet(slopes)[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", FUNNELS)
+def test_a_funnel_is_sampled_to_its_neck_however_it_is_written(name):
+    result = check(Case(FUNNELS[name], [(0, stats.norm())]), {"kind": "auto"}, chains=16)
+    assert result.settings["proposal"]["tuned"]["non_centred"] == ["x"]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "v ~ normal(); x ~ normal(v, 2)",
+        "v ~ normal(); target += logaddexp(normal_logpdf(x, 0, exp(v)), normal_logpdf(x, 5, 1))",
+        "v ~ normal(); x ~ normal(0, 1 + sum(x^2))",
+        "v ~ normal(0, exp(x[0])); x ~ normal(0, exp(v))",
+    ],
+)
+def test_a_scale_that_is_known_or_hangs_on_its_own_value_is_left_alone(model):
+    assert not find_blocks(build(variables=PAIR, model=model))
