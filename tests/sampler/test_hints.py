@@ -1,12 +1,18 @@
-"""What is read from a density's graph for its coordinates: edges that it implies, and funnels in it."""
+"""What is read from a density's graph: the edges and equations that it implies, and the funnels in it."""
+
+import re
+from contextlib import suppress
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 from scipy import stats
 
 from hastings_sampler import graph, sample
+from hastings_sampler.errors import SpecError
 from hastings_sampler.targets import log_density_at
 from hastings_sampler.targets.latents import find_blocks
+from hastings_sampler.targets.lattice import lattice_changes
 from hastings_sampler.targets.non_centred import NonCentred
 from tests.sampler.harness import Case, check
 from tests.sampler.language.building import build
@@ -49,6 +55,45 @@ def test_an_edge_is_found_only_where_all_beyond_it_is_rejected(fields, edges):
     beyond = points[(points < found.lower) | (points > found.upper), None]
     assert not beyond.size or not (log_density_at(target, beyond) > -np.inf).any()
     assert (found.lower, found.upper) == edges
+
+
+NUMBERS = [
+    "log(N)",
+    "sqrt(N)",
+    "N^1.3",
+    "log1p(N)",
+    "where(C, N, N)",
+    "where(C, N, -inf)",
+    "(N + N)",
+    "(N - N)",
+]
+NUMBERS += ["(N * N)", "(N / N)", "-N", "exp(N)", "log(C)", "sum(N)", "max(N)", "gamma_logpdf(N, 2, rate=1)"]
+CONDITIONS = ["(N < N)", "(N >= N)", "(C and C)", "(C or C)", "(not C)", "(sum(C) > 0)"]
+LEAVES = ["x", "(2 - x)", "(x / 2 + 1)", "x", "1", "-0.5", "[1, -1]", "x[0]"]
+
+
+def grown(text, generator, depth):
+    def fill(match):
+        forms = CONDITIONS[: 6 if depth > 0 else 2] if match[0] == "C" else NUMBERS
+        if match[0] == "N" and (depth <= 0 or generator.random() < 0.35):
+            return generator.choice(LEAVES)
+        return f"({grown(generator.choice(forms), generator, depth - 1)})"
+
+    return re.sub("[NC]", fill, text)
+
+
+def test_no_edge_of_a_random_model_cuts_off_a_possible_point():
+    generator, edges = np.random.default_rng(0), 0
+    points = np.array(list(product(np.arange(-5, 5, 0.25), repeat=2)))
+    for _ in range(600):
+        model = grown(generator.choice(["target += N", "require C; target += N"]), generator, 3)
+        with suppress(SpecError):
+            target = build(variables=[variable("x", 2)], model=model)
+            [found] = target.narrowed.variables
+            beyond = points[((points < found.lower) | (points > found.upper)).any(axis=1)]
+            edges += bool(beyond.size)
+            assert not beyond.size or not (log_density_at(target, beyond) > -np.inf).any(), model
+    assert edges > 100
 
 
 @pytest.mark.parametrize(
@@ -134,3 +179,53 @@ def test_a_funnel_is_sampled_to_its_neck_however_it_is_written(name):
 )
 def test_a_scale_that_is_known_or_hangs_on_its_own_value_is_left_alone(model):
     assert not find_blocks(build(variables=PAIR, model=model))
+
+
+COIN_FLIPS = {"kind": "distribution", "name": "discrete_uniform", "params": {"low": 0, "high": 2}}
+
+
+def table(rows, columns):
+    """Independent counts with fixed margins, whose first cell is hypergeometric."""
+    target = {
+        "variables": [variable("n", len(rows), len(columns), type="integer", lower=0)],
+        "data": {"r": rows, "c": columns},
+        "model": "require sum(n, axis=1) == r; require sum(n, axis=0) == c; target += -lgamma(n + 1)",
+    }
+    return Case(target, [(0, stats.hypergeom(sum(rows), rows[0], columns[0]))])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("margins", [([6, 3], [5, 4]), ([4, 3], [3, 2, 2])])
+def test_tables_with_fixed_margins_are_all_visited(margins, seed):
+    check(table(*margins), {"kind": "auto"}, chains=16, seed=seed)
+
+
+@pytest.mark.parametrize(
+    ("start", "fields"),
+    [
+        (
+            [[0, 0, 5, 0], [30, 0, 0, 0], [0, 2, 0, 0], [10, 1, 15, 34]],
+            {"proposal": {"kind": "componentwise"}},
+        ),
+        ([[5000, 0], [10_000, 20_000]], {"proposal": {"kind": "auto"}}),
+        ([[4, 0, 0], [0, 2, 1]], {"proposal": {"kind": "auto"}, "tempering": {"temperatures": 3}}),
+        ([[2, 0], [0, 2]], {"proposal": COIN_FLIPS, "tempering": {"temperatures": 3}}),
+    ],
+)
+def test_a_table_moves_from_a_start_in_a_corner(start, fields):
+    case = table(np.sum(start, axis=1).tolist(), np.sum(start, axis=0).tolist())
+    check(case, **fields, chains=16, start={"n": start}, thin=2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_lattice_changes_keep_the_equations_and_span_all_that_do(seed):
+    weights = np.random.default_rng(seed).integers(-6, 7, (2, 5))
+    target = build(
+        variables=[variable("n", 5, type="integer")], data={"w": weights / 2}, model="require w @ n == 3"
+    )
+    changes = lattice_changes(target, np.arange(5))
+    assert not (changes @ weights.T).any()
+    free = 5 - np.linalg.matrix_rank(weights)
+    # Rows span every whole-number point of their space if their minors have no common factor.
+    minors = [np.linalg.det(changes[:free, list(chosen)]) for chosen in combinations(range(5), free)]
+    assert np.gcd.reduce(np.round(minors).astype(int)) == 1

@@ -17,7 +17,7 @@ from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import Integers, single_site_moves
+from hastings_sampler.moves.sweeps import FIRST_LATTICE_REACH, Integers, single_site_moves
 from hastings_sampler.proposals.base import TALLIES, Transition, accepts
 from hastings_sampler.targets.target import variable_input
 
@@ -108,6 +108,7 @@ class Ladder(Transition):
     def _own_settings(self, rung: Node) -> dict[Node, Node]:
         """The cold rung may take the same kinds of move, whose settings have the same names."""
         own = {_BETA: setting("betas", (self.rungs,))[rung + 1], setting(LEARNING_RATE): setting("hot rate")}
+        own[setting("lattice reach")] = graph.constant(FIRST_LATTICE_REACH)
         for move in self.hot.moves:
             if isinstance(move, Integers):
                 own[setting("reach", move.places.shape)] = setting("hot reach", move.places.shape)

@@ -8,6 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.targets.latents import Block
+from hastings_sampler.targets.lattice import tied_integers
 from hastings_sampler.targets.non_centred import NonCentred
 from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.transforms import Unconstrained
@@ -20,7 +21,11 @@ _FEW_DIMENSIONS, _FEW_VALUES, _FEW_INDICATORS = 12, 4, 2
 
 
 def _relaxed(target: Target, continuous: int) -> list[Variable]:
-    integers = [variable for variable in target.variables if variable.type == "integer"]
+    """An equation leaves isolated cells, which no shape fits, so the integers that one ties are held."""
+    tied = tied_integers(target)
+    integers = [
+        variable for variable in target.variables if variable.type == "integer" and variable not in tied
+    ]
     if not continuous or sum(variable.size for variable in integers) > _FEW_INDICATORS:
         integers = [variable for variable in integers if variable.upper - variable.lower >= _FEW_VALUES]
     return integers if continuous + sum(v.size for v in integers) <= _FEW_DIMENSIONS else []

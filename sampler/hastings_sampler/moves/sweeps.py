@@ -12,6 +12,7 @@ from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
 from hastings_sampler.moves.space import TURN, Space
 from hastings_sampler.proposals.base import TALLIES, Arrays, accept
+from hastings_sampler.targets.lattice import lattice_changes, tied_integers
 from hastings_sampler.targets.variables import Variable
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import Probe
@@ -21,11 +22,18 @@ _ONE_DIMENSIONAL_ACCEPTANCE = 0.44
 # The shares of an integer's candidates that leave it alone, without which a sweep could be periodic, and
 # that take its change from another integer, without which a fixed total would freeze them all.
 _IDLE, _TRANSFERS = 0.1, 0.25
+_MOST_SUMMED, FIRST_LATTICE_REACH = 3, 4.0
 _POINT = ("position", "log_density", "declared_density", *TALLIES)
 
 
 def _below(count: Node | int, random: Random) -> Node:
     return graph.floor(random.uniform() * count)
+
+
+def _whole_step(log_beyond: Node, random: Random) -> Node:
+    """Up or down by a whole number under exp(log_beyond), with each order of size as likely."""
+    size = graph.floor(graph.exp(random.uniform() * log_beyond))
+    return graph.where(random.uniform() < 0.5, size, -size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,10 +151,8 @@ class Integers(DiscreteSweep):
         return graph.scatter(position, [place], graph.where(count < 2.0**50, wrapped, value))
 
     def _candidate(self, position: Node, site: Node, random: Random) -> Node:
-        size = graph.floor(
-            graph.exp(random.uniform() * graph.log(setting("reach", self.places.shape) + 1)[site])
-        )
-        change, kind = graph.where(random.uniform() < 0.5, size, -size), random.uniform()
+        change = _whole_step(graph.log(setting("reach", self.places.shape) + 1)[site], random)
+        kind = random.uniform()
         position = self._shifted(position, site, graph.where(kind < _IDLE, 0.0, change))
         partner = _below(len(self.places), random)
         return self._shifted(position, partner, graph.where(kind > 1 - _TRANSFERS, -change, 0.0))
@@ -164,6 +170,41 @@ class Integers(DiscreteSweep):
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {"move": "steps in one integer at a time", "longest_step": int(settings["reach"].max())}
+
+
+@dataclass(frozen=True, eq=False)
+class Lattice(DiscreteSweep):
+    """Changes that keep the equations between integers: one, or the sum of a few, to get round a bound."""
+
+    @cached_property
+    def _changes(self) -> Array:
+        target = self.space.target
+        return lattice_changes(target, self.space.coordinates(tied_integers(target)))
+
+    @property
+    def variables(self) -> list[Variable]:
+        return tied_integers(self.space.target) if len(self._changes) else []
+
+    def _candidate(self, position: Node, site: Node, random: Random) -> Node:
+        changes, count = graph.data(1.0 * self._changes), -random.log_uniform()
+        total = graph.constant(0.0)
+        for number in range(_MOST_SUMMED):
+            reach = setting("lattice reach") if number == 0 else graph.constant(1.0)
+            step = graph.where(count > 1.5 * number + _IDLE, _whole_step(graph.log(reach + 1), random), 0.0)
+            total += step * changes[_below(changes.shape[0], random)]
+        return graph.scatter(position, [self.places], total, add=True)
+
+    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+        return {"lattice reach": np.array(FIRST_LATTICE_REACH)}
+
+    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
+        return {"lattice reach": np.array(1 + 3 * run.draws[..., self.places].std(axis=(0, 1)).max())}
+
+    def describe(self, settings: Arrays) -> dict[str, Any]:
+        return {
+            "move": "changes to several integers that keep their equations",
+            "changes": len(self._changes),
+        }
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +236,7 @@ class Permutations(DiscreteSweep):
 
 
 def discrete_sweeps(space: Space) -> list[Move]:
-    return [sweep for sweep in (Integers(space), Permutations(space)) if sweep.variables]
+    return [sweep for sweep in (Integers(space), Lattice(space), Permutations(space)) if sweep.variables]
 
 
 def single_site_moves(space: Space) -> list[Move]:

@@ -1,12 +1,12 @@
 """Finds the bounds that a density has without declaring them, as in `(x > 0) * x^-0.9` or `log(1 - p)`.
 
 Mass can pile up against such an edge, where only a transform can follow it. An edge is taken only where the
-graph proves that every point beyond it is rejected.
+graph proves that every point beyond it is rejected. The same reasoning finds the equations that must hold.
 """
 
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -15,13 +15,14 @@ from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.lines import lines
 
-# The closed interval that all of an input's elements lie in, if anything is known of it. None is no point.
+# The closed interval that all of the elements of an input or an equation lie in. None is no point.
 Box = dict[Node, tuple[float, float]] | None
 # What is supposed of every element of a node: "possible" is over -inf, and "defined" is not NaN.
-Claim = Literal["possible", "defined", "zero", "true", "false"]
+Claim = Literal["possible", "defined", "true", "false"]
 
 _ANYWHERE = -math.inf, math.inf
-_PASS_NAN = {"add", "subtract", "multiply", "divide", "negative", "absolute", "exp", "sum", "broadcast"}
+# These pass on an operand's NaN, and the first its -inf too.
+_KEEP_LOW, _KEEP_NAN = {"add", "sum", "broadcast"}, {"multiply", "divide", "negative", "absolute", "exp"}
 # The least operand of each.
 _DOMAINS = {"log": 0.0, "sqrt": 0.0, "log1p": -1.0, "logit": 0.0}
 _DEEPEST = 100
@@ -92,18 +93,18 @@ class _Reasoning:
             )
         if claim in ("true", "false"):
             return self._of_condition(node, claim == "true")
-        return self._of_count(node) if claim == "zero" else self._of_number(node, claim)
+        return self._of_number(node, claim)
 
     def _of_number(self, node: Node, claim: Claim) -> Box:
         if node.op in _DOMAINS:
             return _both([_at_least(node.args[0], _DOMAINS[node.op]), self.given(node.args[0], "defined")])
         if node.op == "real_power" and node.args[1].value is not None and (node.args[1].value % 1 > 0).all():
             return _at_least(node.args[0], 0.0)
-        if node.op not in _PASS_NAN and not (node.op == "reshape" and node.size == 1):
-            return {}
-        keeps_sign = {"add": node.args, "subtract": node.args[:1]}.get(node.op, ())
-        keeps_sign = node.args if node.op in ("sum", "broadcast", "reshape") else keeps_sign
-        return _both(self.given(arg, claim if arg in keeps_sign else "defined") for arg in node.args)
+        if node.op in _KEEP_LOW or (node.op == "reshape" and node.size == 1):
+            return _both(self.given(term, claim) for arg in node.args for term in _terms(arg))
+        if node.op == "subtract":
+            return _both([self.given(node.args[0], claim), self.given(node.args[1], "defined")])
+        return _both(self.given(arg, "defined") for arg in node.args if node.op in _KEEP_NAN)
 
     def _of_condition(self, node: Node, holds: bool) -> Box:
         claim: Claim = "true" if holds else "false"
@@ -112,21 +113,29 @@ class _Reasoning:
         if node.op in ("bitwise_and", "bitwise_or"):
             boxes = [self.given(arg, claim) for arg in node.args]
             return _both(boxes) if holds == (node.op == "bitwise_and") else _either(*boxes)
-        if node.op == "less" and not holds and is_constant(node.args[0], 0) and _is_count(node.args[1]):
-            return self.given(node.args[1], "zero")
+        if node.op == "less" and not holds and is_constant(node.args[0], 0):
+            counted = _terms(node.args[1])
+            if all(term.op == "convert" and term.args[0].kind == "boolean" for term in counted):
+                return _both(self.given(term.args[0], "false") for term in counted)
+        if node.op == "equal" and holds:
+            return {node: (1, 1)}
         return _compared(node, holds) if node.op in ("less", "less_equal") else {}
 
-    def _of_count(self, node: Node) -> Box:
-        return _both(self.given(arg, "false" if node.op == "convert" else "zero") for arg in node.args)
 
-
-def _is_count(node: Node) -> bool:
-    """Whether it adds up conditions, and so is 0 only if all are false."""
+def _terms(node: Node) -> list[Node]:
+    """What it adds up, however long the chain of sums."""
     parts = graph.ordered([node], lambda each: each.args if each.op in ("add", "sum") else ())
-    return all(n.op in ("add", "sum") or (n.op == "convert" and n.args[0].kind == "boolean") for n in parts)
+    return [part for part in parts if part.op not in ("add", "sum")]
+
+
+class Implied(NamedTuple):
+    # For inputs that have them.
+    bounds: dict[Node, tuple[float, float]]
+    equations: list[Node]
 
 
 @np.errstate(all="ignore")
-def find_edges(log_density: Node) -> dict[Node, tuple[float, float]]:
-    """For inputs that have them, the bounds outside which the log density is -inf or NaN."""
-    return _Reasoning().given(log_density, "possible") or {}
+def implied_by(log_density: Node) -> Implied:
+    """What holds wherever the log density is neither -inf nor NaN."""
+    box = _Reasoning().given(log_density, "possible") or {}
+    return Implied(box, [node for node in box if node.op == "equal"])

@@ -3,7 +3,6 @@
 They come from its `~` statements, and from the squares in its density, however those were written.
 """
 
-import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -16,7 +15,7 @@ from hastings_sampler.graph.traverse import rebuild
 from hastings_sampler.targets.target import Latent, Target, variable_input
 from hastings_sampler.targets.variables import Variable
 
-_MOST_LATENTS = 32
+_MOST_LATENTS, _MOST_SQUARES = 32, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,13 +112,16 @@ def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
     """A square's weight in the density, at its least, gives the scale."""
     [formula] = graph.rewrite([formula], _unguarded)
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
-    for node, (first, second) in list(squares.items())[:_MOST_LATENTS]:
-        with contextlib.suppress(graph.NotDifferentiableError):
-            [weight] = graph.substitute(graph.gradient(formula, [node]), {node: graph.zeros(node.shape)})
-            precision = -2 * weight * first.slope * second.slope
-            if precision.varying:
-                usable = (precision > 0) & (precision < np.inf)
-                yield Latent(first.base, first.root, 1 / graph.sqrt(graph.where(usable, precision, 1.0)))
+    chosen = list(squares)[:_MOST_SQUARES]
+    try:
+        weights = graph.gradient(formula, chosen) if chosen else []
+    except graph.NotDifferentiableError:
+        return
+    for (node, (first, second)), weight in zip(squares.items(), weights, strict=False):
+        [least] = graph.substitute([weight], {node: graph.zeros(node.shape)})
+        if (precision := -2 * least * first.slope * second.slope).varying:
+            usable = (precision > 0) & (precision < np.inf)
+            yield Latent(first.base, first.root, 1 / graph.sqrt(graph.where(usable, precision, 1.0)))
 
 
 def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array] | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.targets.edges import find_edges
+from hastings_sampler.targets.edges import Implied, implied_by
 from hastings_sampler.targets.variables import Variable, column_names
 
 
@@ -54,11 +54,13 @@ class Target:
     as_written: Node | None = None
 
     @cached_property
+    def implied(self) -> Implied:
+        return Implied({}, []) if self.as_written is None else implied_by(self.as_written)
+
+    @cached_property
     def narrowed(self) -> "Target":
         """The same density, with the bounds that its formula implies declared too."""
-        if self.as_written is None:
-            return self
-        edges, variables = find_edges(self.as_written), []
+        edges, variables = self.implied.bounds, []
         for variable in self.variables:
             lower, upper = edges.get(variable_input(variable), (variable.lower, variable.upper))
             narrow = replace(variable, lower=max(lower, variable.lower), upper=min(upper, variable.upper))

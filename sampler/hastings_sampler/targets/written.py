@@ -87,7 +87,9 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     added = [term.value for term in scope.terms if term.effect == "add"]
     formula = scope.checked(sum(added, graph.constant(0.0)))
     check_work([formula], source.loc, limits)
-    explanation = _Explanation(Target(variables, formula), source, scope.terms, scope.sampled, negative)
+    explanation = _Explanation(
+        Target(variables, formula, as_written=formula), source, scope.terms, scope.sampled, negative
+    )
     names = data.plus(scope.assigned)
     return Target(
         variables,
@@ -153,6 +155,9 @@ class _Explanation:
         for term in self.terms:
             parts = term.value.args[0] if term.value.op == "sum" else term.value
             count += graph.sum(~(abs(parts) < np.inf)) if term.effect == "add" else term.value
+        # How far an equation is from holding leads the search towards it.
+        for equation in self.target.implied.equations:
+            count += graph.sum(graph.log1p(abs(graph.convert(equation.args[0], "real") - equation.args[1])))
         return count
 
     def _missing_type(self, variable: Variable, value: Node) -> str:

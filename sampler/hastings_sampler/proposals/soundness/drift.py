@@ -29,7 +29,7 @@ _SUPPORT_WORK = 2e9
 def _wide_reference(trial: Trial, anchor: Array, cloud: Array) -> Reference | None:
     coordinates = Coordinates(trial)
     [center] = coordinates.of(anchor[None])
-    steps = np.nanmedian(abs(coordinates.of(cloud) - center), axis=0)
+    steps = np.median(np.nan_to_num(abs(coordinates.of(cloud) - center)), axis=0)
     scale = np.where(coordinates.logarithmic, _LOG_WIDTH, np.fmax(abs(center) / 3, _STEPS_WIDE * steps))
     usable = np.isfinite([center, scale]).all() and (scale > 0).all()
     return Reference.around(coordinates, center, scale) if usable else None
