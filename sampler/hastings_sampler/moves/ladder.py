@@ -16,8 +16,8 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
+from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, Integers, single_site_moves
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import FIRST_LATTICE_REACH, Integers, single_site_moves
 from hastings_sampler.proposals.base import TALLIES, Transition, accepts
 from hastings_sampler.targets.target import variable_input
 
@@ -69,7 +69,7 @@ class Ladder(Transition):
         target = self.target
         position = target.join({variable.name: variable_input(variable) for variable in target.variables})
         space = Space(replace(target, formula=self._tempered(target.formula, position)))
-        return Cycle(space.target, space, tuple(single_site_moves(space)))
+        return Cycle(space.target, space, tuple(single_site_moves(space, _BETA)))
 
     def begin(self, position: Node) -> Values:
         state, count = self.cold.begin(position), self.rungs - 1
@@ -111,7 +111,7 @@ class Ladder(Transition):
         own[setting("lattice reach")] = graph.constant(FIRST_LATTICE_REACH)
         for move in self.hot.moves:
             if isinstance(move, Integers):
-                own[setting("reach", move.places.shape)] = setting("hot reach", move.places.shape)
+                own[move.reach] = setting(f"hot {move.reach_name}", move.reach.shape)
         return own
 
     def _swap(self, state: Values, random: Random, number: Node) -> Values:

@@ -49,7 +49,7 @@ class Space:
         self.periodic = np.pad(self._continuous.periodic, (0, rounded))
         self.logarithmic = np.pad(self._continuous.logarithmic, (0, rounded))
 
-    def coordinates(self, variables: list[Variable]) -> Array:
+    def coordinates(self, variables: Sequence[Variable]) -> Array:
         """Where these variables lie in the position."""
         every = self.target.variables
         return np.flatnonzero(np.repeat([v in variables for v in every], [v.size for v in every]))

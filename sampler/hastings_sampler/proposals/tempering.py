@@ -14,9 +14,9 @@ from hastings_sampler.fields import Fields, Whole
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import rounded
+from hastings_sampler.moves.discrete import Integers
 from hastings_sampler.moves.ladder import Ladder
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import Integers
 from hastings_sampler.proposals.base import TALLIES, Arrays, Proposal, Transition, Tuned
 from hastings_sampler.targets.target import Target
 from hastings_sampler.tuning.memory import pack, unpack
@@ -141,7 +141,8 @@ class Tempered(Proposal):
         }
         for move in ladder.hot.moves:
             if isinstance(move, Integers):
-                settings["hot reach"] = move.guess(Sites.without_shape(hot, hot), Probe(space))["reach"]
+                guessed = move.guess(Sites.without_shape(hot, hot), Probe(space))
+                settings |= {f"hot {name}": value for name, value in guessed.items()}
         return settings
 
     def _finish(self, pilots: Pilots, group: Group) -> Tuned:

@@ -113,11 +113,10 @@ class _Reasoning:
         if node.op in ("bitwise_and", "bitwise_or"):
             boxes = [self.given(arg, claim) for arg in node.args]
             return _both(boxes) if holds == (node.op == "bitwise_and") else _either(*boxes)
-        if node.op == "less" and not holds and is_constant(node.args[0], 0):
-            counted = _terms(node.args[1])
-            if all(term.op == "convert" and term.args[0].kind == "boolean" for term in counted):
-                return _both(self.given(term.args[0], "false") for term in counted)
-        if node.op == "equal" and holds:
+        if node.op == "less" and not holds and is_constant(node.args[0], 0) and is_count(node.args[1]):
+            return _both(self.given(term.args[0], "false") for term in _terms(node.args[1]))
+        # That a value is whole is no equation.
+        if node.op == "equal" and holds and node.args[0] is not graph.floor(node.args[1]):
             return {node: (1, 1)}
         return _compared(node, holds) if node.op in ("less", "less_equal") else {}
 
@@ -126,6 +125,11 @@ def _terms(node: Node) -> list[Node]:
     """What it adds up, however long the chain of sums."""
     parts = graph.ordered([node], lambda each: each.args if each.op in ("add", "sum") else ())
     return [part for part in parts if part.op not in ("add", "sum")]
+
+
+def is_count(node: Node) -> bool:
+    """Whether it adds up conditions, and so is 0 only if all are false."""
+    return all(term.op == "convert" and term.args[0].kind == "boolean" for term in _terms(node))
 
 
 class Implied(NamedTuple):

@@ -75,4 +75,4 @@ def _with_short_sums(basis: Array) -> Array:
 def lattice_changes(target: Target, places: Array) -> Array:
     """As (change, place), for the places of `tied_integers`. There may be none."""
     basis = _null_basis(_coefficients(target, places)) if 0 < len(places) <= _MOST_INTEGERS else places[:0]
-    return _with_short_sums(basis) if len(basis) else np.empty((0, len(places)), int)
+    return _with_short_sums(basis) if 0 < len(basis) < len(places) else np.empty((0, len(places)), int)

@@ -7,9 +7,10 @@ import numpy as np
 from hastings_sampler.chains.group import Group
 from hastings_sampler.moves.base import Move
 from hastings_sampler.moves.blend import Blend
+from hastings_sampler.moves.coordinates import Coordinates
+from hastings_sampler.moves.discrete import discrete_sweeps
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.space import Space
-from hastings_sampler.moves.sweeps import Coordinates, discrete_sweeps
 from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites

@@ -4,7 +4,7 @@ import numpy as np
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.graph import Array
-from hastings_sampler.moves.sweeps import Coordinates
+from hastings_sampler.moves.coordinates import Coordinates
 from hastings_sampler.moves.walks import BEST_STEP, MOST_CORRELATED, Metropolis
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.trial import POINT, Trial

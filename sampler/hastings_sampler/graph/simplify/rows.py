@@ -18,14 +18,14 @@ def is_finite_data(node: Node) -> bool:
     return node.value is not None and bool(np.isfinite(node.value).all())
 
 
-def _row_operands(node: Node) -> list[Node] | None:
+def row_operands(node: Node) -> list[Node] | None:
     """The operands whose row i makes the node's row i; the rest serve all rows. None if rows are mixed."""
     first, rows = node.args[0] if node.args else node, node.shape[:1]
     if node.op in ELEMENTWISE or node.op in ("where", "convert", "broadcast"):
         return [arg for arg in node.args if arg.ndim == node.ndim and arg.shape[:1] == rows]
     if node.op == "gather":
-        along = all(index.shape == rows for index in node.args[1:])
-        return list(node.args[1:]) if along else None
+        along = [index for index in node.args[1:] if index.shape]
+        return along if along and all(index.shape == rows for index in along) else None
     keeps_rows = (
         node.op == "reshape"
         or (node.op == "matmul" and first.ndim == 2 and first is not node.args[1])
@@ -48,7 +48,7 @@ class RowWise:
 
         def children(node: Node) -> list[Node]:
             too_many = len(found) > _MOST_NODES
-            found[node] = None if too_many else [] if node.value is not None else _row_operands(node)
+            found[node] = None if too_many else [] if node.value is not None else row_operands(node)
             return found[node] or []
 
         nodes = ordered([array], children)

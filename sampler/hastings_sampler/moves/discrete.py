@@ -1,5 +1,6 @@
-"""Moves that change one site at a time, at the cost of one evaluation of the density for each."""
+"""Moves for the discrete variables that are held apart from the free coordinates."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,21 +10,24 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, rounded, setting
-from hastings_sampler.moves.space import TURN, Space
+from hastings_sampler.moves.base import Move, setting
+from hastings_sampler.moves.coordinates import POINT, Coordinates
+from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import TALLIES, Arrays, accept
 from hastings_sampler.targets.lattice import lattice_changes, tied_integers
+from hastings_sampler.targets.separable import split_among
+from hastings_sampler.targets.target import variable_input
 from hastings_sampler.targets.variables import Variable
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import Probe
 from hastings_sampler.tuning.run import Run
 
-_ONE_DIMENSIONAL_ACCEPTANCE = 0.44
 # The shares of an integer's candidates that leave it alone, without which a sweep could be periodic, and
 # that take its change from another integer, without which a fixed total would freeze them all.
 _IDLE, _TRANSFERS = 0.1, 0.25
+# Fewer independent elements are no quicker at once. Each that isn't binary gets this many tries.
+_FEW_SITES, _TRIES = 6, 3
 _MOST_SUMMED, FIRST_LATTICE_REACH = 3, 4.0
-_POINT = ("position", "log_density", "declared_density", *TALLIES)
 
 
 def _below(count: Node | int, random: Random) -> Node:
@@ -31,70 +35,20 @@ def _below(count: Node | int, random: Random) -> Node:
 
 
 def _whole_step(log_beyond: Node, random: Random) -> Node:
-    """Up or down by a whole number under exp(log_beyond), with each order of size as likely."""
-    size = graph.floor(graph.exp(random.uniform() * log_beyond))
-    return graph.where(random.uniform() < 0.5, size, -size)
+    """Up or down by whole numbers under exp(log_beyond), with each order of size as likely."""
+    size = graph.floor(graph.exp(random.uniform(log_beyond.shape) * log_beyond))
+    return graph.where(random.uniform(log_beyond.shape) < 0.5, size, -size)
 
 
-@dataclass(frozen=True, eq=False)
-class Coordinates(Move):
-    """A random walk in each free coordinate in turn, each with its own step (Roberts and Rosenthal, 2009).
-
-    Steps are a normal over a uniform. That tail is heavy enough to cross a valley, or a Cauchy's own tail.
-    """
-
-    # The sd of the log of a further factor, for a target whose width varies from place to place.
-    spread: float = 0.0
-    step_sizes = ("strides",)
-
-    def begin(self) -> Values:
-        return {"strides": setting("strides", (self.space.dimensions,))}
-
-    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
-        # A flat circle accepts every step, and one that grew without limit would lose the angle's digits.
-        longest = graph.data(np.where(self.space.periodic, TURN, np.inf))
-
-        def update(site: Node, now: Values) -> Values:
-            own, stride = random.fork(site), now["strides"][site]
-            factor = graph.exp(self.spread * own.normal()) if self.spread else 1.0
-            free = graph.scatter(
-                now["free"], [site], stride * factor * own.normal() / own.uniform(), add=True
-            )
-            candidate = self.space.point(free, now["position"]) | {"free": free}
-            after, taken = accept(now, candidate, 0.0, own, weight=weight / free.size)
-            stride = graph.minimum(adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE), longest[site])
-            return after | {"strides": graph.scatter(now["strides"], [site], stride)}
-
-        carried = {name: state[name] for name in (*_POINT, "free", "strides")}
-        return state | graph.repeat(self.space.dimensions, carried, update)
-
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        spread = sites.centres.std(axis=0)
-        return {"strides": np.where(spread > 0, spread, 1.0)}
-
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
-        return {"strides": np.tile(settings["strides"], (len(state["free"]), 1))}
-
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return self.space.dimensions * (probe.work + 200 + 4.0 * self.space.dimensions)
-
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        strides = settings["strides"]
-        return {
-            "move": "a random walk in one coordinate at a time",
-            "step_range": rounded([strides.min(), strides.max()]),
-        }
+def _wrapped(value: Node, lower: Node, count: Node) -> Node:
+    return graph.where(count < 2.0**50, value - count * graph.floor((value - lower) / count), value)
 
 
 @dataclass(frozen=True, eq=False)
 class DiscreteSweep(Move):
-    """A symmetric candidate at each coordinate of the held variables of one type, in turn."""
+    """A symmetric candidate at each coordinate of some held variables, in turn."""
 
-    type = ""
-
-    @property
-    def variables(self) -> list[Variable]:
-        return [variable for variable in self.space.held if variable.type == self.type]
+    variables: tuple[Variable, ...]
 
     @cached_property
     def places(self) -> Array:
@@ -120,7 +74,7 @@ class DiscreteSweep(Move):
             }
             return accept(now, candidate, 0.0, own, weight=weight / len(self.places))[0]
 
-        return state | graph.repeat(len(self.places), {name: state[name] for name in _POINT}, update)
+        return state | graph.repeat(len(self.places), {name: state[name] for name in POINT}, update)
 
     def guess(self, sites: Sites, probe: Probe) -> Arrays:
         return {}
@@ -136,7 +90,13 @@ class DiscreteSweep(Move):
 class Integers(DiscreteSweep):
     """Steps of every size from 1 to an integer's reach. Between two bounds, they wrap round."""
 
-    type = "integer"
+    @property
+    def reach_name(self) -> str:
+        return f"reach of {self.variables[0].name}"
+
+    @property
+    def reach(self) -> Node:
+        return setting(self.reach_name, self.places.shape)
 
     @cached_property
     def _ranges(self) -> tuple[Array, Array]:
@@ -146,12 +106,10 @@ class Integers(DiscreteSweep):
 
     def _shifted(self, position: Node, site: Node, change: Node) -> Node:
         place, lower, count = (graph.data(each)[site] for each in (self.places, *self._ranges))
-        value = position[place] + change
-        wrapped = value - count * graph.floor((value - lower) / count)
-        return graph.scatter(position, [place], graph.where(count < 2.0**50, wrapped, value))
+        return graph.scatter(position, [place], _wrapped(position[place] + change, lower, count))
 
     def _candidate(self, position: Node, site: Node, random: Random) -> Node:
-        change = _whole_step(graph.log(setting("reach", self.places.shape) + 1)[site], random)
+        change = _whole_step(graph.log(self.reach + 1)[site], random)
         kind = random.uniform()
         position = self._shifted(position, site, graph.where(kind < _IDLE, 0.0, change))
         partner = _below(len(self.places), random)
@@ -160,7 +118,11 @@ class Integers(DiscreteSweep):
     def _reach(self, spread: Array) -> Arrays:
         """A few values have no order to speak of, so all are within reach."""
         count = self._ranges[1]
-        return {"reach": np.maximum(np.minimum(np.where(count <= 16, count, 2 + 4 * spread), count - 1), 1)}
+        return {
+            self.reach_name: np.maximum(
+                np.minimum(np.where(count <= 16, count, 2 + 4 * spread), count - 1), 1
+            )
+        }
 
     def guess(self, sites: Sites, probe: Probe) -> Arrays:
         return self._reach(4 + sites.position[:, self.places].std(axis=0))
@@ -169,24 +131,75 @@ class Integers(DiscreteSweep):
         return self._reach(run.draws[..., self.places].std(axis=(0, 1)))
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
-        return {"move": "steps in one integer at a time", "longest_step": int(settings["reach"].max())}
+        return {
+            "move": "steps in one integer at a time",
+            "longest_step": int(settings[self.reach_name].max()),
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentIntegers(Integers):
+    """The same steps for one vector whose elements are independent given the rest, each decided at once."""
+
+    # Each element's part of the log density, over the variables' inputs.
+    parts: Node
+
+    @property
+    def _tries(self) -> int:
+        return 1 if self._ranges[1][0] <= 2 else _TRIES
+
+    def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
+        target, [variable] = self.space.target, self.variables
+        values = target.split(state["position"])
+        lower, count = (graph.data(each[0]) for each in self._ranges)
+
+        def parts(value: Node) -> Node:
+            inside = (value >= lower) & (value <= graph.data(min(variable.upper, 2.0**53)))
+            return graph.where(inside, target.at(self.parts, values | {variable.name: value}), -np.inf)
+
+        def attempt(number: Node, now: Values) -> Values:
+            own = random.fork(number)
+            change = _whole_step(graph.log(self.reach + 1), own)
+            value = _wrapped(
+                now["value"] + graph.where(own.uniform(change.shape) < _IDLE, 0.0, change), lower, count
+            )
+            candidate = {"value": value, "log_density": parts(value)}
+            return accept(now, candidate, 0.0, own)[0]
+
+        start = {"value": values[variable.name], "log_density": parts(values[variable.name])}
+        end = graph.repeat(self._tries, start | dict.fromkeys(TALLIES, graph.zeros(variable.shape)), attempt)
+        position = target.join(values | {variable.name: end["value"]})
+        declared = target.log_density(position)
+        return state | {
+            "position": position,
+            "declared_density": declared,
+            "log_density": declared + (state["log_density"] - state["declared_density"]),
+            "accepted": state["accepted"]
+            + graph.sum(end["accepted"]) * (weight / self._tries / variable.size),
+            "nan_densities": state["nan_densities"] + graph.sum(end["nan_densities"]),
+        }
+
+    def work(self, settings: Arrays, probe: Probe) -> float:
+        return probe.work + (1 + self._tries) * self._part_work + 120 * self._tries * len(self.places)
+
+    @cached_property
+    def _part_work(self) -> float:
+        return graph.count_work([self.parts])
+
+    def describe(self, settings: Arrays) -> dict[str, Any]:
+        return super().describe(settings) | {
+            "move": f"steps in every element of {self.variables[0].name} at once"
+        }
 
 
 @dataclass(frozen=True, eq=False)
 class Lattice(DiscreteSweep):
     """Changes that keep the equations between integers: one, or the sum of a few, to get round a bound."""
 
-    @cached_property
-    def _changes(self) -> Array:
-        target = self.space.target
-        return lattice_changes(target, self.space.coordinates(tied_integers(target)))
-
-    @property
-    def variables(self) -> list[Variable]:
-        return tied_integers(self.space.target) if len(self._changes) else []
+    changes: Array
 
     def _candidate(self, position: Node, site: Node, random: Random) -> Node:
-        changes, count = graph.data(1.0 * self._changes), -random.log_uniform()
+        changes, count = graph.data(1.0 * self.changes), -random.log_uniform()
         total = graph.constant(0.0)
         for number in range(_MOST_SUMMED):
             reach = setting("lattice reach") if number == 0 else graph.constant(1.0)
@@ -203,15 +216,13 @@ class Lattice(DiscreteSweep):
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {
             "move": "changes to several integers that keep their equations",
-            "changes": len(self._changes),
+            "changes": len(self.changes),
         }
 
 
 @dataclass(frozen=True, eq=False)
 class Permutations(DiscreteSweep):
     """Between a site and a random other: swaps the two, reverses the stretch, or rotates it either way."""
-
-    type = "permutation"
 
     def _candidate(self, position: Node, site: Node, random: Random) -> Node:
         lengths = self._by_site([variable.shape[-1] for variable in self.variables])
@@ -235,10 +246,34 @@ class Permutations(DiscreteSweep):
         return {"move": "swaps, reversals and rotations within each permutation"}
 
 
-def discrete_sweeps(space: Space) -> list[Move]:
-    return [sweep for sweep in (Integers(space), Lattice(space), Permutations(space)) if sweep.variables]
+def _independent(space: Space, variable: Variable, power: Node | None) -> Move | None:
+    written, unbounded = space.target.as_written, not math.isfinite(variable.upper - variable.lower)
+    # Tempering adds a term for an unbounded variable, which its parts would lack.
+    if (
+        written is None
+        or len(variable.shape) != 1
+        or variable.size < _FEW_SITES
+        or (unbounded and power is not None)
+    ):
+        return None
+    if (parts := split_among(written, variable_input(variable))) is None:
+        return None
+    return IndependentIntegers(space, (variable,), parts if power is None else power * parts)
 
 
-def single_site_moves(space: Space) -> list[Move]:
+def discrete_sweeps(space: Space, power: Node | None = None) -> list[Move]:
+    """`power` is that to which the target's formula raises the density as it was written."""
+    integers = {v: _independent(space, v, power) for v in space.held if v.type == "integer"}
+    tied = tuple(tied_integers(space.target))
+    changes = lattice_changes(space.target, space.coordinates(tied))
+    sweeps = (
+        Integers(space, tuple(variable for variable, move in integers.items() if move is None)),
+        Lattice(space, tied if len(changes) else (), changes),
+        Permutations(space, tuple(variable for variable in space.held if variable.type == "permutation")),
+    )
+    return [*filter(None, integers.values()), *(sweep for sweep in sweeps if sweep.variables)]
+
+
+def single_site_moves(space: Space, power: Node | None = None) -> list[Move]:
     """Between them, these move every variable of every type."""
-    return [Coordinates(space), *discrete_sweeps(space)] if space.dimensions else discrete_sweeps(space)
+    return [*([Coordinates(space)] if space.dimensions else []), *discrete_sweeps(space, power)]
