@@ -126,7 +126,7 @@ def main() -> int:
     harness.pin()
     parser = harness.options(__doc__, peers=PEERS)
     parser.add_argument("--draws", type=int, default=2500, help="of each of a peer's chains")
-    parser.add_argument("--seeds", type=int, default=1, help="timed runs to average")
+    parser.add_argument("--seeds", type=int, default=3, help="timed runs to average")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as cache:
         # nutpie compiles with Numba, so PyTensor's C compiler would only add to its wait.

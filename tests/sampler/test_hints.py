@@ -11,7 +11,7 @@ from scipy import stats
 from hastings_sampler import graph, sample
 from hastings_sampler.errors import SpecError
 from hastings_sampler.targets import log_density_at
-from hastings_sampler.targets.latents import find_blocks
+from hastings_sampler.targets.latents import centrings
 from hastings_sampler.targets.lattice import lattice_changes
 from hastings_sampler.targets.non_centred import NonCentred
 from tests.sampler.harness import Case, check
@@ -151,7 +151,7 @@ FUNNELS = {
 @pytest.mark.parametrize("name", FUNNELS)
 def test_non_centred_coordinates_go_there_and_back_with_the_right_jacobian(name):
     target = build(**FUNNELS[name]).narrowed
-    space, free = NonCentred(target, find_blocks(target)), graph.placeholder("free", (5,))
+    space, free = NonCentred(target, centrings(target)[0]), graph.placeholder("free", (5,))
     values, log_jacobian = space.constrain(free)
     outputs = {"position": target.join(values), "jacobian": log_jacobian}
     outputs["back"] = space.unconstrain(outputs["position"])
@@ -178,7 +178,16 @@ def test_a_funnel_is_sampled_to_its_neck_however_it_is_written(name):
     ],
 )
 def test_a_scale_that_is_known_or_hangs_on_its_own_value_is_left_alone(model):
-    assert not find_blocks(build(variables=PAIR, model=model))
+    assert centrings(build(variables=PAIR, model=model)) == [[]]
+
+
+def test_a_model_that_is_non_centred_as_written_is_first_tried_so():
+    model = "v ~ normal(); x ~ normal(0, 1); cos(arange(20)) ~ normal(x * exp(v), 0.01)"
+    fields = {"variables": [variable("v"), variable("x", 20)], "model": model}
+    first, [block] = centrings(build(**fields))
+    assert (first, block.variable.name) == ([], "x")
+    result = sample({"target": fields, "seed": 1})
+    assert result.settings["proposal"]["tuned"]["non_centred"] == ["x"]
 
 
 COIN_FLIPS = {"kind": "distribution", "name": "discrete_uniform", "params": {"low": 0, "high": 2}}

@@ -17,9 +17,9 @@ Position = tuple[Index, ...]
 _UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
 _LEAST_SPREAD = 12
 # A bundle fills this many registers with each value, if one pass has work within these bounds.
-_BUNDLED_REGISTERS = 4
+_BUNDLED_REGISTERS, _MOST_PASSES = 4, 8
 _LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
-_LIGHT_WORK, _SHORT_LIGHT_WORK = 100, 40
+_LIGHT_WORK, _LIGHTEST_WORK = 100, 40
 
 
 def is_unrolled(count: int, work: int) -> bool:
@@ -30,7 +30,7 @@ class Passes:
     def __init__(self, builder: Builder, memory: Memory, *, single: bool) -> None:
         self._builder, self._memory, self.single = builder, memory, single
         self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // builder.vector, 1)
-        # Machines with the widest registers also have the most, enough for twice as many light passes.
+        # Machines with the widest registers also have the most, enough for more of the light passes.
         self._doubles = builder.vector == 8
         self._together = False
 
@@ -79,8 +79,8 @@ class Passes:
         memory.mask = None
 
     def _bundled(self, length: int, work: int) -> Iterator[Index]:
-        light = work <= (_LIGHT_WORK if length > WRITTEN_SIZE else _SHORT_LIGHT_WORK)
-        size = self._most_bundled * (2 if self._doubles and light else 1)
+        doublings = (work <= _LIGHTEST_WORK) + (work <= _LIGHT_WORK and length > WRITTEN_SIZE)
+        size = min(self._most_bundled << (doublings if self._doubles else 0), _MOST_PASSES)
         if length > WRITTEN_SIZE:
             whole, left = (
                 self._memory.slot(Slot("size", n)) for n in (length - length % size, length % size)

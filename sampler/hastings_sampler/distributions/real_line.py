@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions.base import Distribution
-from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder
+from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder, surely
 from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter
 from hastings_sampler.distributions.variates import chi_squared_ratio, standard_cauchy
 from hastings_sampler.graph import Node, Random, Shape
@@ -23,7 +23,11 @@ def log_normal_density(x: Node, mean: Node, sd: Node) -> Node:
 def log_t_density(square: Node, df: Node, dimensions: Node) -> Node:
     """Of a standard t in any number of dimensions, at a point with this squared length."""
     constant = rising_remainder(0.5 * df, 0.5 * dimensions) - dimensions * LOG_ROOT_TWO_PI
-    return constant - 0.5 * (df + dimensions) * graph.log1p(square * (1 / df))
+    ratio = square * (1 / df)
+    # Rounding 1 + ratio costs about 1e-16 for each degree of freedom.
+    return constant - 0.5 * (df + dimensions) * (
+        graph.log(1 + ratio) if surely(df < 100) else graph.log1p(ratio)
+    )
 
 
 class Normal(Distribution):

@@ -47,9 +47,12 @@ def horner(x: Node, coefficients: Sequence[float]) -> Node:
 
 
 def polynomial(x: Node, coefficients: Sequence[float]) -> Node:
-    """The same sum, sooner: its even and odd terms run side by side."""
-    even, odd = coefficients[0::2], coefficients[1::2]
-    return multiply_add(horner(x * x, odd), x, horner(x * x, even)) if len(odd) else horner(x * x, even)
+    """The same sum, sooner, by Estrin's scheme."""
+    terms = [as_node(float(term)) for term in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], terms[1::2], strict=False)
+        terms, x = [multiply_add(odd, x, even) for even, odd in pairs] + terms[len(terms) // 2 * 2 :], x * x
+    return terms[0]
 
 
 def reduced_expm1(x: Node) -> tuple[Node, Node]:

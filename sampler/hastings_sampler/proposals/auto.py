@@ -12,12 +12,12 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec, Transition, Tuned
 from hastings_sampler.proposals.tempering import Tempered
-from hastings_sampler.targets.latents import find_blocks
+from hastings_sampler.targets.latents import centrings
 from hastings_sampler.targets.target import Target
 from hastings_sampler.tuning.contest import Contest
 from hastings_sampler.tuning.memory import pack, unpack
 
-# Non-centred coordinates have no rival if an effective draw in them costs no more than this many densities.
+# The first coordinates have no rival if an effective draw in them costs no more than this many densities.
 _GOOD_ENOUGH = 40
 _RUNGS = 10
 # Tempering evaluates the density once for each coordinate of each rung. This is the most for one sweep.
@@ -38,8 +38,7 @@ class Auto(Proposal):
     adapts = True
 
     def __init__(self, target: Target) -> None:
-        blocks = find_blocks(target.narrowed)
-        self._contests = [Contest(Space(target, each)) for each in ([blocks, []] if blocks else [[]])]
+        self._contests = [Contest(Space(target, blocks)) for blocks in centrings(target)]
         self._ladders = [Tempered(contest, target, _RUNGS) for contest in self._contests]
 
     def _current(self, tuning: Arrays) -> Proposal:
@@ -69,11 +68,15 @@ class Auto(Proposal):
         return self._tempered_if_need_be(tuned, group)
 
     def _is_good_enough(self, tuning: Arrays) -> bool:
-        probe, (*faults, cost) = self._contests[0].probe, tuning["standing"]
-        return not any(faults) and bool(cost < _GOOD_ENOUGH * (probe.work + 100 * probe.space.dimensions))
+        """Coordinates that a user has non-centred often diverge a little, and are good all the same."""
+        probe, (untrusted, flawed, trapped, cost) = self._contests[0].probe, tuning["standing"]
+        densities = cost / (probe.work + 100 * probe.space.dimensions)
+        if probe.space.non_centred:
+            return not (untrusted or flawed) and bool(densities < _GOOD_ENOUGH)
+        return not (untrusted or trapped) and bool(densities < 1.5 * _GOOD_ENOUGH)
 
     def _better(self, first: Outcome, second: Tuned, group: Group) -> Tuned:
-        """Centred coordinates can hide a funnel's neck, so they must be clearly the cheaper."""
+        """The second coordinates may hide a funnel's neck, so they must be clearly the cheaper."""
         if tuple(group.tuning["standing"] * [1, 1, 1, 3]) < tuple(first.tuning["standing"]):
             group.tuning["contest"] = np.array(1)
             return second

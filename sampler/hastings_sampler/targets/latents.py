@@ -5,6 +5,7 @@ They come from its `~` statements, and from the squares in its density, however 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -28,6 +29,7 @@ class Block:
     logarithmic: bool
     location: Node
     scale: Node
+    standard: bool
     # In a series: the multiple of each element that adds to the next one's location, and what comes first.
     memory: Node | None = None
     first: Node | None = None
@@ -109,7 +111,7 @@ def _square(node: Node, views: _Views) -> tuple[Line, Line] | None:
 
 
 def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
-    """A square's weight in the density, at its least, gives the scale."""
+    """A square's weight in the density, at its least, is a precision. Those of one base add up."""
     [formula] = graph.rewrite([formula], _unguarded)
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
     chosen = list(squares)[:_MOST_SQUARES]
@@ -117,11 +119,20 @@ def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
         weights = graph.gradient(formula, chosen) if chosen else []
     except graph.NotDifferentiableError:
         return
+    pulls: dict[Node, list[tuple[Node, Node]]] = {}
     for (node, (first, second)), weight in zip(squares.items(), weights, strict=False):
         [least] = graph.substitute([weight], {node: graph.zeros(node.shape)})
-        if (precision := -2 * least * first.slope * second.slope).varying:
-            usable = (precision > 0) & (precision < np.inf)
-            yield Latent(first.base, first.root, 1 / graph.sqrt(graph.where(usable, precision, 1.0)))
+        pulls.setdefault(first.base, []).append((-2 * least * first.slope * second.slope, first.root))
+    for base, pairs in pulls.items():
+        if (precision := reduce(graph.add, [each for each, _ in pairs])).varying:
+            mean = reduce(graph.add, [each * root for each, root in pairs]) / precision
+            usable = graph.where((precision > 0) & (precision < np.inf), precision, 1.0)
+            standard = any(not each.varying and _is_zero(root) for each, root in pairs)
+            yield Latent(base, mean if pairs[1:] else pairs[0][1], 1 / graph.sqrt(usable), standard)
+
+
+def _is_zero(node: Node) -> bool:
+    return node.value is not None and not node.value.any()
 
 
 def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array] | None:
@@ -139,7 +150,7 @@ def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array]
     ):
         return None
     own = places - np.searchsorted(views.owners, owner)
-    block = Block(variable, own, logarithmic, latent.location, latent.scale)
+    block = Block(variable, own, logarithmic, latent.location, latent.scale, latent.standard)
     is_series = places.ndim == 1 and len(places) > 1 and not logarithmic
     for base, slope, offset in lines(latent.location, views.is_base) if is_series else ():
         earlier = views.of(base)
@@ -149,7 +160,7 @@ def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array]
     return block, places
 
 
-def find_blocks(target: Target) -> list[Block]:
+def _find_blocks(target: Target) -> list[Block]:
     """Those of unbounded or positive reals whose parents are continuous, each after its parents."""
     views, taken = _Views(target), np.zeros(target.dimensions, bool)
     squares = () if target.as_written is None else _from_squares(target.as_written, views)
@@ -166,3 +177,11 @@ def find_blocks(target: Target) -> list[Block]:
             taken[waiting.pop(block)[0]] = False
         blocks += ready
     return blocks
+
+
+def centrings(target: Target) -> list[list[Block]]:
+    """The blocks of each system of coordinates that is worth a try, the likelier first."""
+    blocks = _find_blocks(target.narrowed)
+    if centred := [block for block in blocks if not block.standard]:
+        return [centred, []]
+    return [[], blocks] if blocks else [[]]
