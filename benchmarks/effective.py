@@ -33,7 +33,8 @@ Row = dict[str, dict[str, Any]]
 
 def describe(runs: list[tuple[float, np.ndarray]]) -> dict[str, Any]:
     """The figures of some timed runs: their ESS and seconds on average, and the answer that they pool to."""
-    draws = np.concatenate([each for _, each in runs])
+    shortest = min(each.shape[1] for _, each in runs)
+    draws = np.concatenate([each[:, :shortest] for _, each in runs])
     sd = draws.std(axis=(0, 1))
     return {
         "ess": float(np.mean([bulk_ess(each).min() for _, each in runs])),

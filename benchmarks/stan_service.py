@@ -3,11 +3,13 @@
 python -m benchmarks.stan_service [--python PATH]
 
 `--python` names an interpreter that has httpstan, which needs a C++ compiler. Both services may use every
-core, and both sets of draws are read as JSON. `--thin` should give Hastings at least Stan's ESS.
+core. httpstan gives draws only as JSON, and Hastings is timed with that and with `npy`. `--thin` should give
+Hastings about Stan's ESS.
 """
 
 import argparse
 import importlib.util
+import io
 import os
 import statistics
 import sys
@@ -24,7 +26,7 @@ from benchmarks.posteriors import schools
 from hastings_sampler.diagnostics import bulk_ess
 from tests.support.servers import Process, Server, free_port
 
-CHAINS, DRAWS, REPEATS = 4, 2500, 15
+CHAINS, DRAWS, REPEATS = 4, 2500, 51
 TARGET = schools().spec
 PROGRAM = """
 data { vector[8] y; vector[8] se; }
@@ -67,12 +69,15 @@ def by_stan(client):
     return np.array(chains)
 
 
-def by_hastings(client, thin):
+def by_hastings(client, thin, as_json):
     spec = {"target": TARGET, "chains": CHAINS, "draws": DRAWS, "thin": thin}
     job = client.post("/v1/jobs?wait=60", json=spec).raise_for_status().json()
-    page = orjson.loads(client.get(f"/v1/jobs/{job['id']}/samples").content)
-    assert page["complete"]
-    return np.array(page["samples"])
+    reply = client.get(f"/v1/jobs/{job['id']}/samples", params={"format": "json" if as_json else "npy"})
+    draws = (
+        np.array(orjson.loads(reply.content)["samples"]) if as_json else np.load(io.BytesIO(reply.content))
+    )
+    assert draws.shape[:2] == (CHAINS, DRAWS)
+    return draws
 
 
 def report(name, run):
@@ -90,12 +95,17 @@ def main():
     arguments = parser.parse_args()
     settle()
     print_header("Seconds.", "Service", "New model", "Cached", "Smallest bulk ESS")
-    with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:
-        ours = report("hastings", partial(by_hastings, server.client, arguments.thin))
+    ours = {}
+    for name, as_json in (("JSON", True), ("npy", False)):
+        with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:
+            ours[name] = report(
+                f"hastings, {name}", partial(by_hastings, server.client, arguments.thin, as_json)
+            )
     if arguments.python:
         with tempfile.TemporaryDirectory() as folder, StanServer(folder, arguments.python) as stan:
             theirs = report("httpstan", partial(by_stan, stan.client))
-        print_row("ratio", *(number(slow / quick) for slow, quick in zip(theirs, ours, strict=True)), "")
+        for name, times in ours.items():
+            print_row(f"ratio, {name}", *(number(a / b) for a, b in zip(theirs, times, strict=True)), "")
 
 
 if __name__ == "__main__":
