@@ -71,15 +71,18 @@ def recovery(scale):
         wait_until(server.client, job_id, lambda job: job["draws_available"])
         workers = [psutil.Process(pid) for pid in server.children("worker")]
         seconds = []
-        for _ in range(max(int(4 * scale), 1)):
-            busy = max(workers, key=lambda worker: worker.cpu_percent(0.3))
+        while len(seconds) < max(4 * scale, 1):
+            busy = max(workers, key=lambda worker: worker.cpu_percent(0.02))
             busy.suspend()
             sleep(0.5)
             stopped = get(server.client, job_id)["draws_available"]
-            going = partial(
-                wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n
-            )
-            seconds.append(0.5 + timed(going))
+            sleep(1)
+            # The job passes from worker to worker, so the other may have had it.
+            if get(server.client, job_id)["draws_available"] == stopped:
+                going = partial(
+                    wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n
+                )
+                seconds.append(1.5 + timed(going))
             busy.resume()
     print(f"from a worker's falling silent to its job's next draw: {max(seconds):.1f} s at most")
 
