@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-# RK4 steps between two observations of the ODE. They give the log density to about 1e-5, nearly as Hastings does.
+# RK4 steps between two observations of the ODE. They give the log density to about 1e-5.
 SUBSTEPS = 12
 
 

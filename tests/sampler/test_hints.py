@@ -181,6 +181,21 @@ def test_a_scale_that_is_known_or_hangs_on_its_own_value_is_left_alone(model):
     assert centrings(build(variables=PAIR, model=model)) == [[]]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "x ~ laplace(0, 1); [1, -2, 0, 1] ~ normal(x * v, 1)",
+        "x ~ laplace(0, 1); [1, -2, 0, 1] ~ normal(x, exp(v))",
+        "target += -(x^2)^1.7 - exp(v) * x^2",
+        "x[0] ~ logistic(); x[1:] ~ normal(); 3 ~ normal(x[0] * v, 1)",
+    ],
+)
+def test_a_scale_that_would_make_a_funnel_is_only_a_second_choice(model):
+    first, second = centrings(build(variables=PAIR, model=f"v ~ normal(); {model}"))
+    assert not first
+    assert second
+
+
 def test_a_model_that_is_non_centred_as_written_is_first_tried_so():
     model = "v ~ normal(); x ~ normal(0, 1); cos(arange(20)) ~ normal(x * exp(v), 0.01)"
     fields = {"variables": [variable("v"), variable("x", 20)], "model": model}

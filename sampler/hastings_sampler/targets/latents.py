@@ -3,9 +3,10 @@
 They come from its `~` statements, and from the squares in its density, however those were written.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Block:
     logarithmic: bool
     location: Node
     scale: Node
-    standard: bool
+    doubtful: bool
     # In a series: the multiple of each element that adds to the next one's location, and what comes first.
     memory: Node | None = None
     first: Node | None = None
@@ -66,9 +67,11 @@ class _Views:
     def is_base(self, node: Node) -> bool:
         return self.of(node.args[0] if node.op == "log" else node) is not None
 
-    def read_by(self, nodes: list[Node]) -> Array:
+    def read_by(self, nodes: list[Node], leaving: Collection[Node] = ()) -> Array:
         read = np.zeros(len(self.owners), bool)
-        for node in graph.ordered(nodes, lambda node: node.args if self.of(node) is None else ()):
+        for node in graph.ordered(
+            nodes, lambda node: node.args if self.of(node) is None and node not in leaving else ()
+        ):
             if (places := self.of(node)) is not None:
                 read[places] = True
         return read
@@ -100,39 +103,58 @@ def _square(node: Node, views: _Views) -> tuple[Line, Line] | None:
         next((line for line in lines(arg, views.is_base) if line.base.shape == arg.shape), None)
         for arg in node.args
     )
-    if (
-        first
-        and second
-        and first.base is second.base
-        and first.base.ndim <= (1 if node.op == "matmul" else 8)
-    ):
-        return first, second
-    return None
+    if not (first and second and first.base is second.base):
+        return None
+    return None if node.op == "matmul" and first.base.ndim > 1 else (first, second)
+
+
+class _Pull(NamedTuple):
+    """One square, as a normal distribution of its base."""
+
+    square: Node
+    precision: Node
+    mean: Node
+    # Whether the density falls faster than that further out, as with a higher power.
+    steepens: bool
+
+
+def _pull(square: Node, factors: tuple[Line, Line], weight: Node, under_logs: Collection[Node]) -> _Pull:
+    """The square's weight in the density, at its least, is a precision. Under a log, it only falls."""
+    [least], (first, second) = graph.substitute([weight], {square: graph.zeros(square.shape)}), factors
+    steepens = least is not weight and square not in under_logs
+    return _Pull(square, -2 * least * first.slope * second.slope, first.root, steepens)
+
+
+def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: _Views) -> bool:
+    """Whether something else may hold the base in, so that this scale would make a funnel, not undo one."""
+    is_standard = any(
+        not p.precision.varying and p.mean.value is not None and not p.mean.value.any() for p in pulls
+    )
+    if is_standard or any(pull.steepens for pull in pulls):
+        return True
+    if base.size > 1 and any(pull.precision.varying and pull.mean.size == 1 for pull in pulls):
+        return False
+    others = views.read_by([formula], leaving={pull.square for pull in pulls})
+    return bool((others & views.read_by([base])).any())
 
 
 def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
-    """A square's weight in the density, at its least, is a precision. Those of one base add up."""
     [formula] = graph.rewrite([formula], _unguarded)
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
-    chosen = list(squares)[:_MOST_SQUARES]
     try:
-        weights = graph.gradient(formula, chosen) if chosen else []
+        weights = graph.gradient(formula, list(squares)[:_MOST_SQUARES]) if squares else []
     except graph.NotDifferentiableError:
         return
-    pulls: dict[Node, list[tuple[Node, Node]]] = {}
-    for (node, (first, second)), weight in zip(squares.items(), weights, strict=False):
-        [least] = graph.substitute([weight], {node: graph.zeros(node.shape)})
-        pulls.setdefault(first.base, []).append((-2 * least * first.slope * second.slope, first.root))
-    for base, pairs in pulls.items():
-        if (precision := reduce(graph.add, [each for each, _ in pairs])).varying:
-            mean = reduce(graph.add, [each * root for each, root in pairs]) / precision
-            usable = graph.where((precision > 0) & (precision < np.inf), precision, 1.0)
-            standard = any(not each.varying and _is_zero(root) for each, root in pairs)
-            yield Latent(base, mean if pairs[1:] else pairs[0][1], 1 / graph.sqrt(usable), standard)
-
-
-def _is_zero(node: Node) -> bool:
-    return node.value is not None and not node.value.any()
+    under_logs = set(graph.ordered(node for node in graph.ordered([formula]) if node.op in ("log", "log1p")))
+    by_base: dict[Node, list[_Pull]] = {}
+    for (square, factors), weight in zip(squares.items(), weights, strict=False):
+        by_base.setdefault(factors[0].base, []).append(_pull(square, factors, weight, under_logs))
+    for base, pulls in by_base.items():
+        if (precision := reduce(graph.add, [pull.precision for pull in pulls])).varying:
+            mean = reduce(graph.add, [pull.precision * pull.mean for pull in pulls]) / precision
+            scale = 1 / graph.sqrt(graph.where((precision > 0) & (precision < np.inf), precision, 1.0))
+            doubtful = _is_doubtful(base, pulls, formula, views)
+            yield Latent(base, mean if pulls[1:] else pulls[0].mean, scale, doubtful)
 
 
 def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array] | None:
@@ -150,7 +172,7 @@ def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array]
     ):
         return None
     own = places - np.searchsorted(views.owners, owner)
-    block = Block(variable, own, logarithmic, latent.location, latent.scale, latent.standard)
+    block = Block(variable, own, logarithmic, latent.location, latent.scale, latent.doubtful)
     is_series = places.ndim == 1 and len(places) > 1 and not logarithmic
     for base, slope, offset in lines(latent.location, views.is_base) if is_series else ():
         earlier = views.of(base)
@@ -182,6 +204,6 @@ def _find_blocks(target: Target) -> list[Block]:
 def centrings(target: Target) -> list[list[Block]]:
     """The blocks of each system of coordinates that is worth a try, the likelier first."""
     blocks = _find_blocks(target.narrowed)
-    if centred := [block for block in blocks if not block.standard]:
+    if centred := [block for block in blocks if not block.doubtful]:
         return [centred, []]
     return [[], blocks] if blocks else [[]]

@@ -25,8 +25,8 @@ class Latent:
     value: Node
     location: Node
     scale: Node
-    # Whether its prior is about 0 with a known scale, so that it is non-centred as written.
-    standard: bool = False
+    # Whether it may be better left as it is, as when it is non-centred as written.
+    doubtful: bool = False
 
 
 @dataclass(frozen=True, eq=False)
