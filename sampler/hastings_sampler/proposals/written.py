@@ -49,6 +49,7 @@ class WrittenProposal(Fixed):
             middle = graph.data(np.round(np.median(draws, axis=0) / (math.pi / 2)) * (math.pi / 2))
         return Independent(pair.target, propose, lambda x: pair.log_proposal(x, self._anywhere), middle)
 
+    @np.errstate(all="ignore")
     def _uniform(self) -> Independence | None:
         """Independent draws are symmetric only if uniform. The findings need to know roughly over what."""
         draws = self._draws()
