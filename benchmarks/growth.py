@@ -4,13 +4,12 @@ A job's time is a first `sample()` of its data, with its summary. Its memory is 
 NumPy's allocations, taken in another run.
 """
 
-import statistics
 import tempfile
 import tracemalloc
 
 import numpy as np
 
-from benchmarks.harness import number, print_header, print_row, timed
+from benchmarks.harness import median_time, number, print_header, print_row, timed
 from hastings_sampler import sample
 from tests.support.jobs import walk
 from tests.support.servers import Server
@@ -67,7 +66,7 @@ def time_a_job_and_a_listing(client):
         client.get("/v1/jobs?status=succeeded").raise_for_status()
         client.delete(f"/v1/jobs/{job['id']}").raise_for_status()
 
-    seconds = statistics.median(timed(run)[0] for _ in range(50))
+    seconds = median_time(run, 50)
     return seconds, client.get("/v1/usage").json()["storage"]["used_bytes"] / 2**20
 
 

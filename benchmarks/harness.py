@@ -80,6 +80,10 @@ def timed(work: Callable[..., Result], *arguments: Any, **keywords: Any) -> tupl
     return time.perf_counter() - began, result
 
 
+def median_time(work: Callable[[], object], repeats: int) -> float:
+    return statistics.median(timed(work)[0] for _ in range(repeats))
+
+
 def settle() -> None:
     """Before a first call, so that it isn't charged for collecting among the objects that peers have made."""
     gc.collect()

@@ -14,7 +14,8 @@ from time import sleep
 
 import psutil
 
-from benchmarks.storage import REPEATS, compute_bound_spec, timed
+from benchmarks.harness import median_time, timed
+from benchmarks.storage import REPEATS, compute_bound_spec
 from tests.support.crowds import wait_together
 from tests.support.jobs import endless, finish, get, submit, wait_until, walk
 from tests.support.servers import Server
@@ -38,8 +39,9 @@ def speedup(scale):
     spec, seconds = compute_bound_spec(64, 10 * scale), {}
     for workers in (1, 2):
         with serving(workers) as server:
-            runs = [timed(lambda: finish(server.client, submit(server.client, spec))) for _ in range(REPEATS)]
-        seconds[workers] = statistics.median(runs)
+            seconds[workers] = median_time(
+                lambda: finish(server.client, submit(server.client, spec)), REPEATS
+            )
     print(f"one worker {seconds[1]:.2f} s, two {seconds[2]:.2f} s: {seconds[1] / seconds[2]:.2f}x")
 
 
@@ -47,9 +49,9 @@ def small(scale):
     count = int(1000 * scale)
     with serving(2) as server, ThreadPoolExecutor(4) as pool:
         client = server.client
-        bare = statistics.median(timed(lambda: client.get("/healthz")) for _ in range(count))
-        each = statistics.median(timed(lambda: run_small_job(client)) for _ in range(count))
-        together = timed(lambda: list(pool.map(run_small_job, [client] * count)))
+        bare = median_time(lambda: client.get("/healthz"), count)
+        each = median_time(lambda: run_small_job(client), count)
+        together = timed(lambda: list(pool.map(run_small_job, [client] * count)))[0]
     print(f"a small job, read back: {each * 1000:.1f} ms, or {each / bare:.0f} health checks")
     print(f"small jobs from four clients: {count / together:.0f} a second")
 
@@ -58,7 +60,7 @@ def fairness(scale):
     with serving(2) as server:
         for job_id in [submit(server.client, endless(chains=64, draws=10_000)) for _ in range(4)]:
             wait_until(server.client, job_id, lambda job: job["status"] == "running")
-        seconds = [timed(lambda: run_small_job(server.client)) for _ in range(int(200 * scale))]
+        seconds = [timed(run_small_job, server.client)[0] for _ in range(int(200 * scale))]
     print(
         f"a small job while long ones fill every worker: p95 {statistics.quantiles(seconds, n=20)[-1]:.3f} s"
     )
@@ -82,7 +84,7 @@ def recovery(scale):
                 going = partial(
                     wait_until, server.client, job_id, lambda job, n=stopped: job["draws_available"] > n
                 )
-                seconds.append(1.5 + timed(going))
+                seconds.append(1.5 + timed(going)[0])
             busy.resume()
     print(f"from a worker's falling silent to its job's next draw: {max(seconds):.1f} s at most")
 

@@ -12,6 +12,7 @@ from time import perf_counter
 
 import redis
 
+from benchmarks.harness import median_time, timed
 from hastings_sampler import sample
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
@@ -23,24 +24,18 @@ REPEATS = 3
 VALUES_PER_TRIP = 8
 
 
-def timed(action):
-    start = perf_counter()
-    action()
-    return perf_counter() - start
-
-
 def compute_bound_spec(chains, seconds):
     """A job that takes `sample()` about this long."""
     trial = walk(chains=chains, draws=100, thin=200_000 // chains)
     sample(trial)
-    return trial | {"thin": int(trial["thin"] * seconds / timed(lambda: sample(trial)))}
+    return trial | {"thin": int(trial["thin"] * seconds / timed(sample, trial)[0])}
 
 
 def compare_compute(client, seconds):
     spec = compute_bound_spec(16, seconds)
     finish(client, submit(client, spec | {"thin": 1}))
-    alone = statistics.median(timed(lambda: sample(spec)) for _ in range(REPEATS))
-    served = statistics.median(timed(lambda: finish(client, submit(client, spec))) for _ in range(REPEATS))
+    alone = median_time(lambda: sample(spec), REPEATS)
+    served = median_time(lambda: finish(client, submit(client, spec)), REPEATS)
     print(f"compute-bound: sample() {alone:.2f} s, HTTP {served:.2f} s ({served / alone - 1:+.1%})")
 
 
@@ -71,7 +66,7 @@ def redis_rates(url, size):
                     pipeline.execute_command(command, name, *arguments)
                 pipeline.execute()
 
-        seconds = timed(lambda: for_each("SET", value)), timed(lambda: for_each("GET"))
+        seconds = timed(for_each, "SET", value)[0], timed(for_each, "GET")[0]
         for_each("DEL")
     return [len(names) * PIECE_BYTES / each for each in seconds]
 

@@ -4,7 +4,6 @@ A feature's limit is its counted operations at the rate of a kernel that does no
 An interface's is `sample()` on the same job, a route's is /healthz, and a command's is starting Python.
 """
 
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import numpy as np
 import orjson
 
 from benchmarks import features, harness
-from benchmarks.harness import number, timed
+from benchmarks.harness import median_time, number, timed
 from hastings_sampler import graph, sample
 from hastings_sampler.codegen import Kernel
 from hastings_sampler.engine.checkpoint import Progress
@@ -32,10 +31,6 @@ CHAINS, SIZES, REPEATS = 16, (30, 3000), 5
 # The counted operations of one timed run.
 RUN_WORK = 1e9
 HASTINGS = [sys.executable, "-m", "hastings_service.cli"]
-
-
-def median_time(work, repeats=REPEATS):
-    return statistics.median(timed(work)[0] for _ in range(repeats))
 
 
 def print_ranked(title, cells, rows):
@@ -116,8 +111,8 @@ def survey_interfaces(server, folder):
                     command, *HASTINGS, "run", path, "--out", out, "--url", server.url
                 ),
             }
-            alone = median_time(lambda spec=spec: sample(spec).summary)
-            times = {way: median_time(work) for way, work in ways.items()}
+            alone = median_time(lambda spec=spec: sample(spec).summary, REPEATS)
+            times = {way: median_time(work, REPEATS) for way, work in ways.items()}
             rows += [(f"{way}, {size}", 1e3 * each, 1e3 * alone, each / alone) for way, each in times.items()]
     print_ranked("Interfaces, in ms.", ["Interface", "Time", "sample()"], rows)
 
@@ -147,8 +142,8 @@ def survey_commands(server, job, folder):
     table, url = Path(__file__).parent.parent / "examples/seedlings.csv", ["--url", server.url]
     lines = [["--help"], ["describe", table], ["list", *url], ["inspect", job, *url], ["cancel", job, *url]]
     lines.append(["fetch", job, "--out", folder / "draws.csv", *url])
-    bare = median_time(partial(command, sys.executable, "-c", ""))
-    times = {words[0]: median_time(partial(command, *HASTINGS, *words)) for words in lines}
+    bare = median_time(partial(command, sys.executable, "-c", ""), REPEATS)
+    times = {words[0]: median_time(partial(command, *HASTINGS, *words), REPEATS) for words in lines}
     print_ranked("Commands, in ms.", ["Command", "Time"], [(n, 1e3 * s, s / bare) for n, s in times.items()])
 
 

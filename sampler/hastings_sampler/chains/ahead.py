@@ -45,8 +45,8 @@ def _renewed(period: int, kept: Values, make: Callable[[Node], Values]) -> Value
 
 def _suits_branches(walk: Walk) -> bool:
     nodes = graph.ordered([walk.target.formula])
-    ops = {node.op for node in nodes}
-    return "call" not in ops and ("loop" in ops or all(n.size <= _SHORT_ARRAY for n in nodes if n.varying))
+    short = all(node.size <= _SHORT_ARRAY for node in nodes if node.varying)
+    return not walk.target.calls_out and (short or any(node.op == "loop" for node in nodes))
 
 
 def _branching_step(walk: Walk, state: Values, random: Random) -> Values:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hastings_sampler.codegen.builder import Builder, Value, depth_of, literal
-from hastings_sampler.graph import Node, multiply_add, where
+from hastings_sampler.graph import Node, multiply_add
 from hastings_sampler.graph.elementwise import Elementwise
 from hastings_sampler.graph.exponential import LN2_HIGH, LN2_LOW, ROUNDER, horner, join_log, polynomial
+from hastings_sampler.graph.functions.pieces import at_least, at_most
 
 LANES = 8
 _VECTOR, _INDICES = f"<{LANES} x double>", f"<{LANES} x i64>"
@@ -78,7 +79,7 @@ _exponent = _primitive("mask.getexp", _FIRST, *_UNMASKED)
 
 
 def _exp_of_negative(x: Node) -> Node:
-    x = where(x < -746.0, -746.0, x)
+    x = at_least(x, -746.0)
     shifted = multiply_add(x, 1 / np.log(2), ROUNDER / 16)
     n = shifted - ROUNDER / 16
     r = multiply_add(n, -LN2_LOW, multiply_add(n, -LN2_HIGH, x))
@@ -103,7 +104,7 @@ def _log(x: Node) -> Node:
 
 
 EXPANSIONS: dict[str, Callable[..., Node]] = {
-    "exp": lambda x: _exp_of_negative(where(x > 710.0, 710.0, x)),
+    "exp": lambda x: _exp_of_negative(at_most(x, 710.0)),
     "exp_of_negative": _exp_of_negative,
     "exp_of_rounded": _exp_of_rounded,
     "exp_of_rounded_negative": _exp_of_rounded,

@@ -10,7 +10,7 @@ from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import Nest, change, copy
 from hastings_sampler.codegen.schedule import is_view, schedule
 from hastings_sampler.graph import Node
-from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.elementwise import ELEMENTWISE, is_converted_condition
 from hastings_sampler.graph.traverse import Regions, ordered
 
 
@@ -86,7 +86,7 @@ class RegionWriter:
             ):
                 _Pass(self, node, buffers).write(as_value(builder.add(builder.lane_numbers(), first)), end)
         else:
-            conditional = count.op == "convert" and count.args[0].kind == "boolean"
+            conditional = is_converted_condition(count)
             due = builder.only_if(elements.at(count.args[0]), node.attr.typical) if conditional else None
             with due or builder.loop(stop) as (index, end):
                 _Pass(self, node, buffers).write(index, end)

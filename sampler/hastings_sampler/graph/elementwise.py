@@ -80,6 +80,10 @@ def convert(operand: Operand, kind: Kind) -> Node:
     return make("convert", (node,), None, node.shape, kind)
 
 
+def is_converted_condition(node: Node) -> bool:
+    return node.op == "convert" and node.args[0].kind == "boolean"
+
+
 def reinterpret(operand: Operand) -> Node:
     """A real's bits as an integer, or an integer's as a real."""
     node = as_node(operand)
@@ -178,6 +182,10 @@ def is_nan(x: Operand) -> Node:
 
 def is_finite(x: Operand) -> Node:
     return absolute(x) < np.inf
+
+
+def finite_or_zero(x: Operand) -> Node:
+    return where(is_finite(x), x, 0.0)
 
 
 # Both give NaN if either operand is NaN.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.cotangents import Cotangent, add_to, guarded, shared_conditions, total
-from hastings_sampler.graph.elementwise import broadcast_shape, is_constant
+from hastings_sampler.graph.elementwise import broadcast_shape, is_constant, is_converted_condition
 from hastings_sampler.graph.loops import Values, loop_node, scan
 from hastings_sampler.graph.node import Node, make, placeholder
 from hastings_sampler.graph.pullbacks import NotDifferentiableError, pullback_of
@@ -116,9 +116,7 @@ class _ReverseLoop:
         self.count, self.starts, self.nexts, self.rows, condition = self.loop.split(node)
         self.passes = None if self.count.value is None else max(int(self.count.value), 0)
         # `when` makes a loop of one pass at most, and that needs nothing stored.
-        self.single = self.passes == 1 or (
-            self.count.op == "convert" and self.count.args[0].kind == "boolean"
-        )
+        self.single = self.passes == 1 or is_converted_condition(self.count)
         if not self.single and (self.passes is None or not is_constant(condition, True)):
             raise NotDifferentiableError("a loop whose number of passes isn't known has no derivative")
         self.shared = shared_conditions(list(results.values()), scalar=True)

@@ -27,7 +27,8 @@ from hastings_sampler.tuning.run import Run
 _IDLE, _TRANSFERS = 0.1, 0.25
 # Fewer independent elements are no quicker at once. Each that isn't binary gets this many tries.
 _FEW_SITES, _TRIES = 6, 3
-_MOST_SUMMED, FIRST_LATTICE_REACH = 3, 4.0
+_MOST_SUMMED = 3
+LATTICE_REACH, FIRST_LATTICE_REACH = "lattice reach", 4.0
 
 
 def _below(count: Node | int, random: Random) -> Node:
@@ -202,16 +203,16 @@ class Lattice(DiscreteSweep):
         changes, count = graph.data(1.0 * self.changes), -random.log_uniform()
         total = graph.constant(0.0)
         for number in range(_MOST_SUMMED):
-            reach = setting("lattice reach") if number == 0 else graph.constant(1.0)
+            reach = setting(LATTICE_REACH) if number == 0 else graph.constant(1.0)
             step = graph.where(count > 1.5 * number + _IDLE, _whole_step(graph.log(reach + 1), random), 0.0)
             total += step * changes[_below(changes.shape[0], random)]
         return graph.scatter(position, [self.places], total, add=True)
 
     def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        return {"lattice reach": np.array(FIRST_LATTICE_REACH)}
+        return {LATTICE_REACH: np.array(FIRST_LATTICE_REACH)}
 
     def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        return {"lattice reach": np.array(1 + 3 * run.draws[..., self.places].std(axis=(0, 1)).max())}
+        return {LATTICE_REACH: np.array(1 + 3 * run.draws[..., self.places].std(axis=(0, 1)).max())}
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {

@@ -7,8 +7,9 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
-from hastings_sampler.proposals.base import Arrays, accept
+from hastings_sampler.proposals.base import Arrays, accept, acceptance_chance
 from hastings_sampler.tuning.metric import Metric, fit_metric, widest
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
@@ -27,11 +28,6 @@ _LENGTH, _LEAST_SHARE, _GOLDEN = 2.8, 0.3, 0.6180339887498949
 _FIRST_LEAPS = 6.0
 # For each coordinate of each direction. They run as two fused operations.
 _STRETCH_WORK = 4.0
-
-
-def _finite(gradient: Node) -> Node:
-    """Any function of the position keeps the leapfrog reversible, so zero may stand in for NaN."""
-    return graph.where(graph.is_finite(gradient), gradient, 0.0)
 
 
 def _metric_of(settings: Arrays) -> Metric:
@@ -65,7 +61,8 @@ class Hamiltonian(Move):
         log_density, gradient = graph.value_and_gradient(
             lambda x: self.space.point(x, position)["log_density"], free
         )
-        return {"free": free, "log_density": log_density, "gradient": _finite(gradient)}
+        # Any function of the position keeps the leapfrog reversible, so zero may stand in for NaN.
+        return {"free": free, "log_density": log_density, "gradient": finite_or_zero(gradient)}
 
     def begin(self) -> Values:
         return {"leap": setting("leap")}
@@ -108,7 +105,7 @@ class Hamiltonian(Move):
         after, _ = accept(state, candidate, log_hastings, random, weight=weight)
         log_ratio = end["log_density"] + energy - kinetic
         diverged = end["diverged"] | ((-log_ratio > setting("divergent")) & (end["log_density"] > -np.inf))
-        chance = graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
+        chance = acceptance_chance(log_ratio)
         return after | {
             "leap": graph.minimum(adapted(state["leap"], chance, setting("wanted acceptance")), LONGEST_STEP),
             "divergences": state["divergences"] + graph.where(diverged, 1.0, 0.0),

@@ -16,9 +16,9 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
-from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, Integers, single_site_moves
+from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, LATTICE_REACH, Integers, single_site_moves
 from hastings_sampler.moves.space import Space
-from hastings_sampler.proposals.base import TALLIES, Transition, accepts
+from hastings_sampler.proposals.base import TALLIES, Transition, acceptance_chance, accepts
 from hastings_sampler.targets.target import variable_input
 
 # Stands for one rung's b while its moves are traced.
@@ -108,7 +108,7 @@ class Ladder(Transition):
     def _own_settings(self, rung: Node) -> dict[Node, Node]:
         """The cold rung may take the same kinds of move, whose settings have the same names."""
         own = {_BETA: setting("betas", (self.rungs,))[rung + 1], setting(LEARNING_RATE): setting("hot rate")}
-        own[setting("lattice reach")] = graph.constant(FIRST_LATTICE_REACH)
+        own[setting(LATTICE_REACH)] = graph.constant(FIRST_LATTICE_REACH)
         for move in self.hot.moves:
             if isinstance(move, Integers):
                 own[move.reach] = setting(f"hot {move.reach_name}", move.reach.shape)
@@ -122,7 +122,7 @@ class Ladder(Transition):
         log_ratio = (betas[:-1] - betas[1:]) * (heights[1:] - heights[:-1])
         taken = accepts(log_ratio, random) & graph.equal((graph.arange(self.rungs - 1) + number) & 1, 0)
         positions = _swapped(positions, taken)
-        chances = graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
+        chances = acceptance_chance(log_ratio)
         return self._received(state, positions[0], taken[0], random) | {
             "hot position": positions[1:],
             "hot density": _swapped(densities, taken)[1:],

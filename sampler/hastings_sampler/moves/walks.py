@@ -9,7 +9,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.distributions.factor import Factor
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
 from hastings_sampler.proposals.base import Arrays, accept
 from hastings_sampler.tuning.covariance import reshaped
 from hastings_sampler.tuning.modes import Sites
@@ -20,8 +20,6 @@ from hastings_sampler.tuning.run import Run
 MOST_CORRELATED = 160
 # In standard deviations, the best step in one dimension (Gelman, Roberts and Gilks, 1996).
 BEST_STEP = 2.38
-# On a nearly flat circle every step is accepted, and one that grew without limit would lose the angle.
-_LONGEST_STRIDE = 100.0
 _SECOND_TRY = 0.3
 _LONG_JUMPS, _NOISE, _MOST_WALKS = 0.1, 1e-3, 0.7
 
@@ -41,7 +39,7 @@ class Metropolis(Move):
 
     def _adapted(self, state: Values, taken: Node) -> Values:
         wanted = 0.234 + 0.206 / self.space.dimensions
-        return {"stride": graph.minimum(adapted(state["stride"], taken, wanted), _LONGEST_STRIDE)}
+        return {"stride": graph.minimum(adapted(state["stride"], taken, wanted), LONGEST_STEP)}
 
     def _candidate(self, state: Values, change: Node) -> Values:
         free = state["free"] + change

@@ -26,6 +26,11 @@ def accepts(log_ratio: Node, random: Random) -> Node:
     return random.log_uniform(log_ratio.shape) < log_ratio
 
 
+def acceptance_chance(log_ratio: Node) -> Node:
+    """That with which `accepts` is true."""
+    return graph.where(graph.is_nan(log_ratio), 0.0, graph.exp(graph.minimum(log_ratio, 0.0)))
+
+
 def accept(
     state: Values, candidate: Values, log_hastings: Operand, random: Random, *, weight: Operand = 1.0
 ) -> tuple[Values, Node]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
-from hastings_sampler.graph.elementwise import is_constant
+from hastings_sampler.graph.elementwise import is_constant, is_converted_condition
 from hastings_sampler.graph.lines import lines
 
 # The closed interval that all of the elements of an input or an equation lie in. None is no point.
@@ -129,12 +129,13 @@ def _terms(node: Node) -> list[Node]:
 
 def is_count(node: Node) -> bool:
     """Whether it adds up conditions, and so is 0 only if all are false."""
-    return all(term.op == "convert" and term.args[0].kind == "boolean" for term in _terms(node))
+    return all(map(is_converted_condition, _terms(node)))
 
 
 class Implied(NamedTuple):
     # For inputs that have them.
     bounds: dict[Node, tuple[float, float]]
+    # The differences that must be 0.
     equations: list[Node]
 
 
@@ -142,4 +143,5 @@ class Implied(NamedTuple):
 def implied_by(log_density: Node) -> Implied:
     """What holds wherever the log density is neither -inf nor NaN."""
     box = _Reasoning().given(log_density, "possible") or {}
-    return Implied(box, [node for node in box if node.op == "equal"])
+    sides = [node.args for node in box if node.op == "equal"]
+    return Implied(box, [graph.convert(left, "real") - right for left, right in sides])

@@ -12,6 +12,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node
+from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.graph.lines import Line, lines
 from hastings_sampler.graph.traverse import rebuild
 from hastings_sampler.targets.target import Latent, Target, variable_input
@@ -38,12 +39,10 @@ class Block:
     @property
     def parts(self) -> list[Node]:
         """A square may lie on the untaken side of a `where`, so its NaN mustn't rule a point out."""
-        series = [] if self.memory is None or self.first is None else [_finite(self.memory), self.first]
-        return [_finite(self.location), self.scale, *series]
-
-
-def _finite(node: Node) -> Node:
-    return graph.where(graph.is_finite(node), node, 0.0)
+        series = (
+            [] if self.memory is None or self.first is None else [finite_or_zero(self.memory), self.first]
+        )
+        return [finite_or_zero(self.location), self.scale, *series]
 
 
 class _Views:

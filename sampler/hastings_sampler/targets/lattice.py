@@ -20,7 +20,7 @@ def _equations(target: Target) -> dict[graph.Node, list[Variable]]:
         inputs = set(graph.ordered([equation]))
         variables = [variable for variable in target.variables if variable_input(variable) in inputs]
         if all(v.type == "integer" for v in variables) and sum(v.size for v in variables) > 1:
-            found[graph.convert(equation.args[0], "real") - equation.args[1]] = variables
+            found[equation] = variables
     return found
 
 
@@ -74,5 +74,8 @@ def _with_short_sums(basis: Array) -> Array:
 @np.errstate(all="ignore")
 def lattice_changes(target: Target, places: Array) -> Array:
     """As (change, place), for the places of `tied_integers`. There may be none."""
-    basis = _null_basis(_coefficients(target, places)) if 0 < len(places) <= _MOST_INTEGERS else places[:0]
-    return _with_short_sums(basis) if 0 < len(basis) < len(places) else np.empty((0, len(places)), int)
+    if 0 < len(places) <= _MOST_INTEGERS:
+        basis = _null_basis(_coefficients(target, places))
+        if 0 < len(basis) < len(places):
+            return _with_short_sums(basis)
+    return np.empty((0, len(places)), int)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node
-from hastings_sampler.graph.elementwise import is_constant
+from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant
 from hastings_sampler.graph.simplify.rows import row_operands
 from hastings_sampler.targets.edges import is_count
 
@@ -56,7 +56,7 @@ class _Split:
                 rows if in_order else graph.scatter(graph.zeros(self._vector.shape), [owners], rows, add=True)
             )
         if node.op in ("add", "subtract", "negative"):
-            return {"add": graph.add, "subtract": graph.subtract, "negative": graph.negative}[node.op](*parts)
+            return ELEMENTWISE[node.op](*parts)
         if node.op == "multiply" and not all(arg in self.parts for arg in node.args):
             return graph.multiply(*(self.parts.get(arg, arg) for arg in node.args))
         if node.op == "divide" and node.args[1] not in self.parts:

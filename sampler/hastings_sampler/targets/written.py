@@ -157,7 +157,7 @@ class _Explanation:
             count += graph.sum(~(abs(parts) < np.inf)) if term.effect == "add" else term.value
         # How far an equation is from holding leads the search towards it.
         for equation in self.target.implied.equations:
-            count += graph.sum(graph.log1p(abs(graph.convert(equation.args[0], "real") - equation.args[1])))
+            count += graph.sum(graph.log1p(abs(equation)))
         return count
 
     def _missing_type(self, variable: Variable, value: Node) -> str:

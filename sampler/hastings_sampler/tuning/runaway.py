@@ -26,9 +26,7 @@ def check_within_reach(run: Run) -> None:
     position, heights = run.rows(run.draws, 1024)[:, :-1], run.rows(run.heights[..., None], 1024)
     # A lane that was flung far out, where the density is low, tells nothing.
     typical = heights >= np.sort(heights, axis=0)[len(heights) // 2] - 10 - 3 * np.sqrt(target.dimensions)
-    largest = np.repeat(
-        [2.0**51 if v.discrete else _HUGE for v in target.variables], [v.size for v in target.variables]
-    )
+    largest = np.where(target.discrete, 2.0**51, _HUGE)
     limits = {"ran off towards infinity": np.abs(position) > largest}
     if run.space.logarithmic.any():
         for side, bound in zip(("lower", "upper"), target.bounds, strict=True):
