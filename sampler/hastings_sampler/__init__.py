@@ -3,11 +3,11 @@
 from typing import TYPE_CHECKING
 
 from hastings_sampler.errors import SamplingError, SpecError
+from hastings_sampler.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from hastings_sampler.local import Result, sample
 
-__version__ = "0.1.0"
 __all__ = ["Result", "SamplingError", "SpecError", "sample"]
 
 

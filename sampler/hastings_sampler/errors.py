@@ -6,13 +6,11 @@ import difflib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-
-    from hastings_sampler.local import Result
 
 Location = tuple[str | int, ...]
 
@@ -59,7 +57,7 @@ class SamplingError(RuntimeError):
         self.code = code
         self.message = message
         self.samples: NDArray[np.float64] | None = None
-        self.result: Result | None = None
+        self.result: Any = None
 
 
 def show_point(values: Collection[float], names: Sequence[str] = ()) -> str:

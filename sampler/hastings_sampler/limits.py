@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+MAX_AXES = 8
+
 
 @dataclass(frozen=True)
 class Limits:

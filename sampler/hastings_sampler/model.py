@@ -11,17 +11,17 @@ from pydantic import BaseModel
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import scratch_bytes
-from hastings_sampler.derivation import Derivation
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.errors import refuse
 from hastings_sampler.language import build_derived
+from hastings_sampler.language.derivation import Derivation
 from hastings_sampler.limits import Limits
 from hastings_sampler.proposals.probe import probe
 from hastings_sampler.spec import JobSpec
 from hastings_sampler.starts import StartSearch
+from hastings_sampler.structure.bounds import bounded_columns
 from hastings_sampler.table import Table
 from hastings_sampler.targets import build_target
-from hastings_sampler.targets.bounds import bounded_columns
 
 # The chains that fill two of the widest registers.
 WIDE = 16

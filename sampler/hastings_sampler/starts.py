@@ -10,13 +10,13 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Occasional
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.transforms import random_position
 from hastings_sampler.errors import Location, refuse, show_point, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Evaluator, Node, Random, Shape
 from hastings_sampler.mending import mend
 from hastings_sampler.proposals.base import Independence
-from hastings_sampler.targets.target import Target
-from hastings_sampler.targets.transforms import random_position
 
 # Each chain first tries points of its own. Those still without a start share what a wider search finds.
 _OWN_TRIES = 3

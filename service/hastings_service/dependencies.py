@@ -10,7 +10,7 @@ from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from hastings_sampler.targets.target import Target
+from hastings_sampler.density.target import Target
 from hastings_service.access import Keyring, RateLimiter
 from hastings_service.bodies import BodyReader
 from hastings_service.checking import CheckPool

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, cast
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import SpecError, refuse
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec, parse_target
 from hastings_sampler.table import Table
 from hastings_sampler.targets import build_target
-from hastings_sampler.targets.target import Target
 from hastings_worker.errors import NotFoundError
 from hastings_worker.settings import Settings
 from hastings_worker.store import NewJob, Store

@@ -10,10 +10,10 @@ from scipy import stats
 
 from hastings_sampler import graph, sample
 from hastings_sampler.errors import SpecError
+from hastings_sampler.structure.latents import centrings
+from hastings_sampler.structure.lattice import lattice_changes
+from hastings_sampler.structure.non_centred import NonCentred
 from hastings_sampler.targets import log_density_at
-from hastings_sampler.targets.latents import centrings
-from hastings_sampler.targets.lattice import lattice_changes
-from hastings_sampler.targets.non_centred import NonCentred
 from tests.sampler.harness import Case, check
 from tests.sampler.language.building import build
 

@@ -5,9 +5,9 @@ import pytest
 from scipy import stats
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import variable_input
+from hastings_sampler.structure.separable import split_among
 from hastings_sampler.targets import log_density_at
-from hastings_sampler.targets.separable import split_among
-from hastings_sampler.targets.target import variable_input
 from tests.sampler.harness import Case, check
 from tests.sampler.language.building import build
 

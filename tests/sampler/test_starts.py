@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hastings_sampler.engine.shard import new_group
-from hastings_sampler.moves.space import Space
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
+from hastings_sampler.structure.space import Space
 from hastings_sampler.targets import log_density_at
 from hastings_sampler.tuning.contest import Contest
 

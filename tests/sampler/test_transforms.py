@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from hastings_sampler import graph
-from hastings_sampler.targets.target import Target
-from hastings_sampler.targets.transforms import Unconstrained, random_position
-from hastings_sampler.targets.variables import Variable
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.transforms import Unconstrained, random_position
+from hastings_sampler.density.variables import Variable
 
 CONTINUOUS = [
     Variable("x"),

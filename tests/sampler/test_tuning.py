@@ -11,9 +11,9 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle
 from hastings_sampler.moves.blend import Blend
 from hastings_sampler.moves.hamiltonian import Hamiltonian
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.spec import parse_target
+from hastings_sampler.structure.space import Space
 from hastings_sampler.targets import build_target
 from hastings_sampler.tuning import tuner
 from hastings_sampler.tuning.metric import Metric, fit_metric

@@ -21,7 +21,7 @@ class Value(NamedTuple):
     depth: int = 0
     # For a vector of consecutive integers, the first of them.
     first: "Value | int | None" = None
-    # For a bundle, its value in each of the passes that are being taken together.
+    # In a loop that is unrolled and jammed, its value in each of the iterations taken together.
     parts: tuple["Value", ...] = ()
 
 
@@ -48,20 +48,20 @@ def depth_of(indices: Sequence[Index]) -> int:
     return max([index.depth for index in indices if not isinstance(index, int)], default=0)
 
 
-def bundle(parts: Sequence[Value]) -> Value:
+def jam(parts: Sequence[Value]) -> Value:
     if len(parts) == 1:
         return parts[0]
     return Value("", parts[0].kind, parts[0].wide, depth_of(parts), parts=tuple(parts))
 
 
-def unbundled(values: Sequence[Value]) -> list[list[Value]]:
-    """The values in each pass of a bundle. One that isn't a bundle is the same in all."""
+def unjammed(values: Sequence[Value]) -> list[list[Value]]:
+    """The values in each iteration of a jam. One that isn't a jam is the same in all."""
     count = max(len(value.parts) for value in values) or 1
     return [[value.parts[part] if value.parts else value for value in values] for part in range(count)]
 
 
 @dataclass
-class Scope:
+class Frame:
     lines: list[str] = field(default_factory=list)
     # Values already made here, by whatever describes them.
     known: dict[Hashable, Value] = field(default_factory=dict)
@@ -71,14 +71,14 @@ class Builder:
     def __init__(self, width: int, vector: int) -> None:
         # The lanes of a wide value, and those of one of the machine's registers.
         self.width, self.vector = width, vector
-        self.scopes = [Scope()]
+        self.frames = [Frame()]
         self.declarations: dict[str, None] = {}
         self._allocations: list[str] = []
         self._names = 0
 
     @property
     def depth(self) -> int:
-        return len(self.scopes) - 1
+        return len(self.frames) - 1
 
     def type(self, kind: str, wide: bool) -> str:
         return f"<{self.width} x {_TYPES[kind]}>" if wide else _TYPES[kind]
@@ -92,7 +92,7 @@ class Builder:
 
     def emit(self, line: str) -> None:
         """An instruction with an effect, which stays where it is."""
-        self.scopes[-1].lines.append(line)
+        self.frames[-1].lines.append(line)
 
     def assign(self, instruction: str, kind: str, wide: bool) -> Value:
         """An instruction with a result, which stays where it is."""
@@ -101,12 +101,12 @@ class Builder:
         return value
 
     def pure(self, instruction: str, kind: str, wide: bool, depth: int) -> Value:
-        """An instruction whose result can't change within the scope at `depth`."""
-        scope = self.scopes[depth]
-        value = scope.known.get(instruction)
+        """An instruction whose result can't change within the frame at `depth`."""
+        frame = self.frames[depth]
+        value = frame.known.get(instruction)
         if value is None:
-            value = scope.known[instruction] = Value(f"%{self.name()}", kind, wide, depth)
-            scope.lines.append(f"{value.text} = {instruction}")
+            value = frame.known[instruction] = Value(f"%{self.name()}", kind, wide, depth)
+            frame.lines.append(f"{value.text} = {instruction}")
         return value
 
     def call(self, name: str, returns: str, args: Sequence[Value]) -> str:
@@ -143,7 +143,7 @@ class Builder:
     def binary(self, instruction: str, a: Index, b: Index, kind: str | None = None) -> Value:
         pair = [as_value(a), as_value(b)]
         if pair[0].parts or pair[1].parts:
-            return bundle([self.binary(instruction, a, b, kind) for a, b in unbundled(pair)])
+            return jam([self.binary(instruction, a, b, kind) for a, b in unjammed(pair)])
         a, b = self.alike(pair)
         return self.pure(
             f"{instruction} {self.typed(a)}, {b.text}", kind or a.kind, a.wide, max(a.depth, b.depth)
@@ -156,7 +156,7 @@ class Builder:
         if a == 0 or b == 0:
             return b if a == 0 else a
         if as_value(a).parts or as_value(b).parts:
-            return bundle([as_value(self.add(*pair)) for pair in unbundled([as_value(a), as_value(b)])])
+            return jam([as_value(self.add(*pair)) for pair in unjammed([as_value(a), as_value(b)])])
         total = self.binary("add", a, b)
         for run, other in ((as_value(a), b), (as_value(b), a)):
             if run.first is not None and not as_value(other).wide:
@@ -168,7 +168,7 @@ class Builder:
         if isinstance(a, int) and isinstance(b, int):
             return a * b
         if as_value(a).parts:
-            return bundle([as_value(self.multiply(part, b)) for part in as_value(a).parts])
+            return jam([as_value(self.multiply(part, b)) for part in as_value(a).parts])
         return 0 if a == 0 else a if b == 1 else self.binary("mul", a, b)
 
     def any_lane(self, condition: Value) -> Value:
@@ -179,17 +179,17 @@ class Builder:
     @contextmanager
     def outside(self, depth: int) -> Iterator[None]:
         """What is written meanwhile goes before the open loops deeper than `depth`."""
-        inner = self.scopes[depth + 1 :]
-        del self.scopes[depth + 1 :]
+        inner = self.frames[depth + 1 :]
+        del self.frames[depth + 1 :]
         yield
-        self.scopes += inner
+        self.frames += inner
 
     @contextmanager
-    def _scope(self) -> Iterator[None]:
-        self.scopes.append(Scope())
+    def _frame(self) -> Iterator[None]:
+        self.frames.append(Frame())
         yield
-        lines = self.scopes.pop().lines
-        self.scopes[-1].lines += lines
+        lines = self.frames.pop().lines
+        self.frames[-1].lines += lines
 
     def leave_unless(self, condition: Value, end: str, chance: float | None = None) -> None:
         """The `chance` of staying tells LLVM which code has the first claim to registers."""
@@ -200,9 +200,9 @@ class Builder:
 
     @contextmanager
     def only_if(self, condition: Value, chance: float) -> Iterator[tuple[Value, str]]:
-        """A `loop` of one pass or none."""
+        """A `loop` of one iteration or none."""
         end = self.name()
-        with self._scope():
+        with self._frame():
             self.leave_unless(condition, end, chance)
             yield self.assign("add i64 0, 0", "integer", False), end
             self.emit(f"br label %{end}\n{end}:")
@@ -211,7 +211,7 @@ class Builder:
     def loop(self, stop: Index, step: int = 1) -> Iterator[tuple[Value, str]]:
         """Gives the index, and the label that leaves the loop."""
         before, head, latch, end, index, after = (self.name() for _ in range(6))
-        with self._scope():
+        with self._frame():
             self.leave_unless(self.binary("icmp sgt", stop, 0, "boolean"), end)
             self.emit(f"br label %{before}\n{before}:\nbr label %{head}\n{head}:")
             self.emit(f"%{index} = phi i64 [0, %{before}], [%{after}, %{latch}]")
@@ -221,4 +221,4 @@ class Builder:
             self.emit(f"br i1 {again.text}, label %{head}, label %{end}\n{end}:")
 
     def function(self, signature: str) -> str:
-        return "\n".join([f"define {signature} nounwind {{", *self._allocations, *self.scopes[0].lines, "}"])
+        return "\n".join([f"define {signature} nounwind {{", *self._allocations, *self.frames[0].lines, "}"])

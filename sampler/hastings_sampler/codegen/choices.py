@@ -15,7 +15,7 @@ _NODE_WORK = 20_000
 _EVALUATED_WORK = 40_000_000
 # A kernel with more work may hold much memory, and takes longer to run than to make again.
 _KEPT_WORK, _KEPT_KERNELS = 1e6, 2
-# Arrays this short have too few passes of their own to bundle.
+# Arrays this short have too few iterations of their own to jam.
 _FEW_ELEMENTS = 4
 
 

@@ -10,15 +10,15 @@ from hastings_sampler.codegen.builder import (
     Index,
     Value,
     as_value,
-    bundle,
     depth_of,
+    jam,
     literal,
-    unbundled,
+    unjammed,
 )
 from hastings_sampler.codegen.instructions import PRIMITIVES, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
-from hastings_sampler.codegen.passes import MOST_BUNDLED_WORK, Passes, Position, is_unrolled
+from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unroller, is_unrolled
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
@@ -43,7 +43,7 @@ class Elements:
     def __init__(self, builder: Builder, functions: Functions, *, single: bool) -> None:
         self.builder = builder
         self.memory = Memory(builder)
-        self.passes = Passes(builder, self.memory, single=single)
+        self.unroller = Unroller(builder, self.memory, single=single)
         self.functions = functions
         self._mapped: int | None = None
         self.buffers: dict[Node, Buffer] = {}
@@ -57,14 +57,14 @@ class Elements:
 
     @property
     def single(self) -> bool:
-        return self.passes.single
+        return self.unroller.single
 
     @contextmanager
-    def passes_as_chains(self, loop: int) -> Iterator[None]:
-        """Meanwhile, a single chain's lanes hold the passes of this loop, as if each were a chain."""
-        self._mapped, self.passes.single = loop, False
+    def iterations_as_chains(self, loop: int) -> Iterator[None]:
+        """Meanwhile, a single chain's lanes hold the iterations of this loop, as if each were a chain."""
+        self._mapped, self.unroller.single = loop, False
         yield
-        self._mapped, self.passes.single = None, True
+        self._mapped, self.unroller.single = None, True
 
     def apply(self, op: str, args: Sequence[Value], kind: str = "real") -> Value:
         if op in PRIMITIVES:
@@ -74,8 +74,8 @@ class Elements:
         parameters, result = expansion(op, args[0].kind, len(args), self.builder.vector)
         nodes = ordered([result])
         if any(node.op == "loop" for node in nodes):
-            return bundle([self.apply(op, parts, kind) for parts in unbundled(args)])
-        # Written out here, the passes' instructions alternate, where calls would follow one another.
+            return jam([self.apply(op, parts, kind) for parts in unjammed(args)])
+        # Written out here, the iterations' instructions alternate, where calls would follow one another.
         values = dict(zip(parameters, args, strict=True))
         for node in nodes:
             if node.op != "input":
@@ -92,7 +92,7 @@ class Elements:
         if node in self.buffers:
             return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape))
         depth = max(depth_of(position), self.top, *[self.depths[number] for number in node.loops])
-        known = self.builder.scopes[depth].known
+        known = self.builder.frames[depth].known
         if (node, position) not in known:
             with self.builder.outside(depth):
                 known[node, position] = _RULES.get(node.op, Elements._elementwise)(self, node, position)
@@ -103,7 +103,7 @@ class Elements:
         if node in self.buffers or not node.shape or node.op == "arange":
             return 1 if node.shape else 0
         seen, total, stack = {node}, 0, [node]
-        while stack and total <= MOST_BUNDLED_WORK:
+        while stack and total <= MOST_JAMMED_WORK:
             each = stack.pop()
             if each.op in REDUCTIONS:
                 count, work = each.args[0].size // each.size, self.weight(each.args[0])
@@ -128,6 +128,12 @@ class Elements:
 
     def operands(self, node: Node, position: Position) -> list[Value]:
         return [self.at(arg, broadcast_position(position, arg.shape)) for arg in node.args]
+
+    def accumulate(self, total: Accumulator, position: Position) -> None:
+        """Gives a reduction its operand's element at a position."""
+        (source,) = total.node.args
+        fused = total.node.op == "sum" and source.op == "multiply" and source not in self.buffers
+        total.include(position, self.operands(source, position) if fused else [self.at(source, position)])
 
     def _elementwise(self, node: Node, position: Position) -> Value:
         args = self.operands(node, position)
@@ -169,12 +175,16 @@ class Elements:
         (arg,) = node.args
         shape = tuple(arg.shape[axis] for axis in node.attr)
         indices = [as_value(index) for index in position]
-        spread = self.passes.spreads(shape[-1])
+        spread = self.unroller.spreads(shape[-1])
         wide = self.is_wide(node) or spread or any(index.wide for index in indices)
-        total = Accumulator(self, node, (), wide=wide, copies=len(unbundled([as_value(0), *indices])))
-        for inner in self.passes.positions(shape, self.weight(arg) + 1, independent=spread):
+        total = Accumulator(
+            self.unroller, self.apply, node, (), wide=wide, copies=len(unjammed([as_value(0), *indices]))
+        )
+        for inner in self.unroller.positions(shape, self.weight(arg) + 1, independent=spread):
             kept, summed = iter(position), iter(inner)
-            total.include(tuple(next(summed if axis in node.attr else kept) for axis in range(arg.ndim)))
+            self.accumulate(
+                total, tuple(next(summed if axis in node.attr else kept) for axis in range(arg.ndim))
+            )
         return total.result(across=spread)
 
 

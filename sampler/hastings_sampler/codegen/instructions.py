@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from hastings_sampler.codegen import avx512
-from hastings_sampler.codegen.builder import Builder, Value, bundle, depth_of, literal, unbundled
+from hastings_sampler.codegen.builder import Builder, Value, depth_of, jam, literal, unjammed
 
 # Each row has the instruction for reals, then that for integers and booleans. "@" marks an intrinsic.
 INSTRUCTIONS = {
@@ -43,7 +43,7 @@ _CONVERSIONS = {
 def instruction(builder: Builder, op: str, operands: Sequence[Value], kind: str) -> Value:
     """The result, of this kind, of a primitive operation."""
     if any(operand.parts for operand in operands):
-        return bundle([instruction(builder, op, parts, kind) for parts in unbundled(operands)])
+        return jam([instruction(builder, op, parts, kind) for parts in unjammed(operands)])
     args = list(builder.alike(operands))
     if op in avx512.INSTRUCTIONS:
         return avx512.instruction(builder, op, args)

@@ -14,10 +14,10 @@ from hastings_sampler.codegen.builder import (
     Index,
     Value,
     as_value,
-    bundle,
     depth_of,
+    jam,
     literal,
-    unbundled,
+    unjammed,
 )
 from hastings_sampler.codegen.instructions import instruction
 from hastings_sampler.graph import Shape
@@ -42,7 +42,7 @@ class Buffer:
     wide: bool
     # Cells from one element to the next.
     stride: Index
-    # The depth of the scope throughout which its contents stay as they are.
+    # The depth of the frame throughout which its contents stay as they are.
     depth: int
 
 
@@ -114,8 +114,8 @@ class Memory:
     def load(self, buffer: Buffer, flat: Index, *, changing: bool = False) -> Value:
         """One element. Unless the buffer is `changing`, the load is shared and hoisted."""
         if buffer.address.parts or as_value(flat).parts:
-            places = unbundled([buffer.address, as_value(flat)])
-            return bundle([self.load(replace(buffer, address=a), at, changing=changing) for a, at in places])
+            places = unjammed([buffer.address, as_value(flat)])
+            return jam([self.load(replace(buffer, address=a), at, changing=changing) for a, at in places])
         builder, kind = self.builder, _stored(buffer.kind)
         way, args = self._locate(buffer, flat)
         wide = buffer.wide or way != "plain"
@@ -132,7 +132,7 @@ class Memory:
 
     def store(self, buffer: Buffer, flat: Index, value: Value) -> None:
         if buffer.address.parts or as_value(flat).parts:
-            for address, at, part in unbundled([buffer.address, as_value(flat), value]):
+            for address, at, part in unjammed([buffer.address, as_value(flat), value]):
                 self.store(replace(buffer, address=address), at, part)
             return
         builder = self.builder

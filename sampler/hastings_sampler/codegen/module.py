@@ -34,7 +34,7 @@ class _Functions:
         name, texts = _function(op, kind, len(args), builder.width if wide else 1, builder.vector)
         self.texts.update(dict.fromkeys(texts))
         text = f"call {builder.type(kind, wide)} @{name}({', '.join(map(builder.typed, args))})"
-        known = builder.scopes[depth].known
+        known = builder.frames[depth].known
         if text not in known:
             known[text] = builder.pure(f"{text} {self._attribute(op, depth)}", kind, wide, depth)
         return known[text]

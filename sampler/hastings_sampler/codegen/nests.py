@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hastings_sampler.codegen.accumulator import Accumulator
-from hastings_sampler.codegen.builder import as_value, unbundled
+from hastings_sampler.codegen.builder import as_value, unjammed
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer
-from hastings_sampler.codegen.passes import Position
 from hastings_sampler.codegen.schedule import Sink, is_filled, reduces_rows
+from hastings_sampler.codegen.unrolling import Position
 from hastings_sampler.graph import Node, Shape
 
 
@@ -18,7 +18,7 @@ def copy(elements: Elements, source: Node, buffer: Buffer) -> None:
         for part, piece in enumerate(source.args):
             copy(elements, piece, _piece(elements, buffer, source, part))
         return
-    for position in elements.passes.positions(source.shape, elements.weight(source) + 1, independent=True):
+    for position in elements.unroller.positions(source.shape, elements.weight(source) + 1, independent=True):
         flat = elements.memory.ravel(position, source.shape)
         elements.memory.store(buffer, flat, elements.at(source, position))
 
@@ -28,7 +28,7 @@ def change(elements: Elements, scatter: Node, buffer: Buffer, position: Position
     base, values, *indices = scatter.args
     value = elements.at(values, position)
     flat = elements.memory.ravel(elements.picked(base, indices, position), base.shape)
-    for at, part, *_ in unbundled([as_value(flat), value, *map(as_value, position)]):
+    for at, part, *_ in unjammed([as_value(flat), value, *map(as_value, position)]):
         before = [elements.memory.load(buffer, at, changing=True)] if scatter.attr else []
         elements.memory.store(
             buffer, at, elements.apply("add", [*before, part], base.kind) if before else part
@@ -45,7 +45,7 @@ def _is_change(sink: Sink) -> bool:
 
 
 def _keeps_order(sink: Sink) -> bool:
-    """Whether each element still gets its terms in the same order when rows are bundled."""
+    """Whether each element still gets its terms in the same order when rows are jammed."""
     if reduces_rows(sink.node):
         return len(sink.node.attr) == 1
     return not _is_change(sink) or all(index.ndim <= 1 for index in sink.node.args[2:])
@@ -58,7 +58,7 @@ class Nest:
         """`filling` holds the buffers of nodes that have been begun, in this level or an earlier one."""
         self.elements, self.length, self.sinks, self.filling = elements, length, sinks, filling
         flat = all(sink.source.ndim == 1 and not _is_change(sink) for sink in sinks)
-        self.spread = flat and elements.passes.spreads(length)
+        self.spread = flat and elements.unroller.spreads(length)
         self.independent = self.spread if elements.single else all(map(_keeps_order, sinks))
         self.totals: dict[Node, Accumulator] = {}
 
@@ -72,10 +72,10 @@ class Nest:
             shape: sum(elements.weight(s.source) + 1 for s in sinks) for shape, sinks in by_shape.items()
         }
         work = sum(works[shape] * (1 + sum(shape)) for shape in by_shape)
-        for row in elements.passes.over(self.length, work, independent=self.independent):
+        for row in elements.unroller.over(self.length, work, independent=self.independent):
             for shape, sinks in by_shape.items():
                 stores = not any(reduces_rows(sink.node) or _is_change(sink) for sink in sinks)
-                for rest in elements.passes.positions(shape, works[shape], independent=stores):
+                for rest in elements.unroller.positions(shape, works[shape], independent=stores):
                     for sink in sinks:
                         self._feed(sink, (row, *rest)[: sink.source.ndim])
         self._close()
@@ -84,7 +84,11 @@ class Nest:
         elements, node = self.elements, sink.node
         if reduces_rows(node):
             self.totals[node] = Accumulator(
-                elements, node, node.shape, wide=elements.is_wide(node) or self.spread
+                elements.unroller,
+                elements.apply,
+                node,
+                node.shape,
+                wide=elements.is_wide(node) or self.spread,
             )
         elif node not in self.filling:
             self.filling[node] = elements.memory.allocate(node.shape, node.kind, elements.is_wide(node))
@@ -94,7 +98,7 @@ class Nest:
     def _feed(self, sink: Sink, position: Position) -> None:
         elements, (node, source, part) = self.elements, sink
         if reduces_rows(node):
-            self.totals[node].include(position)
+            elements.accumulate(self.totals[node], position)
         elif _is_change(sink):
             change(elements, node, self.filling[node], position)
         else:

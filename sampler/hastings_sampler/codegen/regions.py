@@ -15,7 +15,7 @@ from hastings_sampler.graph.traverse import Regions, ordered
 
 
 def _is_map(loop: Node, width: int) -> bool:
-    """Whether a loop carries nothing and gives one number a pass, so that whole registers can take them."""
+    """Whether a loop carries nothing and gives one number an iteration, so that the lanes can take them."""
     count, starts, _, rows, condition = loop.attr.split(loop)
     if starts or count.op != "constant" or int(count.attr) % width or condition.value is None:
         return False
@@ -81,22 +81,24 @@ class RegionWriter:
         if elements.single and _is_map(node, builder.width):
             once = builder.only_if(literal(True, "boolean"), 1) if stop == builder.width else None
             with (
-                elements.passes_as_chains(node.attr.number),
+                elements.iterations_as_chains(node.attr.number),
                 once or builder.loop(stop, builder.width) as (first, end),
             ):
-                _Pass(self, node, buffers).write(as_value(builder.add(builder.lane_numbers(), first)), end)
+                _Iteration(self, node, buffers).write(
+                    as_value(builder.add(builder.lane_numbers(), first)), end
+                )
         else:
             conditional = is_converted_condition(count)
             due = builder.only_if(elements.at(count.args[0]), node.attr.typical) if conditional else None
             with due or builder.loop(stop) as (index, end):
-                _Pass(self, node, buffers).write(index, end)
+                _Iteration(self, node, buffers).write(index, end)
         elements.buffers, elements.values = outer
         for result in results:
             elements.buffers[result] = replace(buffers[result.attr], depth=elements.builder.depth)
 
 
-class _Pass:
-    """One pass of a loop: its condition, the rest of its body, its stacked rows, then its carried values."""
+class _Iteration:
+    """Writes a loop's condition, the rest of its body, its stacked rows, then its carried values."""
 
     def __init__(self, writer: RegionWriter, node: Node, buffers: dict[int, Buffer]) -> None:
         self.writer, self.elements, self.loop, self.buffers = writer, writer.elements, node.attr, buffers
@@ -176,7 +178,7 @@ class _Pass:
         for carried, following in moving.items():
             if changes := self._changes(carried, following):
                 for each in changes:
-                    for position in elements.passes.positions(each.args[1].shape, 8):
+                    for position in elements.unroller.positions(each.args[1].shape, 8):
                         change(elements, each, buffers[carried], position)
             else:
                 copy(elements, following, buffers[carried])

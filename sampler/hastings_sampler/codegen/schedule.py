@@ -1,7 +1,7 @@
 """Decides which arrays of one region are stored, and which are computed together in one loop nest.
 
 Work is put in levels, each as early as its operands allow. The work of a level that runs over the same
-number of rows shares a nest, so a likelihood and its gradient take one pass over the data. An array is
+number of rows shares a nest, so a likelihood and its gradient take one sweep over the data. An array is
 stored only if it is read other than row by row, or by two nests.
 """
 

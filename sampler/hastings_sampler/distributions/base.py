@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.variables import Variable, VariableType
 from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
-from hastings_sampler.targets.variables import Variable, VariableType
 
 
 class Distribution(ABC):

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from hastings_sampler import graph
+from hastings_sampler.density.variables import SIMPLEX_TOLERANCE
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
 from hastings_sampler.distributions.factor import Factor, is_symmetric
@@ -17,7 +18,6 @@ from hastings_sampler.distributions.logs import (
 from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter, ParameterError
 from hastings_sampler.distributions.real_line import log_t_density
 from hastings_sampler.graph import Node, Random, Shape, Values
-from hastings_sampler.targets.variables import SIMPLEX_TOLERANCE
 
 
 class Elliptical(Distribution):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
@@ -11,8 +11,9 @@ from hastings_sampler.distributions.logs import free_log
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Operand, Values
 
-if TYPE_CHECKING:
-    from hastings_sampler.distributions.base import Distribution
+
+class _Bound(Protocol):
+    arguments: Values
 
 
 class ParameterError(ValueError):
@@ -69,7 +70,7 @@ class Parameter:
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = self.name or name
 
-    def __get__(self, instance: "Distribution", owner: type) -> Node:
+    def __get__(self, instance: _Bound, owner: type) -> Node:
         return instance.arguments[self.name]
 
     def check(self, distribution: str, value: Node) -> Node:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from hastings_sampler import __version__
 from hastings_sampler.chains.group import Group
 from hastings_sampler.proposals.base import Arrays, Tuned
 from hastings_sampler.rounds import StaleCheckpointError
+from hastings_sampler.version import __version__
 
 
 @dataclass

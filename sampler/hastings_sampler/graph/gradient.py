@@ -107,18 +107,18 @@ class _Sweep:
 class _ReverseLoop:
     """The pullback of one loop, given the cotangents of its results by their positions.
 
-    One pass is differentiated in the loop's own terms, with an adjoint standing for the cotangent of each
-    carried value. That is then replayed, last pass first, in the body of a new loop.
+    One iteration is differentiated in the loop's own terms, with an adjoint standing for the cotangent of
+    each carried value. That is then replayed, last iteration first, in the body of a new loop.
     """
 
     def __init__(self, sweep: _Sweep, node: Node, active: set[Node], results: dict[int, Cotangent]) -> None:
         self.sweep, self.node, self.loop = sweep, node, node.attr
         self.count, self.starts, self.nexts, self.rows, condition = self.loop.split(node)
-        self.passes = None if self.count.value is None else max(int(self.count.value), 0)
-        # `when` makes a loop of one pass at most, and that needs nothing stored.
-        self.single = self.passes == 1 or is_converted_condition(self.count)
-        if not self.single and (self.passes is None or not is_constant(condition, True)):
-            raise NotDifferentiableError("a loop whose number of passes isn't known has no derivative")
+        self.iterations = None if self.count.value is None else max(int(self.count.value), 0)
+        # `when` makes a loop of one iteration at most, and that needs nothing stored.
+        self.single = self.iterations == 1 or is_converted_condition(self.count)
+        if not self.single and (self.iterations is None or not is_constant(condition, True)):
+            raise NotDifferentiableError("a loop whose number of iterations isn't known has no derivative")
         self.shared = shared_conditions(list(results.values()), scalar=True)
         self.results = {position: part.without(self.shared).whole() for position, part in results.items()}
         self.active = self._active_inside(active)
@@ -140,12 +140,12 @@ class _ReverseLoop:
                 return active
             sources |= reached
 
-    def _one_pass(self) -> Parts:
+    def _one_iteration(self) -> Parts:
         carried = zip(self.loop.carried, self.nexts, strict=True)
         seeds = [(after, guarded(self.adjoints[value])) for value, after in carried if value in self.adjoints]
         for position, row in enumerate(self.rows, len(self.nexts)):
             if position in self.results:
-                stack = arrays.broadcast(self.results[position], (self.passes or 0, *row.shape))
+                stack = arrays.broadcast(self.results[position], (self.iterations or 0, *row.shape))
                 seeds.append((row, guarded(stack[self.loop.index])))
         return self.sweep.backwards(self.sweep.regions.body(self.node), self.active, seeds)
 
@@ -154,13 +154,13 @@ class _ReverseLoop:
         last = {
             v: arrays.broadcast(self.results.get(n, 0.0), v.shape) for n, v in carried if v in self.adjoints
         }
-        first, captured = (last, []) if self.passes == 0 else self._run(last)
+        first, captured = (last, []) if self.iterations == 0 else self._run(last)
         starts = [(self.starts[n], guarded(first[value])) for n, value in carried if value in first]
         return [(node, part.given(*self.shared)) for node, part in starts + captured]
 
     def _run(self, last: dict[Node, Node]) -> tuple[dict[Node, Node], list[tuple[Node, Cotangent]]]:
-        """The cotangents of the carried values before the first pass, and those of what the body reads."""
-        parts = self._one_pass()
+        """The cotangents of the carried values before the first iteration, and of what the body reads."""
+        parts = self._one_iteration()
         # Each bound value of the reverse loop, with its start and its next value.
         state = {twin: (last[v], _whole(parts.pop(v, []), v)) for v, twin in self.adjoints.items()}
         sums: dict[Node, Node] = {}
@@ -184,9 +184,9 @@ class _ReverseLoop:
 
         An accumulator of the node's size would then cost more than the loop, so the parts are stacked.
         """
-        if self.passes is None or not all(part.indices for part in parts):
+        if self.iterations is None or not all(part.indices for part in parts):
             return False
-        return self.passes * sum(part.value.size for part in parts) < node.size / 2
+        return self.iterations * sum(part.value.size for part in parts) < node.size / 2
 
     def _replay(
         self, state: Mapping[Node, tuple[Node, Node]], rows: Sequence[Node]
@@ -216,14 +216,14 @@ class _ReverseLoop:
         return node.args if self.loop.number in node.loops else ()
 
     def _stored(self, needed: set[Node], index: Node) -> dict[Node, Node]:
-        """The carried values that are needed, as they were before pass `index`."""
+        """The carried values that are needed, as they were before iteration `index`."""
         if self.single:
             return dict(zip(self.loop.carried, self.starts, strict=True))
         values = [value for value in self.loop.carried if value in needed]
         taped = loop_node(self.loop, (*self.node.args[:-1], *values, self.node.args[-1]))
         self.sweep.taped[self.node] = taped
         return {
-            value: make("result", (taped,), position, (self.passes or 0, *value.shape), value.kind)[index]
+            value: make("result", (taped,), position, (self.iterations or 0, *value.shape), value.kind)[index]
             for position, value in enumerate(values, len(self.nexts) + len(self.rows))
         }
 

@@ -21,15 +21,15 @@ _numbers = itertools.count()
 class Loop:
     """What a "loop" node binds.
 
-    The node's args are the count, the carried values at the start, those after a pass, the values to
-    stack, and last whether to make a pass: the loop ends early when that is false in every lane. Its
+    The node's args are the count, the carried values at the start, those after an iteration, the values to
+    stack, and last whether to make an iteration: the loop ends early when that is false in every lane. Its
     "result" nodes number the final carried values and then the stacks.
     """
 
     number: int
     index: Node
     carried: tuple[Node, ...]
-    # The passes to expect, for counting work.
+    # The iterations to expect, for counting work.
     typical: float
 
     def split(self, node: Node) -> tuple[Node, tuple[Node, ...], tuple[Node, ...], tuple[Node, ...], Node]:
@@ -62,10 +62,10 @@ def _trace(
     body: Callable[[Node, Values], tuple[Mapping[str, Operand], Mapping[str, Operand], Operand]],
     typical: float | None,
 ) -> tuple[Values, Values]:
-    number, passes = next(_numbers), convert(count, "integer")
-    if passes.varying or passes.shape:
+    number, iterations = next(_numbers), convert(count, "integer")
+    if iterations.varying or iterations.shape:
         raise TypeError("a loop's count must be one number for all lanes")
-    length = OPEN if passes.value is None else max(int(passes.value), 0)
+    length = OPEN if iterations.value is None else max(int(iterations.value), 0)
     starts = {name: as_node(value) for name, value in start.items()}
     carried = {name: _bound(number, node.shape, node.kind, varying=True) for name, node in starts.items()}
     index = _bound(number, (), "integer", varying=False)
@@ -73,7 +73,7 @@ def _trace(
     nexts = [_next_value(node, after[name]) for name, node in carried.items()]
     rows = {name: as_node(value) for name, value in stacked.items()}
     loop = Loop(number, index, tuple(carried.values()), max(length, 1) if typical is None else typical)
-    node = loop_node(loop, (passes, *starts.values(), *nexts, *rows.values(), as_node(condition)))
+    node = loop_node(loop, (iterations, *starts.values(), *nexts, *rows.values(), as_node(condition)))
     forms = [(value.shape, value.kind) for value in starts.values()]
     forms += [((length, *row.shape), row.kind) for row in rows.values()]
     results = [make("result", (node,), position, *form) for position, form in enumerate(forms)]

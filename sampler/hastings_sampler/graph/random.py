@@ -134,7 +134,7 @@ def stream_keys(seed: int, purpose: str, numbers: Sequence[int] | Array) -> Arra
 class Random:
     """The draws under one key, an integer scalar. Each call gives draws independent of all others.
 
-    In a loop's body, draw from `fork(index)`, made inside the body: otherwise every pass gets the same draw.
+    In a loop's body, draw from `fork(index)`, made inside the body: otherwise every iteration draws alike.
     """
 
     def __init__(self, key: Node) -> None:

@@ -40,7 +40,7 @@ class Regions:
         return ordered(outputs, self.operands)
 
     def body(self, loop: Node) -> list[Node]:
-        """The nodes computed on each pass, in order, without the bodies of the loops among them."""
+        """The nodes computed on each iteration, in order, without the bodies of the loops among them."""
         return self._split(loop)[0]
 
     def captured(self, loop: Node) -> list[Node]:
@@ -117,8 +117,8 @@ def _total(outputs: Sequence[Node], measure: Callable[[Node], float], worst: boo
         if node.op != "loop":
             return measure(node)
         count = node.args[0].value
-        passes = float(count) if worst and count is not None else node.attr.typical
-        return max(passes, 0) * (1 + sum(map(total, regions.body(node))))
+        iterations = float(count) if worst and count is not None else node.attr.typical
+        return max(iterations, 0) * (1 + sum(map(total, regions.body(node))))
 
     return sum(map(total, regions.top(outputs)))
 
@@ -142,10 +142,10 @@ def calls_out(outputs: Iterable[Node]) -> bool:
 
 
 def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
-    """One lane's work, in additions. Loops count their typical passes or, if `worst`, their most."""
+    """One lane's work, in additions. Loops count their typical iterations or, if `worst`, their most."""
     return _total(outputs, _work, worst)
 
 
 def count_nodes(outputs: Sequence[Node]) -> float:
-    """The nodes that the evaluator computes, counting those in loops once for each typical pass."""
+    """The nodes that the evaluator computes, counting those in loops once for each typical iteration."""
     return _total(outputs, lambda node: node.value is None, worst=False)

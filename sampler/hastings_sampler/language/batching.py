@@ -8,7 +8,7 @@ from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.arrays import REDUCTIONS, reduce, slice_ranges, take_slices
 from hastings_sampler.graph.elementwise import ELEMENTWISE
-from hastings_sampler.language.scope import Budget
+from hastings_sampler.language.scope import BuildBudget
 from hastings_sampler.language.source import Span
 
 _MOVES = ("where", "convert", "broadcast", "reshape", "transpose", "slice", "concatenate", "gather")
@@ -17,11 +17,11 @@ _SUPPORTED = (*_MOVES, "matmul", "cumsum", "solve_lower", "sum", "prod", "max", 
 
 class Batch:
     def __init__(self, index: Node, numbers: Array, stacked: Mapping[Node, Node] = {}) -> None:
-        """`stacked` has the nodes whose values on every pass are at hand already."""
+        """`stacked` has the nodes whose values on every iteration are at hand already."""
         self.count = len(numbers)
         self.batched = {index: graph.data(numbers), **stacked}
 
-    def of(self, outputs: Sequence[Node], budget: Budget, span: Span) -> list[Node] | None:
+    def of(self, outputs: Sequence[Node], budget: BuildBudget, span: Span) -> list[Node] | None:
         """None if an operation has no batched form, or the arrays would be past the limits."""
         changing: dict[Node, None] = {}
         for node in graph.ordered(outputs, lambda node: () if node in self.batched else node.args):

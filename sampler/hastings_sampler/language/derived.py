@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.variables import column_names
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.language.programs import check_length, check_work, lower_expression, read_expression
-from hastings_sampler.language.scope import Budget, Names, Scope, check_name
+from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.variables import column_names
 
 _KEY = graph.placeholder("derived key", kind="integer")
 # Operations that give whole numbers when their operands are whole.
@@ -45,7 +45,7 @@ def build_derived(target: Target, derived: Mapping[str, str], limits: Limits) ->
         {variable.name: variable_input(variable) for variable in target.variables}
     )
     taken = {*target.columns, *(variable.name for variable in target.variables), "chain", "draw"}
-    budget, random = Budget(limits), Random(_KEY)
+    budget, random = BuildBudget(limits), Random(_KEY)
     whole = {variable_input(variable) for variable in target.variables if variable.discrete}
     values: dict[str, Node] = {}
     count = target.dimensions

@@ -118,17 +118,17 @@ def _checked(scope: Scope, span: Span, position: Node, length: int) -> Node:
     """The position as an integer. Unless it is sure to be in range, the kernel is left a check to make."""
     in_range = (position >= 0) & (position < graph.data(float(length)))
     in_range &= graph.equal(graph.floor(position), position)
-    foreseen = scope.passes.foresee(in_range)
+    foreseen = scope.iterations.foresee(in_range)
     if foreseen is None or not foreseen.all():
         holds = in_range
         for guard in scope.guards:
             holds |= ~(guard if guard.shape == in_range.shape else graph.any_true(guard))
         rule = f"for length {length} it must be a whole number from 0 to {length - 1}"
-        outcome = scope.passes.foresee(holds)
+        outcome = scope.iterations.foresee(holds)
         if outcome is None:
             scope.check(span, holds, "undefined", f"this index is out of range: {rule}")
         elif not outcome.all():
-            found = scope.passes.foresee(graph.where(holds, -np.inf, position))
+            found = scope.iterations.foresee(graph.where(holds, -np.inf, position))
             assert found is not None
             worst = found[~outcome].max()
             hint = f" {FROM_ZERO} Subtract 1 from any that count from 1." if worst == length else ""
@@ -167,7 +167,7 @@ def _window(scope: Scope, span: Span, start: Node, stop: Node, step: int, length
         raise ValueError("A slice's index must be one number.")
     if start.varying or stop.varying:
         raise ValueError(f"A slice's ends must be known from the data and loop indices. {_MASK}")
-    widths = scope.passes.foresee(stop - start)
+    widths = scope.iterations.foresee(stop - start)
     if widths is None or step < 0 or np.any(widths != widths[:1]):
         raise RaggedSliceError(span, f"In a loop this long, a slice must keep its length. {_MASK}")
     width = known_integer(graph.data(widths[0]), "A slice's length")

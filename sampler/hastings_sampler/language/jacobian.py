@@ -105,7 +105,7 @@ def check_jacobians(
 ) -> None:
     forms = _Forms(variables, data)
     for outer in statements:
-        # A loop is followed twice, so that what one pass assigns meets the statements of the next.
+        # A loop is followed twice, so that what one iteration assigns meets the statements of the next.
         for statement in [*flattened([outer])] * (2 if isinstance(outer, Loop) else 1):
             forms.follow(statement)
             if isinstance(statement, Sampling) and forms.of(statement.value) == _Form(_NONLINEAR):

@@ -1,4 +1,4 @@
-"""`for` loops. A body is lowered once, and becomes array work unless its passes depend on each other."""
+"""`for` loops. A body is lowered once, and becomes array work unless its iterations depend on each other."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from hastings_sampler.language.scope import LowerBlock, Scope
 from hastings_sampler.language.source import LanguageError, blaming
 from hastings_sampler.language.syntax import Assignment, Expression, Loop, Ode, flattened
 
-# A loop is written out, pass by pass, only to allow slices of changing length, and only up to this.
+# A loop is written out, iteration by iteration, only to allow slices of changing length, and only up to this.
 _MOST_WRITTEN_OUT = 200
 # The values that a recurrence may stack for its terms. More would not stay in the cache.
 _MOST_STACKED = 1 << 17
@@ -28,7 +28,7 @@ class _Range:
     start: Node
     count: Node
     step: int
-    # Their values on each pass of those loops, or one for all.
+    # Their values on each iteration of those loops, or one for all.
     starts: Array
     counts: Array
 
@@ -43,11 +43,11 @@ class _Range:
 
 @dataclass(frozen=True)
 class _Body:
-    """One pass, as a graph over stand-ins for the index and the carried values."""
+    """One iteration, as a graph over stand-ins for the index and the carried values."""
 
     index: Node
     carried: Values
-    # The names that a pass assigns, as it leaves them, and its terms' values.
+    # The names that an iteration assigns, as it leaves them, and its terms' values.
     assigned: Values
     terms: list[Node]
 
@@ -67,7 +67,7 @@ def lower_loop(scope: Scope, loop: Loop, lower_block: LowerBlock) -> None:
         if numbers.counts.max() > _MOST_WRITTEN_OUT or (known := numbers.known()) is None:
             raise
         for number in known:
-            inner = scope.inner({name: graph.data(number)}, scope.passes)
+            inner = scope.inner({name: graph.data(number)}, scope.iterations)
             lower_block(inner, loop.body)
             scope.assigned = inner.assigned
             scope.terms += inner.terms
@@ -82,19 +82,21 @@ def _range(scope: Scope, loop: Loop) -> _Range:
         if not step:
             raise ValueError("The step can't be 0.")
     count = graph.maximum(-graph.floor((start - stop) / float(step)), 0.0)
-    starts, counts = scope.passes.foresee(start), scope.passes.foresee(count)
+    starts, counts = scope.iterations.foresee(start), scope.iterations.foresee(count)
     assert starts is not None
     assert counts is not None
-    total = counts.mean() * scope.passes.count
+    total = counts.mean() * scope.iterations.count
     if total > scope.budget.limits.max_elements:
         limit = scope.budget.limits.max_elements
-        raise LanguageError(loop.range.span, f"This makes {total:,.0f} passes, and the limit is {limit:,}.")
+        raise LanguageError(
+            loop.range.span, f"This makes {total:,.0f} iterations, and the limit is {limit:,}."
+        )
     return _Range(start, count, step, starts, counts)
 
 
 def _end(lowering: Lowering, argument: Expression) -> Node:
     end = lowering.real(argument)
-    values = lowering.scope.passes.foresee(end)
+    values = lowering.scope.iterations.foresee(end)
     if values is None or end.shape:
         raise LanguageError(argument.span, "A loop's bound must be one number that is known from the data.")
     if not np.all((np.floor(values) == values) & (abs(values) < 2**52)):
@@ -113,8 +115,8 @@ def _assigned_in(loop: Loop) -> list[str]:
 
 def _lower_once(scope: Scope, loop: Loop, numbers: _Range, lower_block: LowerBlock) -> None:
     index = scope.stand_in("index", varying=False)
-    passes = scope.passes.within(index, numbers.starts, numbers.counts, numbers.step)
-    inner = scope.inner({loop.index.name: index}, passes)
+    iterations = scope.iterations.within(index, numbers.starts, numbers.counts, numbers.step)
+    inner = scope.inner({loop.index.name: index}, iterations)
     names = _assigned_in(loop)
     carried = {
         name: scope.stand_in(f"carried {name}", scope.assigned[name].shape)
@@ -131,7 +133,7 @@ def _lower_once(scope: Scope, loop: Loop, numbers: _Range, lower_block: LowerBlo
 
 
 def _addend(before: Node, after: Node) -> Node | None:
-    """What a pass adds to a running total, if `after` is `before` plus or minus other terms."""
+    """What an iteration adds to a running total, if `after` is `before` plus or minus other terms."""
     added = graph.constant(0.0)
     while after is not before:
         if after.op == "add" and after.args[1] is before:
@@ -143,7 +145,7 @@ def _addend(before: Node, after: Node) -> Node | None:
 
 
 def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Values, list[Node]] | None:
-    """All the passes at once, as array operations, if they share nothing but running totals."""
+    """All the iterations at once, as array operations, if they share nothing but running totals."""
     added = {name: _addend(before, body.assigned[name]) for name, before in body.carried.items()}
     addends = {
         name: graph.broadcast(x, body.carried[name].shape) for name, x in added.items() if x is not None
@@ -167,7 +169,7 @@ def _side_by_side(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tup
 def _in_turn(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Values, list[Node]]:
     recurrence = _Recurrence(scope, loop, numbers, body)
     last, totals = recurrence.with_terms_after() or recurrence.with_terms_inside()
-    # Names that a pass makes afresh get a loop of their own, which is run only if one is used afterwards.
+    # Names that an iteration makes afresh get a loop of their own, which runs only if one is used later.
     if fresh := {name: x for name, x in body.assigned.items() if name not in body.carried}:
         unset = {name: graph.broadcast(np.nan, x.shape) for name, x in fresh.items()}
         last = recurrence.run(unset, fresh, {})[0] | last
@@ -175,7 +177,7 @@ def _in_turn(scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> tuple[Va
 
 
 class _Recurrence:
-    """A loop whose passes must be taken in turn."""
+    """A loop whose iterations must be taken in turn."""
 
     def __init__(self, scope: Scope, loop: Loop, numbers: _Range, body: _Body) -> None:
         self.scope, self.span, self.numbers, self.body = scope, loop.range.span, numbers, body
@@ -189,13 +191,13 @@ class _Recurrence:
         body, numbers = self.body, self.numbers
         start = {name: graph.convert(self.scope.assigned[name], "real") for name in body.carried} | start
 
-        def one_pass(number: Node, values: Values) -> tuple[Values, Values]:
+        def one_iteration(number: Node, values: Values) -> tuple[Values, Values]:
             given = {stand_in: values[name] for name, stand_in in {**body.carried, **stand_ins}.items()}
             given |= {node: table[number] for node, table in self.tables.items()}
             given[body.index] = numbers.at(number)
             return graph.substitute_named(self.nexts | nexts, given), graph.substitute_named(rows, given)
 
-        return graph.scan(numbers.count, start, one_pass, typical=float(numbers.counts.mean()))
+        return graph.scan(numbers.count, start, one_iteration, typical=float(numbers.counts.mean()))
 
     def with_terms_inside(self) -> tuple[Values, list[Node]]:
         terms = {f"term {number}": term for number, term in enumerate(self.body.terms)}
@@ -227,7 +229,7 @@ class _Recurrence:
 def _tables(
     scope: Scope, loop: Loop, numbers: _Range, index: Node, outputs: Sequence[Node]
 ) -> dict[Node, Node]:
-    """For each value that the index and data alone decide, its values on all passes, computed once."""
+    """For each value that the index and data alone decide, its values on all iterations, computed once."""
     decided: set[Node] = {index}
     read: dict[Node, None] = {}
     for node in graph.ordered(outputs):

@@ -30,7 +30,7 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     for value in start.values():
         scope.budget.allow(ode.times.span, times.shape + value.shape)
     step_work = 6 * graph.count_work(list(rates.values())) + 60 * sum(value.size for value in start.values())
-    worst = scope.passes.count * solver.most_steps(times.size) * step_work
+    worst = scope.iterations.count * solver.most_steps(times.size) * step_work
     if worst > 10 * scope.budget.limits.max_work:
         raise LanguageError(ode.span, too_much_work(worst / 10, scope.budget.limits))
     solution, solved = solver.solve(derivative, events, start, begin, times)
@@ -59,7 +59,7 @@ def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
     gaps = times - graph.concatenate([begin[None], times[:-1]])
     in_order = (gaps >= 0) & (gaps < np.inf)
     rule = "the times must be finite and increasing, and none before the first time"
-    foreseen = lowering.scope.passes.foresee(in_order)
+    foreseen = lowering.scope.iterations.foresee(in_order)
     if foreseen is None:
         lowering.scope.check(ode.times.span, in_order, "undefined", rule)
     elif not foreseen.all():
@@ -69,7 +69,7 @@ def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
 
 def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Values:
     """Each state's rate of change. In the block, the time and the states hide other uses of their names."""
-    inner = scope.inner(names, scope.passes)
+    inner = scope.inner(names, scope.iterations)
     states = [state.name.name for state in ode.states]
     rates: Values = {}
     for statement in ode.body:

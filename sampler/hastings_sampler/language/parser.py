@@ -119,11 +119,11 @@ class _Builder(Transformer[Token, Any]):
         return syntax.Requirement(*_place(parts), parts[1])
 
     def loop(self, parts: list[Any]) -> Statement:
-        passes = parts[3]
-        is_range = isinstance(passes, Call) and passes.function.name == "range"
-        if not is_range or passes.named or not 1 <= len(passes.positional) <= 3:
-            raise LanguageError(passes.span, habits.LOOP_FORM)
-        return syntax.Loop(*_place(parts), parts[1], passes, tuple(parts[5]))
+        iterations = parts[3]
+        is_range = isinstance(iterations, Call) and iterations.function.name == "range"
+        if not is_range or iterations.named or not 1 <= len(iterations.positional) <= 3:
+            raise LanguageError(iterations.span, habits.LOOP_FORM)
+        return syntax.Loop(*_place(parts), parts[1], iterations, tuple(parts[5]))
 
     def ode(self, parts: list[Any]) -> Statement:
         *states, time = (part for part in parts if isinstance(part, Assignment))

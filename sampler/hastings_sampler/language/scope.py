@@ -9,16 +9,15 @@ from typing import Literal
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Latent
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Random, Shape
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import KEYWORDS, Name, Statement
-from hastings_sampler.limits import Limits
-from hastings_sampler.targets.spec import MAX_AXES
-from hastings_sampler.targets.target import Latent
+from hastings_sampler.limits import MAX_AXES, Limits
 
-# Elements, over all passes of its loops, up to which an expression of loop indices is computed in advance.
+# Elements, over all iterations of its loops, up to which an expression of loop indices is computed ahead.
 FORESEEN_ELEMENTS = 4_000_000
 
 
@@ -66,7 +65,7 @@ class Names(Mapping[str, Node]):
 
 
 @dataclass
-class Budget:
+class BuildBudget:
     """Refuses what is past the limits before it is built, since work on data alone is done as it is built."""
 
     limits: Limits
@@ -108,15 +107,15 @@ def too_much_work(work: float, limits: Limits) -> str:
 
 
 @dataclass(frozen=True)
-class Passes:
-    """The passes that the innermost of the enclosing loops makes in all."""
+class Iterations:
+    """The iterations that the innermost of the enclosing loops makes in all."""
 
     count: int = 1
-    # Each loop's index on each of those passes. None if there are too many to list.
+    # Each loop's index on each of those iterations. None if there are too many to list.
     indices: Mapping[Node, Array] | None = field(default_factory=dict)
 
     def foresee(self, node: Node) -> Array | None:
-        """A node's value on each pass, along a new first axis, if data and loop indices decide it."""
+        """A node's value on each iteration, along a new first axis, if data and loop indices decide it."""
         if node.value is not None:
             return node.value[None]
         if node.varying or self.indices is None:
@@ -128,20 +127,20 @@ class Passes:
         inputs = {index.attr[0]: values for index, values in self.indices.items()}
         return graph.evaluate({"value": graph.substitute([node], lanes)[0]}, inputs)["value"]
 
-    def within(self, index: Node, starts: Array, counts: Array, step: int) -> "Passes":
-        """Those of a loop inside, from its start and count on each pass, or on all alike."""
+    def within(self, index: Node, starts: Array, counts: Array, step: int) -> "Iterations":
+        """Those of a loop inside, from its start and count on each iteration, or on all alike."""
         total = int(np.sum(counts, dtype=float)) * (self.count if len(counts) == 1 else 1)
         if self.indices is None or total * (len(self.indices) + 1) > FORESEEN_ELEMENTS:
-            return Passes(total, None)
+            return Iterations(total, None)
         starts, counts = (np.broadcast_to(each, self.count).astype(np.int64) for each in (starts, counts))
         offsets = np.arange(total) - np.repeat(np.cumsum(counts) - counts, counts)
         outer = {each: np.repeat(values, counts) for each, values in self.indices.items()}
-        return Passes(total, outer | {index: np.repeat(starts, counts) + float(step) * offsets})
+        return Iterations(total, outer | {index: np.repeat(starts, counts) + float(step) * offsets})
 
 
 @dataclass(frozen=True)
 class Term:
-    """One statement's part in the log density: a real scalar, summed over the passes of its loops.
+    """One statement's part in the log density: a real scalar, summed over the iterations of its loops.
 
     It is added, or it counts failures, any of which makes the density zero or undefined for `reason`.
     """
@@ -155,7 +154,7 @@ class Term:
 @dataclass
 class Scope:
     source: Source
-    budget: Budget
+    budget: BuildBudget
     # Variables and data, which can't be assigned.
     given: Names
     # None where draws aren't allowed.
@@ -163,7 +162,7 @@ class Scope:
     assigned: dict[str, Node] = field(default_factory=dict)
     # The indices of the enclosing loops, and an ODE's time.
     indices: dict[str, Node] = field(default_factory=dict)
-    passes: Passes = field(default_factory=Passes)
+    iterations: Iterations = field(default_factory=Iterations)
     terms: list[Term] = field(default_factory=list)
     # The conditions under which the expression being lowered is used, from `where`, `and` and `or`.
     guards: tuple[Node, ...] = ()
@@ -173,10 +172,14 @@ class Scope:
     # Each value on the left of a `~` outside loops, with its distribution.
     sampled: list[tuple[Node, Distribution]] = field(default_factory=list)
 
-    def inner(self, indices: Mapping[str, Node], passes: Passes) -> "Scope":
+    def inner(self, indices: Mapping[str, Node], iterations: Iterations) -> "Scope":
         """The scope of a block's body, with its own assignments and terms."""
         return replace(
-            self, assigned=dict(self.assigned), indices=self.indices | dict(indices), passes=passes, terms=[]
+            self,
+            assigned=dict(self.assigned),
+            indices=self.indices | dict(indices),
+            iterations=iterations,
+            terms=[],
         )
 
     def check(self, span: Span, holds: Node, effect: Literal["zero", "undefined"], reason: str) -> None:

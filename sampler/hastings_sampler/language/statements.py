@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Latent
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node
 from hastings_sampler.language import calls, indexing, loops, ode
@@ -21,7 +22,6 @@ from hastings_sampler.language.syntax import (
     Sampling,
     Statement,
 )
-from hastings_sampler.targets.target import Latent
 
 
 def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
@@ -61,9 +61,9 @@ def _log_density(lowering: Lowering, statement: Sampling) -> Node:
     bound = calls.bind(
         lowering, call.span, calls.distribution_named(call), call.positional, call.named, x.shape
     )
-    inside = lowering.scope.passes.foresee(bound.contains(x))
+    inside = lowering.scope.iterations.foresee(bound.contains(x))
     if inside is not None and not inside.all():
-        values = lowering.scope.passes.foresee(x)
+        values = lowering.scope.iterations.foresee(x)
         example = ""
         if values is not None and values.shape == inside.shape:
             example = f", such as {values[~inside][0]:g} at position {np.flatnonzero(~inside)[0]}"

@@ -8,8 +8,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Transition
+from hastings_sampler.structure.space import Space
 
 if TYPE_CHECKING:
     from hastings_sampler.tuning.modes import Sites

@@ -13,8 +13,8 @@ from hastings_sampler import graph
 from hastings_sampler.distributions.variates import chi_squared_ratio
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
-from hastings_sampler.moves.space import TURN
 from hastings_sampler.proposals.base import Arrays, accept
+from hastings_sampler.structure.space import TURN
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.mixture import DEFENSIVE_SHARE, Mixture, most_degrees
 from hastings_sampler.tuning.modes import Sites

@@ -8,8 +8,8 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
-from hastings_sampler.moves.space import TURN
 from hastings_sampler.proposals.base import TALLIES, Arrays, accept
+from hastings_sampler.structure.space import TURN
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import Probe
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, setting
 from hastings_sampler.moves.coordinates import POINT, Coordinates
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import TALLIES, Arrays, accept
-from hastings_sampler.targets.lattice import lattice_changes, tied_integers
-from hastings_sampler.targets.separable import split_among
-from hastings_sampler.targets.target import variable_input
-from hastings_sampler.targets.variables import Variable
+from hastings_sampler.structure.lattice import lattice_changes, tied_integers
+from hastings_sampler.structure.separable import split_among
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import Probe
 from hastings_sampler.tuning.run import Run

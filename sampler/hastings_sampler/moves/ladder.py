@@ -14,12 +14,12 @@ from functools import cached_property
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
 from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, LATTICE_REACH, Integers, single_site_moves
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import TALLIES, Transition, acceptance_chance, accepts
-from hastings_sampler.targets.target import variable_input
+from hastings_sampler.structure.space import Space
 
 # Stands for one rung's b while its moves are traced.
 _BETA = setting("beta")

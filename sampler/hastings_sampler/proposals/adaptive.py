@@ -10,13 +10,13 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import stepper_for
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Random
-from hastings_sampler.moves.space import Space
 from hastings_sampler.moves.walks import Metropolis
 from hastings_sampler.proposals.base import Arrays, Proposal, Transition, Tuned
 from hastings_sampler.proposals.fixed import Independent
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.variables import Variable
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.walk import WalkTuner
 
 # Settings with more numbers than this are left out of the job's report.

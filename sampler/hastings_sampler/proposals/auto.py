@@ -7,13 +7,13 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.density.target import Target
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec, Transition, Tuned
 from hastings_sampler.proposals.tempering import Tempered
-from hastings_sampler.targets.latents import centrings
-from hastings_sampler.targets.target import Target
+from hastings_sampler.structure.latents import centrings
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.contest import Contest
 from hastings_sampler.tuning.memory import pack, unpack
 

@@ -7,10 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Fields
 from hastings_sampler.graph import Array, Node, Operand, Random, Values
 from hastings_sampler.limits import Limits
-from hastings_sampler.targets.target import Target
 
 if TYPE_CHECKING:
     from hastings_sampler.chains.group import Group

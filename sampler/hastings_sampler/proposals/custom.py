@@ -4,9 +4,9 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.limits import Limits
 from hastings_sampler.proposals.base import Proposal, ProposalSpec
-from hastings_sampler.targets.target import Target
 
 
 class CustomSpec(ProposalSpec):

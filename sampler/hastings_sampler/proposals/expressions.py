@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, SpecError
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.language.programs import check_work, lower_expression, lower_log, read_expression
-from hastings_sampler.language.scope import Budget, Names, Scope
+from hastings_sampler.language.scope import BuildBudget, Names, Scope
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Expression, Name
 from hastings_sampler.limits import Limits
-from hastings_sampler.targets.target import Target
 
 _KEY = graph.placeholder("proposal key", kind="integer")
 
@@ -60,7 +60,7 @@ def read_formula(
         if isinstance(part, Name) and part.name in variables and part.name not in names:
             message = "A proposal sees all the variables as one flat vector, `current`, and not by name."
             raise source.error(part.span, message)
-    scope = Scope(source, Budget(limits), names, Random(_KEY) if draws else None)
+    scope = Scope(source, BuildBudget(limits), names, Random(_KEY) if draws else None)
     if log:
         magnitude, negative = lower_log(scope, syntax)
         value = graph.where(negative, np.nan, magnitude)

@@ -2,13 +2,13 @@
 
 from typing import Any, ClassVar, Literal
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.hamiltonian import Hamiltonian
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Proposal, ProposalSpec
 from hastings_sampler.proposals.fixed import require_continuous
-from hastings_sampler.targets.target import Target
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.tuner import Tuner
 
 

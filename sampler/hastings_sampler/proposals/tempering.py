@@ -9,6 +9,7 @@ from pydantic import Field
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import Stepper, stepper_for
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.fields import Fields, Whole
 from hastings_sampler.graph import Array, stream_keys
@@ -16,9 +17,8 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import rounded
 from hastings_sampler.moves.discrete import Integers
 from hastings_sampler.moves.ladder import Ladder
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import TALLIES, Arrays, Proposal, Transition, Tuned
-from hastings_sampler.targets.target import Target
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.memory import pack, unpack
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.probe import Probe

@@ -2,15 +2,15 @@
 
 from typing import ClassVar, Literal
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.discrete import single_site_moves
-from hastings_sampler.moves.space import Space
 from hastings_sampler.moves.walks import DelayedRejection, DifferentialEvolution, Metropolis
 from hastings_sampler.proposals.base import Proposal, ProposalSpec
 from hastings_sampler.proposals.fixed import require_continuous
 from hastings_sampler.proposals.hmc import follow_gradients
-from hastings_sampler.targets.target import Target
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.tuner import Tuner
 from hastings_sampler.tuning.walk import WalkTuner
 

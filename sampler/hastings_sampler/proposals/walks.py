@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
 from hastings_sampler.distributions.factor import Factor
 from hastings_sampler.distributions.variates import chi_squared_ratio
 from hastings_sampler.errors import refuse
@@ -18,7 +19,6 @@ from hastings_sampler.moves.walks import shape_setting
 from hastings_sampler.proposals.adaptive import Adaptive
 from hastings_sampler.proposals.base import Proposal, ProposalSpec, Transition
 from hastings_sampler.proposals.fixed import Fixed, Independent, Walk, require_real_steps
-from hastings_sampler.targets.target import Target
 
 
 def _per_coordinate(values: Array, field: str, dimensions: int) -> Node:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS
 from hastings_sampler.errors import SamplingError, refuse, suggest
 from hastings_sampler.fields import to_array
@@ -18,7 +19,6 @@ from hastings_sampler.targets import installed
 from hastings_sampler.targets.models import MODELS, model_catalogue, model_target
 from hastings_sampler.targets.named import named_catalogue, named_target
 from hastings_sampler.targets.spec import TargetSpec
-from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.written import written_target
 
 # Elements in the largest array that `log_density_at` makes for a batch of points.

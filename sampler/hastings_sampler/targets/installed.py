@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.errors import SamplingError, refuse, suggest
 from hastings_sampler.graph import Array
 from hastings_sampler.language.scope import FlawedColumnError, Names
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
 from hastings_sampler.targets.spec import TargetSpec
-from hastings_sampler.targets.target import Target, variable_input
 from hastings_sampler.targets.written import declared_data, declared_variables
 
 ENTRY_POINT_GROUP = "hastings.targets"

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.distributions.given import bind_params, read_numbers, typical_draws
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
-from hastings_sampler.targets.target import Target, variable_input
 
 _PARAMS = ("target", "params")
 

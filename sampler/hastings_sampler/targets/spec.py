@@ -7,10 +7,10 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
+from hastings_sampler.density.variables import Variable, VariableType
 from hastings_sampler.fields import Fields, Numbers, Whole
-from hastings_sampler.targets.variables import Variable, VariableType
+from hastings_sampler.limits import MAX_AXES
 
-MAX_AXES = 8
 _FORMS = ("name", "density", "log_density", "model", "function")
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Occasional
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Array, Node, Values
@@ -17,13 +19,11 @@ from hastings_sampler.language.programs import (
     lower_model,
     read_expression,
 )
-from hastings_sampler.language.scope import Budget, Names, Scope, Term, check_name
+from hastings_sampler.language.scope import BuildBudget, Names, Scope, Term, check_name
 from hastings_sampler.language.source import Source
-from hastings_sampler.limits import Limits
+from hastings_sampler.limits import MAX_AXES, Limits
 from hastings_sampler.table import Table
-from hastings_sampler.targets.spec import MAX_AXES, TargetSpec
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.variables import Variable
+from hastings_sampler.targets.spec import TargetSpec
 
 Sampled = Sequence[tuple[Node, Distribution]]
 
@@ -78,7 +78,7 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     data = declared_data(spec, variables, table, limits)
     form = next(form for form in ("model", "density", "log_density") if getattr(spec, form) is not None)
     source = Source(getattr(spec, form), loc or ("target", form))
-    scope = Scope(source, Budget(limits), data.plus({v.name: variable_input(v) for v in variables}))
+    scope = Scope(source, BuildBudget(limits), data.plus({v.name: variable_input(v) for v in variables}))
     negative = graph.constant(False)
     if form == "model":
         lower_model(scope, [variable.name for variable in variables])

@@ -10,8 +10,8 @@ from hastings_sampler.moves.blend import Blend
 from hastings_sampler.moves.coordinates import Coordinates
 from hastings_sampler.moves.discrete import discrete_sweeps
 from hastings_sampler.moves.hamiltonian import Hamiltonian
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning import traps
 from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.search import advance_search, diagonal_peaks, first_wave

@@ -7,10 +7,10 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Kernel, lanes_for
+from hastings_sampler.density.transforms import USUAL_RADIUS, random_position
 from hastings_sampler.graph import Array, Values
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays
-from hastings_sampler.targets.transforms import USUAL_RADIUS, random_position
+from hastings_sampler.structure.space import Space
 
 # In a kernel's additions: what NumPy and Python spend on a call to a kernel, and on one element of an array.
 CALL_WORK = 1e6

@@ -7,8 +7,8 @@ import numpy as np
 
 from hastings_sampler.diagnostics import mean_ess
 from hastings_sampler.graph import Array
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays
+from hastings_sampler.structure.space import Space
 
 # ESS is worked out for only this many coordinates: those that move least from draw to draw.
 _SLOWEST = 6

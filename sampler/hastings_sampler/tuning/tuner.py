@@ -10,8 +10,8 @@ from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import stepper_for
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
-from hastings_sampler.moves.space import Space
 from hastings_sampler.proposals.base import Arrays, Proposal, Tuned
+from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.approach import Approach
 from hastings_sampler.tuning.climb import Climbers
 from hastings_sampler.tuning.memory import pack, unpack

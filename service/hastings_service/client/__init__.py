@@ -2,7 +2,7 @@
 
 from hastings_service.client.batch import Batch
 from hastings_service.client.client import Client
-from hastings_service.client.errors import ApiError, ClientError, JobFailedError, UnreachableError
-from hastings_service.client.job import Job
+from hastings_service.client.errors import ApiError, ClientError, UnreachableError
+from hastings_service.client.job import Job, JobFailedError
 
 __all__ = ["ApiError", "Batch", "Client", "ClientError", "Job", "JobFailedError", "UnreachableError"]

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hastings_service import schemas
 from hastings_service.client.connection import LONGEST_WAIT, Connection, path_of
-from hastings_service.client.errors import JobFailedError
+from hastings_service.client.errors import ClientError
 from hastings_service.client.waiting import Progress, wait_until_ended
 from hastings_service.exports import FormatName, format_of
 from hastings_service.files import replacing
@@ -158,3 +158,13 @@ def _as_array(file: BytesIO) -> NDArray[np.float64]:
     np.lib.format.read_magic(file)
     shape, _, dtype = np.lib.format.read_array_header_1_0(file)
     return np.frombuffer(file.getbuffer(), dtype, offset=file.tell()).reshape(shape)
+
+
+class JobFailedError(ClientError):
+    """A job failed or was cancelled. The draws that it made can still be read from `job`."""
+
+    def __init__(self, job: Job) -> None:
+        error = job.state["error"] or {"code": "cancelled", "message": "The job was cancelled."}
+        super().__init__(f"{error['code']}: {error['message']} (job {job.id})")
+        self.job = job
+        self.code = error["code"]

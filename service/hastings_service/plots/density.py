@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.targets import log_density_at
-from hastings_sampler.targets.target import Target
 from hastings_service.plots.replies import Curve
 from hastings_service.plots.source import Array
 

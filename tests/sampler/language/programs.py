@@ -109,7 +109,7 @@ def expression(generator, kind, depth, *more_leaves):
 
 
 def model(generator):
-    """A model with a loop, whose passes may or may not depend on each other, and its log density."""
+    """A model with a loop, whose iterations may or may not depend on each other, and its log density."""
     recurs = generator.random() < 0.5
     leaves = (IN_LOOP, CARRIED) if recurs else (IN_LOOP,)
     first, location = expression(generator, "s", 1), expression(generator, "s", 2, *leaves)

@@ -5,8 +5,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import variable_input
 from hastings_sampler.targets import log_density_at
-from hastings_sampler.targets.target import variable_input
 from tests.sampler.language.building import at, build, in_kernel
 
 TIMES = np.array([0, 0.01, 1, 1, 2.5, 12])

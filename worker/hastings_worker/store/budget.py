@@ -10,7 +10,7 @@ SHARE_OF_REDIS_MEMORY = 0.7
 SHARE_OF_MACHINE_MEMORY = 0.5
 
 
-class Budget:
+class StorageBudget:
     def __init__(self, connection: Connection, configured: int | None) -> None:
         self._connection = connection
         self._configured = configured

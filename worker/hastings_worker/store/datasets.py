@@ -13,7 +13,7 @@ from pydantic_core import from_json, to_json
 from hastings_sampler.table import Column, Table
 from hastings_worker.store import encoding, keys
 from hastings_worker.store.blobs import NewBlob, spans
-from hastings_worker.store.budget import Budget
+from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection
 from hastings_worker.store.records import Dataset, new_id
 
@@ -46,7 +46,7 @@ def _decode_dataset(reply: list[bytes]) -> Dataset:
 
 
 class Datasets:
-    def __init__(self, connection: Connection, budget: Budget) -> None:
+    def __init__(self, connection: Connection, budget: StorageBudget) -> None:
         self._connection = connection
         self._call = connection.call
         self._budget = budget

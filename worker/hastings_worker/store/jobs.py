@@ -10,7 +10,7 @@ from hastings_sampler.rounds import Until
 from hastings_worker.errors import LimitError, NotFoundError
 from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
-from hastings_worker.store.budget import Budget
+from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, as_fields
 from hastings_worker.store.records import Batch, Idempotency, Job, JobFilter, JobPage, NewJob, new_id
 
@@ -42,7 +42,7 @@ def _parse_cursor(cursor: str) -> int:
 
 
 class Jobs:
-    def __init__(self, connection: Connection, budget: Budget, settings: Settings) -> None:
+    def __init__(self, connection: Connection, budget: StorageBudget, settings: Settings) -> None:
         self._call = connection.call
         self._commit = connection.commit
         self._budget = budget

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from hastings_worker.errors import StartupError
 from hastings_worker.settings import Settings
 from hastings_worker.store import keys
-from hastings_worker.store.budget import Budget
+from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, translated_errors
 from hastings_worker.store.datasets import Datasets
 from hastings_worker.store.draws import Draws
@@ -37,7 +37,7 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._connection = Connection(settings.require_redis_url())
-        self._budget = Budget(self._connection, settings.storage_bytes)
+        self._budget = StorageBudget(self._connection, settings.storage_bytes)
         self.redis = self._connection.redis
         self.jobs = Jobs(self._connection, self._budget, settings)
         self.batches = Batches(self._connection, self.jobs, settings)

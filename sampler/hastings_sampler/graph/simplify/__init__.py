@@ -59,7 +59,7 @@ def _amplifies(node: Node) -> bool:
 
 
 def _upstream(nodes: Sequence[Node], ends: Iterable[Node]) -> set[Node]:
-    """All whose values reach the ends, from one pass of a loop to the next too."""
+    """All whose values reach the ends, from one iteration of a loop to the next too."""
     feeds: dict[Node, list[Node]] = {}
     for loop in (node for node in nodes if node.op == "loop"):
         _, starts, nexts, _, _ = loop.attr.split(loop)

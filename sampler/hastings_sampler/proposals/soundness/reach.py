@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.variables import SIMPLEX_TOLERANCE, Variable
 from hastings_sampler.graph import Array
 from hastings_sampler.proposals.soundness.trial import Trial
-from hastings_sampler.targets.target import Target
-from hastings_sampler.targets.variables import SIMPLEX_TOLERANCE, Variable
 
 # The coordinates whose directions are looked at, and the steps taken first, for a draw that needs several.
 _MOST_COORDINATES, _STEPS = 48, 3

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.proposals.soundness.trial import Trial
-from hastings_sampler.targets.transforms import Unconstrained
 
 # Wider than this in a logarithm, values would round to their bounds.
 _WIDEST_LOG = 2.0

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Problem, SpecError
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
@@ -13,7 +14,6 @@ from hastings_sampler.targets.models.base import PARAMS, Model
 from hastings_sampler.targets.models.mixture import NormalMixture
 from hastings_sampler.targets.models.regression import LinearRegression, LogisticRegression, PoissonRegression
 from hastings_sampler.targets.models.shapes import Banana, Funnel
-from hastings_sampler.targets.target import Target
 
 MODELS: dict[str, type[Model]] = {
     "linear_regression": LinearRegression,

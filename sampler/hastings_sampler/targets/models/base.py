@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.fields import Fields, to_array
 from hastings_sampler.graph import Array
@@ -16,7 +17,6 @@ from hastings_sampler.language.syntax import Call
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Column, Table
 from hastings_sampler.targets.spec import TargetSpec
-from hastings_sampler.targets.target import Target
 from hastings_sampler.targets.written import written_target
 
 PARAMS = ("target", "params")

@@ -6,11 +6,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Whole
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
 from hastings_sampler.targets.models.base import PARAMS, Model, priors, read_vector, shown, spread, write
-from hastings_sampler.targets.target import Target
 
 
 class NormalMixture(Model):

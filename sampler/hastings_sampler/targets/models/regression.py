@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
+from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.language.scope import Names
@@ -23,7 +24,6 @@ from hastings_sampler.targets.models.base import (
     write,
 )
 from hastings_sampler.targets.models.design import Design, read_design
-from hastings_sampler.targets.target import Target, variable_input
 
 _Y = (*PARAMS, "y")
 _EXAMPLE_X = [-1.9, -1.4, -1.1, -0.6, -0.3, 0.0, 0.2, 0.5, 0.9, 1.2, 1.6, 2.1]

@@ -4,11 +4,11 @@ from typing import ClassVar
 
 from pydantic import Field
 
+from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Whole
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
 from hastings_sampler.targets.models.base import Model, write
-from hastings_sampler.targets.target import Target
 
 
 class Banana(Model):

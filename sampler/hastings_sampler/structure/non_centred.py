@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.targets.latents import Block
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.transforms import Unconstrained
+from hastings_sampler.structure.latents import Block
 
 # Below this share of its location, a scale leaves too few digits in a value to tell its coordinate from.
 _LEAST_SCALE = 1e-12

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Operand, Random, Values
-from hastings_sampler.targets.target import Target
-from hastings_sampler.targets.variables import Variable
 
 # Measured from a bound this far away, a value near zero would lose its digits. Rejection enforces it instead.
 FAR_BOUND = 1e6

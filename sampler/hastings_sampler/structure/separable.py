@@ -3,10 +3,10 @@
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.edges import is_count
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant
 from hastings_sampler.graph.simplify.rows import row_operands
-from hastings_sampler.targets.edges import is_count
 
 
 class _EntangledError(Exception):

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.traverse import VIEWS
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.variables import Variable
 
 _ALWAYS = frozenset({"inv_logit", "normal_cdf", "tanh", "erf", "sin", "cos", "atan", "atan2"})
 # These are bounded if their real operands are.

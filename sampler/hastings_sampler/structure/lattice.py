@@ -3,9 +3,9 @@
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array
-from hastings_sampler.targets.target import Target, variable_input
-from hastings_sampler.targets.variables import Variable
 
 _MOST_INTEGERS, _MOST_EQUATIONS, _MOST_CHANGES = 256, 1024, 2048
 _MOST_WORK = 1e5

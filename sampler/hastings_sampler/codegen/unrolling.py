@@ -1,36 +1,36 @@
-"""How a loop over an axis is written: pass by pass, in full, or several passes at a time.
+"""How a loop over an axis is written: rolled, fully unrolled, or several iterations at a time.
 
-Passes that don't depend on each other are taken together. A single chain spreads them over the lanes. Several
-chains bundle them, so that the core has other work while each waits for its last result.
+Independent iterations are taken together. A single chain spreads them over the lanes. Several
+chains unroll and jam them, so that the core has other work while each waits for its last result.
 """
 
 import math
 from collections.abc import Iterator
 
-from hastings_sampler.codegen.builder import Builder, Index, as_value, bundle
+from hastings_sampler.codegen.builder import Builder, Index, as_value, jam
 from hastings_sampler.codegen.memory import WRITTEN_SIZE, Memory, Slot
 from hastings_sampler.graph import Shape
 
 Position = tuple[Index, ...]
 
-# A loop is written out in full if it has so few passes, and so little work in all.
-_UNROLLED_PASSES, _UNROLLED_WORK = 16, 64
+# A loop is written out in full if it has so few iterations, and so little work in all.
+_UNROLLED_ITERATIONS, _UNROLLED_WORK = 16, 64
 _LEAST_SPREAD = 12
-# A bundle fills this many registers with each value, if one pass has work within these bounds.
-_BUNDLED_REGISTERS, _MOST_PASSES = 4, 8
-_LEAST_BUNDLED_WORK, MOST_BUNDLED_WORK = 12, 200
+# A jam fills this many registers with each value, if one iteration has work within these bounds.
+_JAMMED_REGISTERS, _MOST_ITERATIONS = 4, 8
+_LEAST_JAMMED_WORK, MOST_JAMMED_WORK = 12, 200
 _LIGHT_WORK, _LIGHTEST_WORK = 100, 40
 
 
 def is_unrolled(count: int, work: int) -> bool:
-    return count == 1 or (count <= _UNROLLED_PASSES and count * work <= _UNROLLED_WORK)
+    return count == 1 or (count <= _UNROLLED_ITERATIONS and count * work <= _UNROLLED_WORK)
 
 
-class Passes:
+class Unroller:
     def __init__(self, builder: Builder, memory: Memory, *, single: bool) -> None:
-        self._builder, self._memory, self.single = builder, memory, single
-        self._most_bundled = _BUNDLED_REGISTERS // max(builder.width // builder.vector, 1)
-        # Machines with the widest registers also have the most, enough for more of the light passes.
+        self._builder, self.memory, self.single = builder, memory, single
+        self._most_jammed = _JAMMED_REGISTERS // max(builder.width // builder.vector, 1)
+        # Machines with the widest registers also have the most, enough for more of the light iterations.
         self._doubles = builder.vector == 8
         self._together = False
 
@@ -38,12 +38,12 @@ class Passes:
         return self.single and not self._together and length >= _LEAST_SPREAD
 
     def over(self, length: int, work: int, *, independent: bool = False) -> Iterator[Index]:
-        """The index of each pass. The caller writes a pass's code, of about `work` instructions, for each."""
+        """The index of each iteration. The caller writes about `work` instructions for each."""
         if independent and self.spreads(length):
             return self._taken_together(self._spread(length, work))
-        worthwhile = _LEAST_BUNDLED_WORK <= work <= MOST_BUNDLED_WORK and min(length, self._most_bundled) > 1
+        worthwhile = _LEAST_JAMMED_WORK <= work <= MOST_JAMMED_WORK and min(length, self._most_jammed) > 1
         if independent and worthwhile and not (self.single or self._together):
-            return self._taken_together(self._bundled(length, work))
+            return self._taken_together(self._jammed(length, work))
         return self._firsts(length, 1, work)
 
     def positions(self, shape: Shape, work: int, *, independent: bool = False) -> Iterator[Position]:
@@ -61,7 +61,7 @@ class Passes:
         if length <= WRITTEN_SIZE and is_unrolled(count, work):
             yield from range(0, length, step)
             return
-        with self._builder.loop(self._memory.size(length), step) as (index, _):
+        with self._builder.loop(self.memory.size(length), step) as (index, _):
             yield index
 
     def _taken_together(self, indices: Iterator[Index]) -> Iterator[Index]:
@@ -70,7 +70,7 @@ class Passes:
         self._together = False
 
     def _spread(self, length: int, work: int) -> Iterator[Index]:
-        builder, memory = self._builder, self._memory
+        builder, memory = self._builder, self.memory
         for first in self._firsts(length, builder.width, work):
             index = builder.add(builder.lane_numbers(), first)
             whole = first + builder.width <= length if isinstance(first, int) else length == WRITTEN_SIZE
@@ -78,24 +78,22 @@ class Passes:
             yield index
         memory.mask = None
 
-    def _bundled(self, length: int, work: int) -> Iterator[Index]:
+    def _jammed(self, length: int, work: int) -> Iterator[Index]:
         doublings = (work <= _LIGHTEST_WORK) + (work <= _LIGHT_WORK and length > WRITTEN_SIZE)
-        size = min(self._most_bundled << (doublings if self._doubles else 0), _MOST_PASSES)
+        size = min(self._most_jammed << (doublings if self._doubles else 0), _MOST_ITERATIONS)
         if length > WRITTEN_SIZE:
-            whole, left = (
-                self._memory.slot(Slot("size", n)) for n in (length - length % size, length % size)
-            )
+            whole, left = (self.memory.slot(Slot("size", n)) for n in (length - length % size, length % size))
             with self._builder.loop(whole, size) as (first, _):
-                yield self._bundle(first, size)
+                yield self._jam(first, size)
             with self._builder.loop(left) as (offset, _):
                 yield self._builder.add(whole, offset)
             return
         # A size that divides the length saves writing the code a second time.
         size = next((each for each in (size, size + 1, size - 1) if each > 1 and length % each == 0), size)
-        for start in self._firsts(length - length % size, size, MOST_BUNDLED_WORK) if length >= size else ():
-            yield self._bundle(start, size)
+        for start in self._firsts(length - length % size, size, MOST_JAMMED_WORK) if length >= size else ():
+            yield self._jam(start, size)
         if rest := length % size:
-            yield self._bundle(length - rest, rest)
+            yield self._jam(length - rest, rest)
 
-    def _bundle(self, first: Index, size: int) -> Index:
-        return bundle([as_value(self._builder.add(first, offset)) for offset in range(size)])
+    def _jam(self, first: Index, size: int) -> Index:
+        return jam([as_value(self._builder.add(first, offset)) for offset in range(size)])

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.transforms import Unconstrained
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Values
-from hastings_sampler.targets.latents import Block
-from hastings_sampler.targets.lattice import tied_integers
-from hastings_sampler.targets.non_centred import NonCentred
-from hastings_sampler.targets.target import Target
-from hastings_sampler.targets.transforms import Unconstrained
-from hastings_sampler.targets.variables import Variable
+from hastings_sampler.structure.latents import Block
+from hastings_sampler.structure.lattice import tied_integers
+from hastings_sampler.structure.non_centred import NonCentred
 
 TURN = 2 * math.pi
 # Integers join the free coordinates only if the whole stays this small. Those with few values, such as

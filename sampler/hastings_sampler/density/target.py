@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.edges import Implied, implied_by
+from hastings_sampler.density.variables import Variable, column_names
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.targets.edges import Implied, implied_by
-from hastings_sampler.targets.variables import Variable, column_names
 
 
 def variable_input(variable: Variable) -> Node:

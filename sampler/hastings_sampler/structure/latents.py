@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.target import Latent, Target, variable_input
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.graph.lines import Line, lines
 from hastings_sampler.graph.traverse import rebuild
-from hastings_sampler.targets.target import Latent, Target, variable_input
-from hastings_sampler.targets.variables import Variable
 
 _MOST_LATENTS, _MOST_SQUARES = 32, 64
 
