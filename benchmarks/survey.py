@@ -59,7 +59,7 @@ def time_feature(spec, peak):
         return shard
 
     first, shard = timed(begin)
-    runtime, derivation = runtime_of(shard.plan), shard.plan.model.derivation
+    runtime, derivation = runtime_of(shard.plan), shard.plan.compiled.derivation
     work = runtime.stepper(shard.group)[0].work + (derivation.work if derivation else 0)
     draws = int(np.clip(RUN_WORK / work / CHAINS, 2, 100_000))
 

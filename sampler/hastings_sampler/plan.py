@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from hastings_sampler.chains.starts import read_start
+from hastings_sampler.compiled import WIDE, compiled_model
 from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
-from hastings_sampler.model import WIDE, model_of
 from hastings_sampler.spec import JobSpec
-from hastings_sampler.starts import read_start
 from hastings_sampler.table import Table
 
 DEFAULT_CHAINS = 8
@@ -30,7 +30,7 @@ class Plan:
     def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
         self.spec, self.limits = spec, limits
         self.seed = secrets.randbelow(2**53) if spec.seed is None else spec.seed
-        self.model = model = model_of(spec, table, limits)
+        self.compiled = model = compiled_model(spec, table, limits)
         self.target, self.proposal, self.derived = model.target, model.proposal, model.derived
         self.dimensions, self.columns, self.discrete = model.target.dimensions, model.columns, model.discrete
         self.given_starts = read_start(spec.start, self.target)
@@ -79,7 +79,7 @@ class Plan:
     @cached_property
     def starts(self) -> Array:
         """As (chain, coordinate). Raises SpecError if one that was given won't do, or none is found."""
-        return self.model.start_search.find(self.given_starts, self.chains, self.seed)
+        return self.compiled.start_search.find(self.given_starts, self.chains, self.seed)
 
 
 def _count_chains(asked: int | None, rows: int) -> int:

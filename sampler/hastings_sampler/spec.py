@@ -14,7 +14,7 @@ from hastings_sampler.proposals.tempering import TemperingSpec
 from hastings_sampler.rounds import Goal, Until
 from hastings_sampler.targets.spec import TargetSpec
 
-Model = TypeVar("Model", bound=Fields)
+Parsed = TypeVar("Parsed", bound=Fields)
 Count = Annotated[Whole, Field(ge=1)]
 Label = Annotated[str, StringConstraints(max_length=256)]
 
@@ -124,7 +124,7 @@ def _problems(error: ValidationError, prefix: Location) -> Iterator[Problem]:
         yield _problem(fault, prefix)
 
 
-def _parse(model: type[Model], raw: object, prefix: Location = ()) -> Model:
+def _parse(model: type[Parsed], raw: object, prefix: Location = ()) -> Parsed:
     try:
         return model.model_validate(raw)
     except ValidationError as error:

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from hastings_sampler.errors import Problem, suggest
 from hastings_service.problems import ProblemError, invalid, unprocessable
 
-Model = TypeVar("Model", bound=BaseModel)
+Parsed = TypeVar("Parsed", bound=BaseModel)
 
 
 # How long a body may pause, so that a client that has vanished doesn't keep its part of the allowance.
@@ -79,7 +79,7 @@ def parse_json(body: bytes) -> object:
         raise unprocessable("invalid_json", Problem(("body",), message, error.lineno, error.colno)) from None
 
 
-def parse_model(model: type[Model], raw: object) -> Model:
+def parse_model(model: type[Parsed], raw: object) -> Parsed:
     """Check the outer fields of a body. What they hold of a spec is for the sampler to check."""
     if not isinstance(raw, dict):
         raise invalid(("body",), f"The body must be a JSON object with {' and '.join(model.model_fields)}.")

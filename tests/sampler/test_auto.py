@@ -157,9 +157,9 @@ def test_other_fields_of_a_job(spec):
     check(Case(named("logistic"), [(0, stats.logistic())]), AUTO, **spec)
 
 
-def test_a_target_that_is_nearly_normal_takes_jumps():
+def test_a_target_that_is_nearly_normal_takes_independent_candidates():
     result = sample({"target": model("x ~ normal(x0, 2)", variable("x", 40), x0=np.arange(40)), "seed": 1})
-    assert moves_of(result).startswith("independent jumps")
+    assert moves_of(result).startswith("an independence proposal")
     assert tuned(result)["steps_per_effective_draw"] < 2
 
 

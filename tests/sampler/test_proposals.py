@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from hastings_sampler import graph, model, sample
+from hastings_sampler import compiled, graph, sample
+from hastings_sampler.chains import fixed, transition
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.moves import walks
 from hastings_sampler.plan import make_plan
-from hastings_sampler.proposals import base, dependent, fixed
+from hastings_sampler.proposals import dependent
 from hastings_sampler.spec import KINDS, parse_spec
 from tests.sampler.harness import (
     ACROSS_THE_CUT,
@@ -100,7 +101,7 @@ SOUND = {
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """A model that was traced under a patch must not be kept for another test, nor the reverse."""
-    monkeypatch.setattr(model._recent, "models", {})
+    monkeypatch.setattr(compiled._recent, "models", {})
     return monkeypatch
 
 
@@ -130,7 +131,7 @@ def test_one_chain_is_enough(name):
 )
 def test_the_harness_catches_a_wrong_hastings_ratio(name, module, factor, monkeypatch):
     def accept(state, candidate, log_hastings, random):
-        return base.accept(state, candidate, factor * log_hastings, random)
+        return transition.accept(state, candidate, factor * log_hastings, random)
 
     monkeypatch.setattr(module, "accept", accept)
     with pytest.raises(AssertionError, match="biased"):
@@ -139,7 +140,7 @@ def test_the_harness_catches_a_wrong_hastings_ratio(name, module, factor, monkey
 
 def test_the_harness_catches_a_second_try_without_its_correction(monkeypatch):
     def accept(state, candidate, log_hastings, random, weight):
-        return base.accept(state, candidate, 0.0, random, weight=weight)
+        return transition.accept(state, candidate, 0.0, random, weight=weight)
 
     monkeypatch.setattr(walks, "accept", accept)
     monkeypatch.setattr(walks, "_SECOND_TRY", 0.7)
@@ -156,7 +157,7 @@ def test_the_harness_catches_chains_that_share_their_noise(monkeypatch):
     def step(self, state, random, number):
         shared = graph.Random(graph.constant(1)).fork(number)
         candidate = fixed.candidate_at(self.target, state["position"] + self.noise(shared))
-        return base.accept(state, candidate, 0.0, random)[0]
+        return transition.accept(state, candidate, 0.0, random)[0]
 
     monkeypatch.setattr(fixed.Walk, "step", step)
     with pytest.raises(AssertionError):

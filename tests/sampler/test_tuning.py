@@ -7,20 +7,20 @@ from scipy import stats
 from hastings_sampler import graph, sample
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import stepper_for
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.metric import Metric, fit_metric
+from hastings_sampler.fitting.mixture import Mixture
+from hastings_sampler.fitting.multistart import advance_search, first_wave
+from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle
-from hastings_sampler.moves.blend import Blend
 from hastings_sampler.moves.hamiltonian import Hamiltonian
+from hastings_sampler.moves.independence import MixtureIndependence
 from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.spec import parse_target
 from hastings_sampler.structure.space import Space
 from hastings_sampler.targets import build_target
 from hastings_sampler.tuning import tuner
-from hastings_sampler.tuning.metric import Metric, fit_metric
-from hastings_sampler.tuning.mixture import Mixture
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import Probe
-from hastings_sampler.tuning.search import advance_search, first_wave
 from tests.sampler.harness import BADLY_SCALED, on_circle
 
 LANES = 40_000
@@ -40,33 +40,35 @@ def target_of(spec):
     return build_target(parse_target(spec))
 
 
-def sites_of(spec):
+def laplace_of(spec):
     target, rng = target_of(spec), np.random.default_rng(0)
-    probe, group = (
-        Probe(Space(target)),
+    oracle, group = (
+        Oracle(Space(target)),
         Group(0, range(8), rng.uniform(-2, 2, (8, target.dimensions)), False),
     )
     with np.errstate(all="ignore"):
-        found = first_wave(group, probe, rng)
-        while not isinstance(found, Sites):
-            found = advance_search(found, probe, rng, 1e9)
+        found = first_wave(group, oracle, rng)
+        while not isinstance(found, Laplace):
+            found = advance_search(found, oracle, rng, 1e9)
     return found
 
 
-def poor_blend(space):
-    move = Blend(space)
+def poor_independence(space):
+    move = MixtureIndependence(space)
     return move, move._settings(POOR_MIXTURE, 0.2) | {
         "middle": np.array([0, 2.0]),
-        "trap weight": np.array(-1.0),
+        "high log weight": np.array(-1.0),
     }
 
 
 def poor_hamiltonian(space):
     move, metric = Hamiltonian(space), Metric(np.array([0.5, 2.0]), np.array([[0.6, 0.8]]), np.array([1.7]))
-    return move, move._settings(metric, leap=0.9, leaps=4, caution=1)
+    return move, move._settings(metric, step_size=0.9, steps=4, level=1)
 
 
-@pytest.mark.parametrize("makers", [[poor_blend], [poor_hamiltonian], [poor_hamiltonian, poor_blend]])
+@pytest.mark.parametrize(
+    "makers", [[poor_independence], [poor_hamiltonian], [poor_hamiltonian, poor_independence]]
+)
 def test_frozen_moves_keep_exact_draws_exact(makers):
     space, rng = Space(target_of(SKEWED_AND_CIRCULAR)), np.random.default_rng(0)
     moves, settings = zip(*(make(space) for make in makers), strict=True)
@@ -84,7 +86,7 @@ def test_frozen_moves_keep_exact_draws_exact(makers):
 
 
 def test_a_mixture_has_the_same_density_in_the_graph_as_in_numpy_and_scipy():
-    move, settings = poor_blend(
+    move, settings = poor_independence(
         Space(target_of({"variables": [{"name": "x", "shape": [2]}], "log_density": "sum(x)"}))
     )
     points = np.random.default_rng(0).standard_cauchy((50, 2))
@@ -124,18 +126,18 @@ def test_a_metric_whitens_a_normal_target_from_any_draws(size):
 
 
 def test_the_search_gives_laplaces_approximation_at_any_scale():
-    sites, exact = sites_of(BADLY_SCALED.target), BADLY_SCALED.target["params"]
-    assert sites.peaked.tolist() == [True]
+    laplace, exact = laplace_of(BADLY_SCALED.target), BADLY_SCALED.target["params"]
+    assert laplace.peaked.tolist() == [True]
     whitener = np.linalg.inv(np.linalg.cholesky(exact["covariance"]))
-    np.testing.assert_allclose(whitener @ (sites.centres[0] - exact["mean"]), 0, atol=0.05)
-    np.testing.assert_allclose(np.linalg.svd(whitener @ sites.basis[0], compute_uv=False), 1, atol=0.05)
+    np.testing.assert_allclose(whitener @ (laplace.centres[0] - exact["mean"]), 0, atol=0.05)
+    np.testing.assert_allclose(np.linalg.svd(whitener @ laplace.basis[0], compute_uv=False), 1, atol=0.05)
 
 
 def test_the_search_weighs_modes_and_drops_negligible_ones():
     text = "3 * normal_pdf(x, -30, 2) + normal_pdf(x, 0, 0.1) + 1e-12 * normal_pdf(x, 40, 1)"
-    sites = sites_of({"density": text})
-    np.testing.assert_allclose(sites.centres[sites.peaked, 0], [-30, 0], atol=0.01)
-    assert np.diff(sites.mass[sites.peaked]) == pytest.approx(-np.log(3), abs=0.01)
+    laplace = laplace_of({"density": text})
+    np.testing.assert_allclose(laplace.centres[laplace.peaked, 0], [-30, 0], atol=0.01)
+    assert np.diff(laplace.mass[laplace.peaked]) == pytest.approx(-np.log(3), abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -148,7 +150,7 @@ def test_the_search_weighs_modes_and_drops_negligible_ones():
             "model": "tau ~ half_normal(3); x ~ normal(0, tau); [-2, 1, 3] ~ normal(x, 0.001)",
         },
     ],
-    ids=["search and mixture", "approach and trajectories", "two contests"],
+    ids=["search and mixture", "rprop and trajectories", "two contests"],
 )
 def test_tuning_remembers_nothing_but_its_arrays(spec, monkeypatch):
     monkeypatch.setattr(tuner, "PIECE_WORK", 2e7)

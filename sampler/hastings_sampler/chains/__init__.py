@@ -1,1 +1,1 @@
-"""Moves chains: the pieces that tuning and the engine share."""
+"""Transitions, the chains that take them, and where those start. Tuning and the engine share these."""

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from hastings_sampler.chains.stepper import Stepper
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.graph import Array
-from hastings_sampler.proposals.base import Arrays
 
 
 @dataclass
@@ -18,7 +17,3 @@ class Group:
     steps: int = 0
     state: Arrays = field(default_factory=dict)
     tuning: Arrays = field(default_factory=dict)
-
-    def begin(self, stepper: Stepper, position: Array) -> None:
-        """Puts the chains at these positions, in the state that this stepper needs."""
-        self.state = stepper.begin(position, self.tuning)

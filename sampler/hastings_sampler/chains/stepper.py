@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from hastings_sampler import graph
-from hastings_sampler.chains import ahead
+from hastings_sampler.chains import prefetch
+from hastings_sampler.chains.transition import TALLIES, Arrays, Transition
 from hastings_sampler.codegen import Kernel, Occasional, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.proposals.base import TALLIES, Arrays, Transition
 
 _KEY = graph.placeholder("key", kind="integer")
-_FIRST_STEP, _DRAWS, _THIN = map(ahead.count_input, ("first step", "draws", "thin"))
+_FIRST_STEP, _DRAWS, _THIN = map(prefetch.count_input, ("first step", "draws", "thin"))
 
 
 class Stepper:
@@ -39,8 +39,8 @@ class Stepper:
 
     def _loop(self) -> Values:
         start = {name: graph.placeholder(f"state {name}", v.shape, v.kind) for name, v in self._begin.items()}
-        if self._chains == 1 and self.transition.target.dimensions <= ahead.MOST_DIMENSIONS:
-            step, more = ahead.step_ahead(self.transition, start, _KEY, _FIRST_STEP)
+        if self._chains == 1 and self.transition.target.dimensions <= prefetch.MOST_DIMENSIONS:
+            step, more = prefetch.step_ahead(self.transition, start, _KEY, _FIRST_STEP)
         else:
             step, more = self._step, {}
 
@@ -85,7 +85,8 @@ class Stepper:
 
 def stepper_for(transition: Transition, chains: int) -> Stepper:
     """Traced and compiled once for all the counts of chains that take the same number of lanes."""
-    steppers, most = transition.steppers, 1 << (chains - 1).bit_length()
+    steppers: dict[int, Stepper] = transition.steppers
+    most = 1 << (chains - 1).bit_length()
     if most not in steppers:
         lanes = lanes_for(most, {"formula": transition.target.formula})
         steppers[most] = steppers[lanes] = steppers.get(lanes) or Stepper(transition, lanes)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler.chains.group import Group
-from hastings_sampler.proposals.base import Arrays, Tuned
+from hastings_sampler.chains.proposal import Tuned
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.rounds import StaleCheckpointError
 from hastings_sampler.version import __version__
 

@@ -11,11 +11,11 @@ from hastings_sampler.rounds import Goal, Round, ShardReport, Until
 
 def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]) -> Evidence:
     proposal, given = plan.proposal, plan.given_starts
-    reach = plan.model.reach
+    reach = plan.compiled.reach
     return Evidence(
         columns=plan.columns,
         discrete=plan.discrete,
-        bounded=plan.model.bounded,
+        bounded=plan.compiled.bounded,
         bounds=plan.target.bounds,
         variables=plan.dimensions,
         chains=plan.chains,

@@ -4,8 +4,8 @@ import weakref
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import Stepper, stepper_for
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.plan import Plan
-from hastings_sampler.proposals.base import Arrays
 
 # A kernel can't be interrupted, so each call is kept to about this long.
 _CALL_SECONDS = 0.01

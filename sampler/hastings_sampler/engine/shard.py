@@ -6,13 +6,14 @@ from time import perf_counter
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.proposal import Tuned
+from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.thinning import suggest_thin, window_steps
 from hastings_sampler.errors import SamplingError, show_point
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.plan import Plan
-from hastings_sampler.proposals.base import TALLIES, Tuned
 from hastings_sampler.rounds import Round, ShardReport
 
 # After tuning, so many steps at least show how the chains mix.
@@ -34,7 +35,7 @@ class Shard:
         self._runtime = runtime_of(plan)
         self._keys = stream_keys(plan.seed, "steps", self.group.chains)
         rows = _CALL_VALUES / (len(plan.columns) + 1)
-        if derivation := plan.model.derivation:
+        if derivation := plan.compiled.derivation:
             rows = min(rows, _DERIVED_WORK / (derivation.work + 1))
         self._most_rows = max(int(rows / len(self.group.chains)), 1)
         # What has been made since `take` was last called.
@@ -95,7 +96,7 @@ class Shard:
             self._burn_in_draws.append(self._with_derived(draws, steps))
 
     def _with_derived(self, draws: Array, steps: range) -> Array:
-        derivation = self.plan.model.derivation
+        derivation = self.plan.compiled.derivation
         return derivation.extend(draws, self.plan.seed, self.group.chains, steps) if derivation else draws
 
     def _sample(self, count: int, thin: int) -> Iterator[None]:

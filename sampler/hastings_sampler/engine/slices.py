@@ -4,12 +4,12 @@ from time import monotonic
 
 import numpy as np
 
+from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.engine.checkpoint import Progress, load, save
 from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.shard import Shard, new_group
 from hastings_sampler.graph import Array
 from hastings_sampler.plan import Plan
-from hastings_sampler.proposals.base import TALLIES
 from hastings_sampler.rounds import Round, ShardReport, Slice
 
 
@@ -39,7 +39,7 @@ def restart(plan: Plan, shard: int, report: ShardReport, last_draws: Array | Non
     position = group.starts.copy()
     while progress.tuned is None:
         progress.tuned = plan.proposal.tune(group)
-    group.begin(runtime_of(plan).stepper(group)[0], position)
+    group.state = runtime_of(plan).stepper(group)[0].begin(position, group.tuning)
     progress.in_burn_in = {name: group.state[name] for name in TALLIES}
     progress.in_burn_in["accepted"] = np.array(report.accepted_in_burn_in)
     # The report has only the shard's totals of these two, so its first chain takes them.

@@ -2,19 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import Arrays, Transition
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
-from hastings_sampler.proposals.base import Arrays, Transition
 from hastings_sampler.structure.space import Space
-
-if TYPE_CHECKING:
-    from hastings_sampler.tuning.modes import Sites
-    from hastings_sampler.tuning.probe import Probe
-    from hastings_sampler.tuning.run import Run
 
 # The setting that lets step sizes adapt. It is zero once tuning ends, which leaves them exactly as they are.
 LEARNING_RATE = "learning rate"
@@ -28,7 +26,7 @@ def setting(name: str, shape: Shape = (), kind: Kind = "real") -> Node:
 
 
 def adapted(step_size: Node, acceptance: Node, wanted: Operand) -> Node:
-    """One step of Robbins and Monro's search for the step size that has the wanted acceptance rate."""
+    """One step of Robbins and Monro's search for the step size that has the target acceptance rate."""
     return step_size * graph.exp(setting(LEARNING_RATE) * (graph.convert(acceptance, "real") - wanted))
 
 
@@ -54,34 +52,36 @@ class Move(ABC):
         """`weight` is this move's share of the chain's step."""
 
     @abstractmethod
-    def guess(self, sites: "Sites", probe: "Probe") -> Arrays:
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
         """The settings to try first."""
 
     @abstractmethod
-    def resume(self, state: Arrays, settings: Arrays, probe: "Probe") -> Arrays:
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
         """What `begin` and `cache` give, worked out without compiling them."""
 
-    def learn(self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator) -> Arrays:
-        """The settings to change, given a run of pilot chains."""
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        """The settings to change, given a window of pilot chains."""
         return {}
 
-    def is_content(self, settings: Arrays, run: "Run") -> bool:
-        """False if the run shows a fault that `learn` may mend, however well the chains seem to mix."""
+    def is_content(self, settings: Arrays, window: Window) -> bool:
+        """False if the window shows a fault that `learn` may mend, however well the chains seem to mix."""
         return True
 
-    def deepest_trap(self, settings: Arrays, run: "Run", probe: "Probe", rng: np.random.Generator) -> float:
+    def largest_weight(
+        self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator
+    ) -> float:
         """The most steps for which a chain that took this move alone is known to be able to stick."""
         return 0.0
 
-    def is_ideal(self, settings: Arrays, run: "Run") -> bool:
-        """Whether the run shows that there is little left to learn."""
-        return run.rounds > 1
+    def is_ideal(self, settings: Arrays, window: Window) -> bool:
+        """Whether the window shows that there is little left to learn."""
+        return window.windows > 1
 
-    def check(self, settings: Arrays, run: "Run") -> None:  # noqa: B027
-        """Raises SamplingError if the run shows that the target is improper."""
+    def check(self, settings: Arrays, window: Window) -> None:  # noqa: B027
+        """Raises SamplingError if the window shows that the target is improper."""
 
     @abstractmethod
-    def work(self, settings: Arrays, probe: "Probe") -> float:
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
         """The counted operations of one step."""
 
     @abstractmethod
@@ -113,7 +113,9 @@ class Cycle(Transition):
     def record(self, state: Values) -> Values:
         draw = {"position": state["position"], "log_density": state["declared_density"]}
         return (
-            draw | {"free": state["free"], "height": state["log_density"]} if self.space.dimensions else draw
+            draw | {"free": state["free"], "free log density": state["log_density"]}
+            if self.space.dimensions
+            else draw
         )
 
 

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import TALLIES, Arrays, accept
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.moves.base import Move, adapted, rounded, setting
-from hastings_sampler.proposals.base import TALLIES, Arrays, accept
 from hastings_sampler.structure.space import TURN
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import Probe
 
 _ONE_DIMENSIONAL_ACCEPTANCE = 0.44
 POINT = ("position", "log_density", "declared_density", *TALLIES)
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates(Move):
+class Componentwise(Move):
     """A random walk in each free coordinate in turn, each with its own step (Roberts and Rosenthal, 2009).
 
     Steps are a normal over a uniform. That tail is heavy enough to cross a valley, or a Cauchy's own tail.
@@ -49,15 +49,15 @@ class Coordinates(Move):
         carried = {name: state[name] for name in (*POINT, "free", "strides")}
         return state | graph.repeat(self.space.dimensions, carried, update)
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        spread = sites.centres.std(axis=0)
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
+        spread = laplace.centres.std(axis=0)
         return {"strides": np.where(spread > 0, spread, 1.0)}
 
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
         return {"strides": np.tile(settings["strides"], (len(state["free"]), 1))}
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return self.space.dimensions * (probe.work + 200 + 4.0 * self.space.dimensions)
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
+        return self.space.dimensions * (oracle.work + 200 + 4.0 * self.space.dimensions)
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         strides = settings["strides"]

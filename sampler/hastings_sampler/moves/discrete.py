@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import TALLIES, Arrays, accept
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.density.variables import Variable
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, setting
-from hastings_sampler.moves.coordinates import POINT, Coordinates
-from hastings_sampler.proposals.base import TALLIES, Arrays, accept
+from hastings_sampler.moves.coordinates import POINT, Componentwise
 from hastings_sampler.structure.lattice import lattice_changes, tied_integers
 from hastings_sampler.structure.separable import split_among
 from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import Probe
-from hastings_sampler.tuning.run import Run
 
 # The shares of an integer's candidates that leave it alone, without which a sweep could be periodic, and
 # that take its change from another integer, without which a fixed total would freeze them all.
@@ -77,14 +77,14 @@ class DiscreteSweep(Move):
 
         return state | graph.repeat(len(self.places), {name: state[name] for name in POINT}, update)
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
         return {}
 
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
         return {}
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return len(self.places) * (probe.work + 200 + 8.0 * self.space.target.dimensions)
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
+        return len(self.places) * (oracle.work + 200 + 8.0 * self.space.target.dimensions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,11 +125,11 @@ class Integers(DiscreteSweep):
             )
         }
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        return self._reach(4 + sites.position[:, self.places].std(axis=0))
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
+        return self._reach(4 + laplace.position[:, self.places].std(axis=0))
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        return self._reach(run.draws[..., self.places].std(axis=(0, 1)))
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        return self._reach(window.draws[..., self.places].std(axis=(0, 1)))
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {
@@ -180,8 +180,8 @@ class IndependentIntegers(Integers):
             "nan_densities": state["nan_densities"] + graph.sum(end["nan_densities"]),
         }
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return probe.work + (1 + self._tries) * self._part_work + 120 * self._tries * len(self.places)
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
+        return oracle.work + (1 + self._tries) * self._part_work + 120 * self._tries * len(self.places)
 
     @cached_property
     def _part_work(self) -> float:
@@ -208,11 +208,11 @@ class Lattice(DiscreteSweep):
             total += step * changes[_below(changes.shape[0], random)]
         return graph.scatter(position, [self.places], total, add=True)
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
         return {LATTICE_REACH: np.array(FIRST_LATTICE_REACH)}
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        return {LATTICE_REACH: np.array(1 + 3 * run.draws[..., self.places].std(axis=(0, 1)).max())}
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        return {LATTICE_REACH: np.array(1 + 3 * window.draws[..., self.places].std(axis=(0, 1)).max())}
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {
@@ -277,4 +277,4 @@ def discrete_sweeps(space: Space, power: Node | None = None) -> list[Move]:
 
 def single_site_moves(space: Space, power: Node | None = None) -> list[Move]:
     """Between them, these move every variable of every type."""
-    return [*([Coordinates(space)] if space.dimensions else []), *discrete_sweeps(space, power)]
+    return [*([Componentwise(space)] if space.dimensions else []), *discrete_sweeps(space, power)]

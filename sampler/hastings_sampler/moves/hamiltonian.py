@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import Arrays, accept, acceptance_chance
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.metric import Metric, fit_metric, widest
+from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
-from hastings_sampler.proposals.base import Arrays, accept, acceptance_chance
-from hastings_sampler.tuning.metric import Metric, fit_metric, widest
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
-from hastings_sampler.tuning.run import Run
 
-# The acceptance rates aimed at. Each round that diverges moves on to the next, with shorter steps.
+# The acceptance rates aimed at. Each window that diverges moves on to the next, with shorter steps.
 _ACCEPTANCE = (0.84, 0.92, 0.96, 0.99)
 # A trajectory has diverged if its energy grows by this much. Shorter steps would otherwise hide a neck that
 # they still can't enter, so the limit falls with them.
@@ -25,7 +25,7 @@ _CLEAN_RUN = 1500
 # The longest trajectory, in units of the widest direction's width. Each step takes a share of it, from this
 # least one up, by a sequence that covers them evenly (Hoffman, Radul and Sountsov, 2021).
 _LENGTH, _LEAST_SHARE, _GOLDEN = 2.8, 0.3, 0.6180339887498949
-_FIRST_LEAPS = 6.0
+_FIRST_STEPS = 6.0
 # For each coordinate of each direction. They run as two fused operations.
 _STRETCH_WORK = 4.0
 
@@ -37,8 +37,8 @@ def _metric_of(settings: Arrays) -> Metric:
 
 @dataclass(frozen=True, eq=False)
 class Hamiltonian(Move):
-    most_leaps: int = 1024
-    step_sizes = ("leap",)
+    most_steps: int = 1024
+    step_sizes = ("step size",)
     follows_gradients = True
 
     @property
@@ -65,7 +65,7 @@ class Hamiltonian(Move):
         return {"free": free, "log_density": log_density, "gradient": finite_or_zero(gradient)}
 
     def begin(self) -> Values:
-        return {"leap": setting("leap")}
+        return {"step size": setting("step size")}
 
     def cache(self, state: Values) -> Values:
         return {"gradient": self._at(state["free"], state["position"])["gradient"]}
@@ -74,30 +74,30 @@ class Hamiltonian(Move):
         """Momentum is held times the metric's scales, which leaves only its directions to apply."""
         widths, noise = setting("widths", (self.capacity,)), random.normal(state["free"].shape)
         # An occasional much shorter step lets a chain out of a place that is too narrow for the usual one.
-        leap = (
-            state["leap"]
-            * graph.exp(setting("leap jitter") * random.log_uniform())
+        step_size = (
+            state["step size"]
+            * graph.exp(setting("step jitter") * random.log_uniform())
             * setting("scales", noise.shape)
         )
         energy = 0.5 * graph.sum(noise * noise) - state["log_density"]
 
         def leapfrog(_: Node, now: Values) -> Values:
-            momentum = now["momentum"] + 0.5 * leap * now["gradient"]
+            momentum = now["momentum"] + 0.5 * step_size * now["gradient"]
             there = self._at(
-                now["free"] + leap * self._stretched(momentum, widths * widths), state["position"]
+                now["free"] + step_size * self._stretched(momentum, widths * widths), state["position"]
             )
             # Leaving the support is a plain rejection.
             fallen = (-there["log_density"] - energy > setting("divergent")) & (
                 there["log_density"] > -np.inf
             )
             return there | {
-                "momentum": momentum + 0.5 * leap * there["gradient"],
+                "momentum": momentum + 0.5 * step_size * there["gradient"],
                 "diverged": now["diverged"] | fallen,
             }
 
         start = {name: state[name] for name in ("free", "log_density", "gradient")}
         start |= {"momentum": self._stretched(noise, 1 / widths), "diverged": graph.constant(False)}
-        end = graph.repeat(self._leaps(number), start, leapfrog, typical=8)
+        end = graph.repeat(self._leapfrog_steps(number), start, leapfrog, typical=8)
         kinetic = 0.5 * graph.sum(end["momentum"] * self._stretched(end["momentum"], widths * widths))
         candidate = self.space.known_point(end["free"], state["position"], end["log_density"])
         log_hastings = energy + state["log_density"] - kinetic
@@ -107,105 +107,120 @@ class Hamiltonian(Move):
         diverged = end["diverged"] | ((-log_ratio > setting("divergent")) & (end["log_density"] > -np.inf))
         chance = acceptance_chance(log_ratio)
         return after | {
-            "leap": graph.minimum(adapted(state["leap"], chance, setting("wanted acceptance")), LONGEST_STEP),
+            "step size": graph.minimum(
+                adapted(state["step size"], chance, setting("target acceptance")), LONGEST_STEP
+            ),
             "divergences": state["divergences"] + graph.where(diverged, 1.0, 0.0),
             # A trajectory that blew up is tallied as a divergence, whatever its last density.
             "nan_densities": graph.where(diverged, state["nan_densities"], after["nan_densities"]),
         }
 
-    def _leaps(self, number: Node) -> Node:
+    def _leapfrog_steps(self, number: Node) -> Node:
         turns = _GOLDEN * graph.convert(number, "real")
         share = _LEAST_SHARE + (1 - _LEAST_SHARE) * (turns - graph.floor(turns))
-        return graph.maximum(graph.floor(share * setting("leaps") + 0.5), 1.0)
+        return graph.maximum(graph.floor(share * setting("leapfrog steps") + 0.5), 1.0)
 
-    def _settings(self, metric: Metric, leap: float, leaps: float, caution: int) -> Arrays:
+    def _settings(self, metric: Metric, step_size: float, steps: float, level: int) -> Arrays:
         spare = self.capacity - len(metric.widths)
         return {
             "scales": metric.scales,
             "directions": np.pad(metric.directions, ((0, spare), (0, 0))),
             "widths": np.pad(metric.widths, (0, spare), constant_values=1),
             "rank": np.array(len(metric.widths)),
-            "leap": np.array(leap),
-            "leaps": np.array(np.clip(leaps, 1, self.most_leaps)),
-            "caution": np.array(caution),
-            "wanted acceptance": np.array(_ACCEPTANCE[caution] if self.most_leaps > 1 else 0.57),
-            "divergent": np.array(_DIVERGENT[caution]),
-            "leap jitter": np.array(0.1 + 0.1 * caution),
+            "step size": np.array(step_size),
+            "leapfrog steps": np.array(np.clip(steps, 1, self.most_steps)),
+            "acceptance level": np.array(level),
+            "target acceptance": np.array(_ACCEPTANCE[level] if self.most_steps > 1 else 0.57),
+            "divergent": np.array(_DIVERGENT[level]),
+            "step jitter": np.array(0.1 + 0.1 * level),
         }
 
     @property
-    def _usual_leap(self) -> float:
+    def _usual_step_size(self) -> float:
         return float(self.space.dimensions**-0.25)
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        gradients = np.nan_to_num(probe.gradient(sites.centres, sites.position), posinf=0, neginf=0)
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
+        gradients = np.nan_to_num(oracle.gradient(laplace.centres, laplace.position), posinf=0, neginf=0)
         fallback = np.clip(np.abs(gradients).mean(axis=0), 1e-40, 1e40) ** -0.5
         fallback[~gradients.any(axis=0)] = 1
-        centres = self.space.near(sites.centres, self.space.middle(sites.centres))
+        centres = self.space.near(laplace.centres, self.space.middle(laplace.centres))
         metric = fit_metric(centres - centres[::-1], gradients - gradients[::-1], fallback, 0)
-        return self._settings(metric, self._usual_leap / 2, _FIRST_LEAPS, 0)
+        return self._settings(metric, self._usual_step_size / 2, _FIRST_STEPS, 0)
 
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
-        gradient = np.nan_to_num(probe.gradient(state["free"], state["position"]), posinf=0, neginf=0)
-        return {"gradient": gradient, "leap": np.full(len(gradient), settings["leap"])}
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
+        gradient = np.nan_to_num(oracle.gradient(state["free"], state["position"]), posinf=0, neginf=0)
+        return {"gradient": gradient, "step size": np.full(len(gradient), settings["step size"])}
 
-    def _centred(self, run: Run, probe: Probe) -> tuple[Array, Array]:
+    def _centred(self, window: Window, oracle: Oracle) -> tuple[Array, Array]:
         """Draws and their gradients, as rows. Lanes in different modes are each centred on their own."""
-        lanes, size = len(run.free), self.space.dimensions
+        lanes, size = len(window.free), self.space.dimensions
         most = min(max(256, 8 * size), 1024)
         free, position = (
-            run.rows(a, most).reshape(lanes, -1, a.shape[2]) for a in (run.series[..., :size], run.draws)
+            window.rows(a, most).reshape(lanes, -1, a.shape[2])
+            for a in (window.series[..., :size], window.draws)
         )
-        gradients = np.nan_to_num(probe.gradient(free, position[..., :-1]), posinf=0, neginf=0)
-        axes = 1 if run.modes > 1 else (0, 1)
+        gradients = np.nan_to_num(oracle.gradient(free, position[..., :-1]), posinf=0, neginf=0)
+        axes = 1 if window.modes > 1 else (0, 1)
         free, gradients = (
             (a - a.mean(axis=axes, keepdims=True)).reshape(-1, size) for a in (free, gradients)
         )
         return free, gradients
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        (draws, gradients), earlier = self._centred(run, probe), _metric_of(settings)
-        price = _STRETCH_WORK / 2 * draws.shape[1] / self._leap_work(probe)
-        metric = fit_metric(draws, gradients, earlier.scales, self.capacity if run.rounds else 0, price)
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        (draws, gradients), earlier = self._centred(window, oracle), _metric_of(settings)
+        price = _STRETCH_WORK / 2 * draws.shape[1] / self._leapfrog_work(oracle)
+        metric = fit_metric(draws, gradients, earlier.scales, self.capacity if window.windows else 0, price)
         rank = min(draws.shape[1], 256)
-        probe.spent += 2 * CALL_WORK + ELEMENT_WORK * (4 * rank**3 + draws.size * (20 + rank))
+        oracle.spent += 2 * CALL_WORK + ELEMENT_WORK * (4 * rank**3 + draws.size * (20 + rank))
         change = np.log(np.std(metric.whitened(draws)) / np.std(earlier.whitened(draws)))
-        upset = np.abs(np.log(metric.scales / earlier.scales)).max() > 1.5 or abs(change) > 0.5
-        leap = max(float(settings["leap"]), self._usual_leap / 2 if upset else 0)
+        metric_changed = np.abs(np.log(metric.scales / earlier.scales)).max() > 1.5 or abs(change) > 0.5
+        step_size = max(float(settings["step size"]), self._usual_step_size / 2 if metric_changed else 0)
         # Long trajectories are wasted on lanes that haven't yet reached the target's bulk.
-        growth = 1.2 if run.rising else 2.5
-        leaps = min(
-            _LENGTH * widest(metric.whitened(draws)) / leap,
-            growth * max(float(settings["leaps"]), 4),
+        growth = 1.2 if window.rising else 2.5
+        steps = min(
+            _LENGTH * widest(metric.whitened(draws)) / step_size,
+            growth * max(float(settings["leapfrog steps"]), 4),
         )
-        careless = run.rounds > 1 and not upset and not run.drifting and run.total("divergences") > 0
+        diverged = (
+            window.windows > 1
+            and not metric_changed
+            and not window.drifting
+            and window.total("divergences") > 0
+        )
         return self._settings(
-            metric, leap, leaps, min(int(settings["caution"]) + careless, len(_ACCEPTANCE) - 1)
+            metric, step_size, steps, min(int(settings["acceptance level"]) + diverged, len(_ACCEPTANCE) - 1)
         )
 
-    def is_content(self, settings: Arrays, run: Run) -> bool:
-        if settings["caution"] == len(_ACCEPTANCE) - 1:
+    def is_content(self, settings: Arrays, window: Window) -> bool:
+        if settings["acceptance level"] == len(_ACCEPTANCE) - 1:
             return True
-        return not run.total("divergences") and (not settings["caution"] or run.steps >= _CLEAN_RUN)
+        return not window.total("divergences") and (
+            not settings["acceptance level"] or window.steps >= _CLEAN_RUN
+        )
 
-    def is_ideal(self, settings: Arrays, run: Run) -> bool:
-        return run.rounds > 2 and run.ess > 0.35 * run.steps
+    def is_ideal(self, settings: Arrays, window: Window) -> bool:
+        return window.windows > 2 and window.ess > 0.35 * window.steps
 
-    def _mean_leaps(self, settings: Arrays) -> float:
-        return max(float(settings["leaps"]) * (1 + _LEAST_SHARE) / 2, 1)
+    def _mean_steps(self, settings: Arrays) -> float:
+        return max(float(settings["leapfrog steps"]) * (1 + _LEAST_SHARE) / 2, 1)
 
-    def _leap_work(self, probe: Probe) -> float:
-        return probe.gradient_work + 12 * self.space.dimensions
+    def _leapfrog_work(self, oracle: Oracle) -> float:
+        return oracle.gradient_work + 12 * self.space.dimensions
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
         size = self.space.dimensions
         stretch = _STRETCH_WORK * int(settings["rank"]) * size
-        return self._mean_leaps(settings) * (self._leap_work(probe) + stretch) + 2 * stretch + 70 * size + 200
+        return (
+            self._mean_steps(settings) * (self._leapfrog_work(oracle) + stretch)
+            + 2 * stretch
+            + 70 * size
+            + 200
+        )
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {
-            "move": "Hamiltonian Monte Carlo" if self.most_leaps > 1 else "Langevin steps",
-            "step_size": rounded(settings["leap"]),
-            "mean_leapfrog_steps": rounded(self._mean_leaps(settings)),
+            "move": "Hamiltonian Monte Carlo" if self.most_steps > 1 else "Langevin steps",
+            "step_size": rounded(settings["step size"]),
+            "mean_leapfrog_steps": rounded(self._mean_steps(settings)),
             "correlated_directions": int(settings["rank"]),
         }

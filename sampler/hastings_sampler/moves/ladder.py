@@ -14,11 +14,11 @@ from functools import cached_property
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import TALLIES, Transition, acceptance_chance, accepts
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
 from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, LATTICE_REACH, Integers, single_site_moves
-from hastings_sampler.proposals.base import TALLIES, Transition, acceptance_chance, accepts
 from hastings_sampler.structure.space import Space
 
 # Stands for one rung's b while its moves are traced.
@@ -118,8 +118,8 @@ class Ladder(Transition):
         cold, betas = self.cold.record(state), setting("betas", (self.rungs,))
         positions = graph.concatenate([cold["position"][None], state["hot position"]])
         densities = graph.concatenate([cold["log_density"][None], state["hot density"]])
-        heights = densities - self._log_reference(positions)
-        log_ratio = (betas[:-1] - betas[1:]) * (heights[1:] - heights[:-1])
+        log_densities = densities - self._log_reference(positions)
+        log_ratio = (betas[:-1] - betas[1:]) * (log_densities[1:] - log_densities[:-1])
         taken = accepts(log_ratio, random) & graph.equal((graph.arange(self.rungs - 1) + number) & 1, 0)
         positions = _swapped(positions, taken)
         chances = acceptance_chance(log_ratio)

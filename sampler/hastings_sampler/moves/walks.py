@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import Arrays, accept
 from hastings_sampler.distributions.factor import Factor
+from hastings_sampler.fitting.covariance import reshaped
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
-from hastings_sampler.proposals.base import Arrays, accept
-from hastings_sampler.tuning.covariance import reshaped
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
-from hastings_sampler.tuning.run import Run
 
 # Past this many dimensions, a walk learns a scale for each coordinate and no correlations.
 MOST_CORRELATED = 160
@@ -63,28 +63,30 @@ class Metropolis(Move):
         stride = BEST_STEP / np.sqrt(len(center))
         return {"center": center, "shape": shape, "stride": np.array(stride)}
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        """The first site's basis holds a width for each coordinate, or a lower triangular root."""
-        size, basis = self.space.dimensions, sites.basis[0]
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
+        """The first approximation's basis holds a width for each coordinate, or a lower triangular root."""
+        size, basis = self.space.dimensions, laplace.basis[0]
         root = basis if basis.ndim == 2 or size > MOST_CORRELATED else np.diag(basis)
-        return self._settings(sites.centres[0], root)
+        return self._settings(laplace.centres[0], root)
 
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
         return {"stride": np.full(len(state["free"]), settings["stride"])}
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        lanes, size, shape = len(run.free), self.space.dimensions, settings["shape"]
-        points = run.rows(run.series[..., :size], 4096 if shape.ndim == 2 else 512).reshape(lanes, -1, size)
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        lanes, size, shape = len(window.free), self.space.dimensions, settings["shape"]
+        points = window.rows(window.series[..., :size], 4096 if shape.ndim == 2 else 512).reshape(
+            lanes, -1, size
+        )
         center = points.mean(axis=(0, 1))
-        probe.spent += 2 * CALL_WORK + 8 * points.size * (ELEMENT_WORK + len(shape) * (shape.ndim - 1))
-        return self._settings(center, reshaped(shape, points - center, run.ess))
+        oracle.spent += 2 * CALL_WORK + 8 * points.size * (ELEMENT_WORK + len(shape) * (shape.ndim - 1))
+        return self._settings(center, reshaped(shape, points - center, window.ess))
 
-    def is_ideal(self, settings: Arrays, run: Run) -> bool:
+    def is_ideal(self, settings: Arrays, window: Window) -> bool:
         """At best, a step is worth about 0.3 / dimensions independent draws."""
-        return run.rounds > 2 and run.ess * self.space.dimensions > 0.2 * run.steps
+        return window.windows > 2 and window.ess * self.space.dimensions > 0.2 * window.steps
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return probe.work + 200 + 60.0 * self.space.dimensions + settings["shape"].size
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
+        return oracle.work + 200 + 60.0 * self.space.dimensions + settings["shape"].size
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         widths = np.linalg.norm(settings["shape"].reshape(self.space.dimensions, -1), axis=1)
@@ -119,15 +121,15 @@ class DelayedRejection(Metropolis):
         after, _ = accept(after, second, log_hastings, random, weight=weight)
         return after | self._adapted(state, taken)
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
-        return 2 * super().work(settings, probe)
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
+        return 2 * super().work(settings, oracle)
 
 
 @dataclass(frozen=True, eq=False)
 class DifferentialEvolution(Metropolis):
     """Steps along the difference of two points of a history (ter Braak and Vrugt, 2008).
 
-    The history is the pilot chains' last round, so that each chain is a Markov chain of its own.
+    The history is the pilot chains' last window, so that each chain is a Markov chain of its own.
     """
 
     title = "differential evolution, on a history that was frozen in burn-in"
@@ -146,18 +148,18 @@ class DifferentialEvolution(Metropolis):
         noise = super()._change(stride * graph.where(walks, 1.0, _NOISE), random)
         return graph.where(walks, 0.0, share) * (first - second) + noise
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
         history = np.zeros((self._length, self.space.dimensions))
-        return super().guess(sites, probe) | {"history": history, "plain walks": np.array(1.0)}
+        return super().guess(laplace, oracle) | {"history": history, "plain walks": np.array(1.0)}
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        points = run.series[..., : self.space.dimensions]
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        points = window.series[..., : self.space.dimensions]
         lanes, draws = (rng.integers(count, size=self._length) for count in points.shape[:2])
-        walks = np.array(min(4 * points.shape[2] / (4 * points.shape[2] + run.ess), _MOST_WALKS))
-        return super().learn(settings, run, probe, rng) | {
+        walks = np.array(min(4 * points.shape[2] / (4 * points.shape[2] + window.ess), _MOST_WALKS))
+        return super().learn(settings, window, oracle, rng) | {
             "history": points[lanes, draws],
             "plain walks": walks,
         }
 
-    def is_content(self, settings: Arrays, run: Run) -> bool:
-        return run.rounds > 0
+    def is_content(self, settings: Arrays, window: Window) -> bool:
+        return window.windows > 0

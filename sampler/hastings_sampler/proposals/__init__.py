@@ -1,1 +1,1 @@
-"""Proposals: what they are made of in `base`, and the list of kinds in `registry`."""
+"""Each kind of proposal that a spec can name. `registry` lists them."""

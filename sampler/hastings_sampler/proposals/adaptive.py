@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Independent
 from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import stepper_for
+from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.moves.walks import Metropolis
-from hastings_sampler.proposals.base import Arrays, Proposal, Transition, Tuned
-from hastings_sampler.proposals.fixed import Independent
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.walk import WalkTuner
 
@@ -51,9 +52,8 @@ class Adaptive(Proposal):
         tuned = self._tuner.tune(group)
         if tuned is None:
             return None
-        position, group.state = group.state["position"], {}
         group.tuning = self._settings(group.tuning)
-        group.begin(stepper_for(self._final, len(group.chains)), position)
+        group.state = stepper_for(self._final, len(group.chains)).begin(group.state["position"], group.tuning)
         return replace(tuned, report=self._report(group.tuning))
 
     def _settings(self, learnt: Arrays) -> Arrays:

@@ -7,10 +7,12 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.proposal import Proposal, Tuned
+from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.density.target import Target
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
-from hastings_sampler.proposals.base import Arrays, Proposal, ProposalSpec, Transition, Tuned
+from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.tempering import Tempered
 from hastings_sampler.structure.latents import centrings
 from hastings_sampler.structure.space import Space
@@ -69,11 +71,11 @@ class Auto(Proposal):
 
     def _is_good_enough(self, tuning: Arrays) -> bool:
         """Coordinates that a user has non-centred often diverge a little, and are good all the same."""
-        probe, (untrusted, flawed, trapped, cost) = self._contests[0].probe, tuning["standing"]
-        densities = cost / (probe.work + 100 * probe.space.dimensions)
-        if probe.space.non_centred:
+        oracle, (untrusted, flawed, outweighed, cost) = self._contests[0].oracle, tuning["standing"]
+        densities = cost / (oracle.work + 100 * oracle.space.dimensions)
+        if oracle.space.non_centred:
             return not (untrusted or flawed) and bool(densities < _GOOD_ENOUGH)
-        return not (untrusted or trapped) and bool(densities < 1.5 * _GOOD_ENOUGH)
+        return not (untrusted or outweighed) and bool(densities < 1.5 * _GOOD_ENOUGH)
 
     def _better(self, first: Outcome, second: Tuned, group: Group) -> Tuned:
         """The second coordinates may hide a funnel's neck, so they must be clearly the cheaper."""
@@ -85,8 +87,8 @@ class Auto(Proposal):
 
     def _tempered_if_need_be(self, tuned: Tuned, group: Group) -> Tuned | None:
         number = int(group.tuning.get("contest", 0))
-        probe = self._contests[number].probe
-        affordable = probe.work * probe.space.target.dimensions <= _MOST_SWEEP_WORK
+        oracle = self._contests[number].oracle
+        affordable = oracle.work * oracle.space.target.dimensions <= _MOST_SWEEP_WORK
         if self.tempered or not (affordable and group.tuning["modes apart"]):
             return tuned
         group.tuning["auto tempers"] = np.array(True)

@@ -4,9 +4,10 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
+from hastings_sampler.chains.proposal import Proposal
 from hastings_sampler.density.target import Target
 from hastings_sampler.limits import Limits
-from hastings_sampler.proposals.base import Proposal, ProposalSpec
+from hastings_sampler.proposals.base import ProposalSpec
 
 
 class CustomSpec(ProposalSpec):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Fixed, angles, candidate_at
+from hastings_sampler.chains.transition import Arrays, Transition, accept
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import refuse, show_point
 from hastings_sampler.graph import Array, Node, Random, Shape, Values
-from hastings_sampler.proposals.base import Arrays, Transition, accept
-from hastings_sampler.proposals.fixed import Fixed, angles, candidate_at
 
 _PARAMS = ("proposal", "params")
 # In log density below a start's: a point that the chains needn't reach.

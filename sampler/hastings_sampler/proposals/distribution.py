@@ -8,15 +8,16 @@ import numpy as np
 from pydantic import Field
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Fixed, Independent, angles, require_real_steps
+from hastings_sampler.chains.proposal import Proposal
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.distributions.given import bind_params, read_numbers, typical_draws
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Node, Random, Shape
 from hastings_sampler.limits import Limits
-from hastings_sampler.proposals.base import Proposal, ProposalSpec
+from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.dependent import Dependent, DependentProposal
-from hastings_sampler.proposals.fixed import Fixed, Independent, angles, require_real_steps
 
 _PARAMS = ("proposal", "params")
 # Independent draws of this many integers are a permutation once in 400 tries, and of more, ever more rarely.

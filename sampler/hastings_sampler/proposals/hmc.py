@@ -2,22 +2,23 @@
 
 from typing import Any, ClassVar, Literal
 
+from hastings_sampler.chains.fixed import require_continuous
+from hastings_sampler.chains.proposal import Proposal
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.hamiltonian import Hamiltonian
-from hastings_sampler.proposals.base import Proposal, ProposalSpec
-from hastings_sampler.proposals.fixed import require_continuous
+from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.tuner import Tuner
 
 
-def follow_gradients(kind: str, target: Target, *, most_leaps: int) -> Proposal:
+def follow_gradients(kind: str, target: Target, *, most_steps: int) -> Proposal:
     """Raises SpecError if the target has no gradient."""
     require_continuous(target, kind)
     space = Space(target)
-    tuner = Tuner(space, [Hamiltonian(space, most_leaps)])
-    if not tuner.probe.differentiable:
+    tuner = Tuner(space, [Hamiltonian(space, most_steps)])
+    if not tuner.oracle.differentiable:
         reason = "needs the log density's gradient, and an ODE or a Python function has none"
         raise refuse(("proposal", "kind"), f'The {kind} proposal {reason}. Use "auto".')
     return tuner
@@ -34,4 +35,4 @@ class HmcSpec(ProposalSpec):
     }
 
     def build(self, target: Target, limits: Limits) -> Proposal:
-        return follow_gradients(self.kind, target, most_leaps=1024)
+        return follow_gradients(self.kind, target, most_steps=1024)

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import angles
+from hastings_sampler.chains.transition import Transition, accept
 from hastings_sampler.density.target import Target
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
-from hastings_sampler.proposals.base import Transition, accept
 from hastings_sampler.proposals.expressions import Formula, read_formula
-from hastings_sampler.proposals.fixed import angles
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from hastings_sampler import diagnostics, graph
+from hastings_sampler.chains.proposal import Independence
 from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.graph import Array, Node, Random
-from hastings_sampler.proposals.base import Independence
 
 _PROBE_POINTS, _FEWEST_PROBE_POINTS = 4096, 256
 _PROBE_WORK = 1e9

@@ -8,24 +8,25 @@ import numpy as np
 from pydantic import Field
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import Stepper, stepper_for
+from hastings_sampler.chains.transition import TALLIES, Arrays, Transition
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.fields import Fields, Whole
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import rounded
 from hastings_sampler.moves.discrete import Integers
 from hastings_sampler.moves.ladder import Ladder
-from hastings_sampler.proposals.base import TALLIES, Arrays, Proposal, Transition, Tuned
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.memory import pack, unpack
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import Probe
 from hastings_sampler.tuning.tuner import FEWEST_LANES, PIECE_WORK
 
-# The steps of each round of tuning. In the first, every rung is cold, and looks for the target's bulk.
-_ROUNDS = (64, 32, 32, 48, 48, 64, 96, 128, 192, 256)
+# The steps of each window of tuning. In the first, every rung is cold, and looks for the target's bulk.
+_WINDOWS = (64, 32, 32, 48, 48, 64, 96, 128, 192, 256)
 _WANTED_SWAPS = 0.4
 # The most by which the log of the temperature rises from one rung to the next.
 _WIDEST_GAP = 4.0
@@ -76,7 +77,7 @@ class Tempered(Proposal):
         own = {name: value for name, value in group.tuning.items() if not name.startswith("ladder/")}
         with np.errstate(all="ignore"):
             self._advance(pilots, own, group)
-        if pilots.steps < sum(_ROUNDS) and not (pilots.state["log_density"] == np.inf).any():
+        if pilots.steps < sum(_WINDOWS) and not (pilots.state["log_density"] == np.inf).any():
             group.tuning = own | pack(pilots, "ladder")
             return None
         group.tuning = own | pilots.settings | {"hot rate": np.array(0.0)}
@@ -103,28 +104,28 @@ class Tempered(Proposal):
         return Pilots(np.frombuffer(json.dumps(asdict(tuned)).encode(), np.uint8), state, settings)
 
     def _advance(self, pilots: Pilots, own: Arrays, group: Group) -> None:
-        """Takes a piece of the present round, and learns from the round if that completes it."""
-        stepper, lanes, ends = self._stepper(group), len(pilots.state["position"]), np.cumsum(_ROUNDS)
-        round = int(np.searchsorted(ends, pilots.steps, side="right"))
-        if pilots.steps == ends[round] - _ROUNDS[round]:
+        """Takes a piece of the present window, and learns from the window if that completes it."""
+        stepper, lanes, ends = self._stepper(group), len(pilots.state["position"]), np.cumsum(_WINDOWS)
+        window = int(np.searchsorted(ends, pilots.steps, side="right"))
+        if pilots.steps == ends[window] - _WINDOWS[window]:
             pilots.state["swap chances"] = np.zeros((lanes, self._rungs - 1))
-        steps = int(np.clip(PIECE_WORK / (lanes * stepper.work), 1, ends[round] - pilots.steps))
+        steps = int(np.clip(PIECE_WORK / (lanes * stepper.work), 1, ends[window] - pilots.steps))
         keys = stream_keys(group.seed, f"ladder {group.chains.start}", range(lanes))
-        settings = own | pilots.settings | {"hot rate": np.array(min(32 / _ROUNDS[round], 1.0) ** 0.5)}
+        settings = own | pilots.settings | {"hot rate": np.array(min(32 / _WINDOWS[window], 1.0) ** 0.5)}
         pilots.state, _ = stepper.run(
             pilots.state, keys, settings, first_step=pilots.steps, draws=1, thin=steps
         )
         pilots.steps += steps
-        if pilots.steps == ends[round]:
-            pilots.settings |= self._learn(self.transition(own), pilots, round)
+        if pilots.steps == ends[window]:
+            pilots.settings |= self._learn(self.transition(own), pilots, window)
 
-    def _learn(self, ladder: Ladder, pilots: Pilots, round: int) -> Arrays:
+    def _learn(self, ladder: Ladder, pilots: Pilots, window: int) -> Arrays:
         state = pilots.state
         learnt = {"hot strides": np.median(state["hot strides"], axis=0)}
-        if round == len(_ROUNDS) - 1:
+        if window == len(_WINDOWS) - 1:
             return learnt
-        if round:
-            barrier = _barrier(state["swap chances"].mean(axis=0) / _ROUNDS[round])
+        if window:
+            barrier = _barrier(state["swap chances"].mean(axis=0) / _WINDOWS[window])
             growth = np.clip(_barrier(np.array([_WANTED_SWAPS])) / barrier, 1 / 3, 2)
             gaps = np.minimum(-np.diff(np.log(pilots.settings["betas"])) * growth, _WIDEST_GAP)
         else:
@@ -141,7 +142,7 @@ class Tempered(Proposal):
         }
         for move in ladder.hot.moves:
             if isinstance(move, Integers):
-                guessed = move.guess(Sites.without_shape(hot, hot), Probe(space))
+                guessed = move.guess(Laplace.without_shape(hot, hot), Oracle(space))
                 settings |= {f"hot {name}": value for name, value in guessed.items()}
         return settings
 
@@ -154,7 +155,7 @@ class Tempered(Proposal):
         cold = Tuned(**json.loads(pilots.cold.tobytes()))
         ladder = {
             "temperatures": rounded(1 / pilots.settings["betas"]),
-            "swap_rates": rounded(pilots.state["swap chances"].mean(axis=0) / _ROUNDS[-1]),
+            "swap_rates": rounded(pilots.state["swap chances"].mean(axis=0) / _WINDOWS[-1]),
         }
         return replace(cold, report=cold.report | ladder, settle=max(cold.settle, _SETTLING))
 
@@ -166,7 +167,7 @@ class TemperingSpec(Fields):
 
     def wrap(self, proposal: Proposal, target: Target, limits: Limits) -> Proposal:
         evaluations = (self.temperatures - 1) * target.dimensions
-        if evaluations * Probe(Space(target)).work > limits.max_work:
+        if evaluations * Oracle(Space(target)).work > limits.max_work:
             raise refuse(
                 ("tempering", "temperatures"),
                 f"Each step would evaluate the density {evaluations:,} times, "

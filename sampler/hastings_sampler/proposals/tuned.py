@@ -2,13 +2,14 @@
 
 from typing import ClassVar, Literal
 
+from hastings_sampler.chains.fixed import require_continuous
+from hastings_sampler.chains.proposal import Proposal
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.discrete import single_site_moves
 from hastings_sampler.moves.walks import DelayedRejection, DifferentialEvolution, Metropolis
-from hastings_sampler.proposals.base import Proposal, ProposalSpec
-from hastings_sampler.proposals.fixed import require_continuous
+from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.hmc import follow_gradients
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.tuner import Tuner
@@ -69,4 +70,4 @@ class MalaSpec(ProposalSpec):
     example: ClassVar = {"target": _CORRELATED, "proposal": {"kind": "mala"}, "draws": 2000}
 
     def build(self, target: Target, limits: Limits) -> Proposal:
-        return follow_gradients(self.kind, target, most_leaps=1)
+        return follow_gradients(self.kind, target, most_steps=1)

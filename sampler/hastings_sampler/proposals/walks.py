@@ -7,6 +7,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Fixed, Independent, Walk, require_real_steps
+from hastings_sampler.chains.proposal import Proposal
+from hastings_sampler.chains.transition import Transition
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions.factor import Factor
 from hastings_sampler.distributions.variates import chi_squared_ratio
@@ -17,8 +20,7 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import setting
 from hastings_sampler.moves.walks import shape_setting
 from hastings_sampler.proposals.adaptive import Adaptive
-from hastings_sampler.proposals.base import Proposal, ProposalSpec, Transition
-from hastings_sampler.proposals.fixed import Fixed, Independent, Walk, require_real_steps
+from hastings_sampler.proposals.base import ProposalSpec
 
 
 def _per_coordinate(values: Array, field: str, dimensions: int) -> Node:

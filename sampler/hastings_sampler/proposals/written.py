@@ -6,14 +6,14 @@ import math
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Fixed, Independent, angles
+from hastings_sampler.chains.proposal import Independence
+from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.errors import SpecError
 from hastings_sampler.graph import Array, Node, Random
-from hastings_sampler.proposals.base import Independence
-from hastings_sampler.proposals.fixed import Fixed, Independent, angles
 from hastings_sampler.proposals.pair import Pair
 from hastings_sampler.proposals.soundness import verify_pair
-from hastings_sampler.proposals.soundness.trial import Trial
-from hastings_sampler.starts import StartSearch
+from hastings_sampler.proposals.soundness.simulation import Simulation
 
 _ANCHORS = 3
 
@@ -31,7 +31,7 @@ class WrittenProposal(Fixed):
             self.independence = self._uniform()
 
     def _draws(self) -> Array:
-        draws = Trial(self._pair).points(np.zeros(self._pair.target.dimensions))
+        draws = Simulation(self._pair).points(np.zeros(self._pair.target.dimensions))
         return draws[np.isfinite(draws).all(axis=1)]
 
     def _independent(self) -> Independent:

@@ -22,7 +22,7 @@ _MOST_LATENTS, _MOST_SQUARES = 32, 64
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class LatentBlock:
     """Elements of one variable, or their logs, with a location and a scale that other elements decide."""
 
     variable: Variable
@@ -156,7 +156,7 @@ def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
             yield Latent(base, mean if pulls[1:] else pulls[0].mean, scale, doubtful)
 
 
-def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array] | None:
+def _block(latent: Latent, target: Target, views: _Views) -> tuple[LatentBlock, Array] | None:
     """With its coordinates in the position."""
     logarithmic = latent.value.op == "log"
     places = views.of(latent.value.args[0] if logarithmic else latent.value)
@@ -171,7 +171,7 @@ def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array]
     ):
         return None
     own = places - np.searchsorted(views.owners, owner)
-    block = Block(variable, own, logarithmic, latent.location, latent.scale, latent.doubtful)
+    block = LatentBlock(variable, own, logarithmic, latent.location, latent.scale, latent.doubtful)
     is_series = places.ndim == 1 and len(places) > 1 and not logarithmic
     for base, slope, offset in lines(latent.location, views.is_base) if is_series else ():
         earlier = views.of(base)
@@ -181,18 +181,18 @@ def _block(latent: Latent, target: Target, views: _Views) -> tuple[Block, Array]
     return block, places
 
 
-def _find_blocks(target: Target) -> list[Block]:
+def _find_blocks(target: Target) -> list[LatentBlock]:
     """Those of unbounded or positive reals whose parents are continuous, each after its parents."""
     views, taken = _Views(target), np.zeros(target.dimensions, bool)
     squares = () if target.as_written is None else _from_squares(target.as_written, views)
-    waiting: dict[Block, tuple[Array, Array]] = {}
+    waiting: dict[LatentBlock, tuple[Array, Array]] = {}
     for latent in [*target.latents, *squares]:
         if len(waiting) < _MOST_LATENTS and (found := _block(latent, target, views)):
             block, places = found
             parents = views.read_by(block.parts)
             if not ((taken | parents)[places].any() or parents[list(target.discrete)].any()):
                 waiting[block], taken[places] = (places, parents), True
-    blocks: list[Block] = []
+    blocks: list[LatentBlock] = []
     while ready := [block for block, (_, parents) in waiting.items() if not (parents & taken).any()]:
         for block in ready:
             taken[waiting.pop(block)[0]] = False
@@ -200,7 +200,7 @@ def _find_blocks(target: Target) -> list[Block]:
     return blocks
 
 
-def centrings(target: Target) -> list[list[Block]]:
+def centrings(target: Target) -> list[list[LatentBlock]]:
     """The blocks of each system of coordinates that is worth a try, the likelier first."""
     blocks = _find_blocks(target.narrowed)
     if centred := [block for block in blocks if not block.doubtful]:

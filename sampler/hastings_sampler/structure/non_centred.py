@@ -12,24 +12,24 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.structure.latents import Block
+from hastings_sampler.structure.latents import LatentBlock
 
 # Below this share of its location, a scale leaves too few digits in a value to tell its coordinate from.
 _LEAST_SCALE = 1e-12
 
 
-def _run(block: Block) -> slice | None:
+def _run(block: LatentBlock) -> slice | None:
     """Its places, if they follow one another."""
     places = block.places.ravel()
     return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else None
 
 
-def _read(block: Block, whole: Node) -> Node:
+def _read(block: LatentBlock, whole: Node) -> Node:
     part = graph.reshape(graph.flatten(whole)[_run(block) or block.places.ravel()], block.places.shape)
     return graph.log(part) if block.logarithmic else part
 
 
-def _written(block: Block, whole: Node, part: Node) -> Node:
+def _written(block: LatentBlock, whole: Node, part: Node) -> Node:
     flat, part = graph.flatten(whole), graph.flatten(graph.exp(part) if block.logarithmic else part)
     if run := _run(block):
         return graph.reshape(graph.concatenate([flat[: run.start], part, flat[run.stop :]]), whole.shape)
@@ -45,7 +45,7 @@ def _series(first: Node, memory: Node, shocks: Node) -> Node:
 
 
 class NonCentred(Unconstrained):
-    def __init__(self, target: Target, blocks: Sequence[Block]) -> None:
+    def __init__(self, target: Target, blocks: Sequence[LatentBlock]) -> None:
         super().__init__(target)
         self._blocks = blocks
 

@@ -10,7 +10,7 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Values
-from hastings_sampler.structure.latents import Block
+from hastings_sampler.structure.latents import LatentBlock
 from hastings_sampler.structure.lattice import tied_integers
 from hastings_sampler.structure.non_centred import NonCentred
 
@@ -38,7 +38,7 @@ class Space:
     that it is correlated with. The other discrete variables are "held" in the position, for their own moves.
     """
 
-    def __init__(self, target: Target, non_centred: Sequence[Block] = ()) -> None:
+    def __init__(self, target: Target, non_centred: Sequence[LatentBlock] = ()) -> None:
         self.target = target
         self.non_centred = list(dict.fromkeys(block.variable.name for block in non_centred))
         self._continuous = NonCentred(target, non_centred) if non_centred else Unconstrained(target)

@@ -1,1 +1,1 @@
-"""Finds a target's modes, and tunes moves on pilot chains. Effort is measured in counted operations."""
+"""Tunes moves on pilot chains, in growing windows, and chooses among them."""

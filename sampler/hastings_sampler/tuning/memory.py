@@ -1,11 +1,11 @@
-"""Records as plain named arrays, which is all that a checkpoint holds."""
+"""Records as plain named arrays, which is all that a checkpoint relative_weights."""
 
 from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
 
-from hastings_sampler.proposals.base import Arrays
+from hastings_sampler.chains.transition import Arrays
 
 Record = TypeVar("Record")
 

@@ -1,4 +1,4 @@
-"""Tunes one cycle of moves on pilot chains, in rounds that grow until more tuning wouldn't pay."""
+"""Tunes one cycle of moves on pilot chains, in windows that grow until more tuning wouldn't pay."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,34 +6,34 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hastings_sampler.chains.stepper import Stepper
+from hastings_sampler.chains.transition import TALLIES, Arrays
+from hastings_sampler.fitting import importance
+from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
+from hastings_sampler.fitting.runaway import check_within_reach
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle
-from hastings_sampler.proposals.base import TALLIES, Arrays
-from hastings_sampler.tuning import traps
-from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
-from hastings_sampler.tuning.run import Run
-from hastings_sampler.tuning.runaway import check_within_reach
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
-# It ends once it has cost this share of them, or once this many rounds have made them no cheaper.
+# It ends once it has cost this share of them, or once this many windows have made them no cheaper.
 TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
-# A round shows how well the moves mix only if each lane gets this many effective draws in it.
+# A window shows how well the moves mix only if each lane gets this many effective draws in it.
 _TELLING_ESS = 5
-# Where no round does, it ends at this much work, or this many evaluations of the density if that is more.
-_MOST_WORK, _MOST_EVALUATIONS, _MOST_ROUNDS = 1e10, 5e5, 100
-_FIRST_ROUND, _GROWTH = 16, 1.6
-# In counted operations, a round whose steps cost little more than learning from them.
-_CHEAP_ROUND = 2e7
-# Lanes that are still apart after a round of this many steps will stay so.
-_LONG_ROUND = 500
-# A round keeps at most this many draws of each lane, and this many values of all lanes.
+# Where no window does, it ends at this much work, or this many evaluations of the density if that is more.
+_MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 1e10, 5e5, 100
+_FIRST_WINDOW, _GROWTH = 16, 1.6
+# In counted operations, a window whose steps cost little more than learning from them.
+_CHEAP_WINDOW = 2e7
+# Lanes that are still apart after a window of this many steps will stay so.
+_LONG_WINDOW = 500
+# A window keeps at most this many draws of each lane, and this many values of all lanes.
 _MOST_DRAWS, _MOST_VALUES, _FEWEST_DRAWS = 256, 1 << 20, 16
 POINT = ("free", "position", "log_density", "declared_density")
 
 
-def most_work(probe: Probe) -> float:
-    return max(_MOST_WORK, _MOST_EVALUATIONS * probe.work)
+def most_work(oracle: Oracle) -> float:
+    return max(_MOST_WORK, _MOST_EVALUATIONS * oracle.work)
 
 
 @dataclass
@@ -44,25 +44,25 @@ class Trial:
     state: Arrays
     # The modes that its lanes began in.
     modes: int = 1
-    # The steps that this round is to take and has taken, with its record so far, and those of earlier rounds.
-    length: int = _FIRST_ROUND
+    # This window's length, the steps taken in it and their record, and the steps of earlier windows.
+    length: int = _FIRST_WINDOW
     taken: int = 0
     record: Arrays = field(default_factory=dict)
     earlier_steps: int = 0
-    rounds: int = 0
-    # The rounds in which its lanes were still on their way up.
+    windows: int = 0
+    # The windows in which its lanes were still on their way up.
     rises: int = 0
     widths: Array = field(default_factory=lambda: np.empty(0))
     spent: float = 0.0
-    # The last round's steps and counted operations for each effective draw, and whether those can be trusted.
-    slowness: float = math.inf
+    # The last window's steps and counted operations for each effective draw, and whether to trust those.
+    autocorrelation_time: float = math.inf
     cost: float = math.inf
     trusted: bool = False
-    # That round's divergences, the steps for which its deepest trap holds, and lanes that never met.
+    # That window's divergences, its largest importance weight, and lanes that never met.
     diverged: bool = False
-    trap: float = 0.0
+    largest_weight: float = 0.0
     apart: bool = False
-    # The lowest cost that could be trusted, and the rounds since.
+    # The lowest cost that could be trusted, and the windows since.
     best_cost: float = math.inf
     stale: int = 0
     ended: bool = False
@@ -73,7 +73,7 @@ class Trial:
 
     @property
     def flawed(self) -> bool:
-        return self.diverged or self.trap > traps.DEEP
+        return self.diverged or self.largest_weight > importance.EXTREME
 
     @property
     def rank(self) -> tuple[bool, bool, bool, float]:
@@ -100,12 +100,12 @@ class Pilot:
     trial: Trial
     cycle: Cycle
     stepper: Stepper
-    probe: Probe
+    oracle: Oracle
     keys: Array
 
     @property
     def _step_work(self) -> float:
-        return sum(move.work(self.trial.settings, self.probe) for move in self.cycle.moves)
+        return sum(move.work(self.trial.settings, self.oracle) for move in self.cycle.moves)
 
     @property
     def _thin(self) -> int:
@@ -113,8 +113,8 @@ class Pilot:
         return math.ceil(self.trial.length / max(min(_MOST_DRAWS, _MOST_VALUES // values), _FEWEST_DRAWS))
 
     def advance(self, rng: np.random.Generator, work: float) -> None:
-        """Takes steps for about this much work at most, and learns from the round if they complete it."""
-        trial, before = self.trial, self.probe.spent
+        """Takes steps for about this much work at most, and learns from the window if they complete it."""
+        trial, before = self.trial, self.oracle.spent
         if not trial.taken:
             trial.state, trial.record = self.fresh_state(), {}
         self._take_steps(max(int(work / (trial.lanes * self._step_work)), 1))
@@ -122,13 +122,13 @@ class Pilot:
             trial.ended = True
         elif trial.taken >= trial.length:
             self._end_round(rng)
-        trial.spent += self.probe.spent - before
+        trial.spent += self.oracle.spent - before
 
     def fresh_state(self) -> Arrays:
         """The lanes where they are, under the trial's settings, with their tallies at zero."""
         state = {name: self.trial.state[name] for name in POINT}
         for move in self.cycle.moves:
-            state |= move.resume(state, self.trial.settings, self.probe)
+            state |= move.resume(state, self.trial.settings, self.oracle)
         return state | dict.fromkeys(TALLIES, np.zeros(self.trial.lanes))
 
     def _take_steps(self, most: int) -> None:
@@ -136,7 +136,7 @@ class Pilot:
         due = thin - trial.taken % thin
         draws = max(min(most, trial.length - trial.taken) // thin, 1) if due == thin else 1
         stride = min(due, most)
-        settings = trial.settings | {LEARNING_RATE: np.array(min(_FIRST_ROUND / trial.length, 1.0) ** 0.75)}
+        settings = trial.settings | {LEARNING_RATE: np.array(min(_FIRST_WINDOW / trial.length, 1.0) ** 0.75)}
         trial.state, record = self.stepper.run(
             trial.state,
             self.keys,
@@ -146,79 +146,89 @@ class Pilot:
             thin=stride,
         )
         trial.taken += draws * stride
-        self.probe.spent += CALL_WORK + trial.lanes * draws * stride * self._step_work
+        self.oracle.spent += CALL_WORK + trial.lanes * draws * stride * self._step_work
         if stride == due:
             kept = trial.record
             trial.record = {n: np.concatenate([kept[n], a], axis=1) if kept else a for n, a in record.items()}
 
-    def _run(self) -> Run:
+    def _window(self) -> Window:
         trial, space = self.trial, self.cycle.space
         kept = {name: np.ascontiguousarray(a[:, a.shape[1] // 5 :]) for name, a in trial.record.items()}
         draws = kept["draws"]
-        free, heights = kept.get("free", draws[..., :0]), kept.get("height", draws[..., -1])
-        self.probe.spent += 2 * CALL_WORK + 20 * ELEMENT_WORK * draws.size
+        free, log_densities = kept.get("free", draws[..., :0]), kept.get("free log density", draws[..., -1])
+        self.oracle.spent += 2 * CALL_WORK + 20 * ELEMENT_WORK * draws.size
         steps = trial.lanes * trial.taken
-        return Run(space, free, draws, heights, trial.state, steps, trial.rounds, trial.widths, trial.modes)
+        return Window(
+            space, free, draws, log_densities, trial.state, steps, trial.windows, trial.widths, trial.modes
+        )
 
     def _end_round(self, rng: np.random.Generator) -> None:
-        trial, run, moves = self.trial, self._run(), self.cycle.moves
-        check_within_reach(run)
+        trial, window, moves = self.trial, self._window(), self.cycle.moves
+        check_within_reach(window)
         for move in moves:
-            move.check(trial.settings, run)
-            trial.settings |= {name: _middle(run.state[name]) for name in move.step_sizes}
-        # A second move would free a chain from the first one's traps.
-        trial.trap = moves[0].deepest_trap(trial.settings, run, self.probe, rng) if len(moves) == 1 else 0.0
-        self._measure(run)
-        trial.ended = trial.apart or self._is_good_enough(run) or self._is_out_of_work(run)
+            move.check(trial.settings, window)
+            trial.settings |= {name: _middle(window.state[name]) for name in move.step_sizes}
+        # A second move would free a chain from the first one's high weights.
+        trial.largest_weight = (
+            moves[0].largest_weight(trial.settings, window, self.oracle, rng) if len(moves) == 1 else 0.0
+        )
+        self._measure(window)
+        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(window)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
-        trial.rounds, trial.rises, trial.widths = trial.rounds + 1, trial.rises + run.rising, run.widths
+        trial.windows, trial.rises, trial.widths = (
+            trial.windows + 1,
+            trial.rises + window.rising,
+            window.widths,
+        )
         if not trial.ended:
             for move in moves:
-                trial.settings |= move.learn(trial.settings, run, self.probe, rng)
-            trial.length = trial.length if run.drifting else self._longer()
+                trial.settings |= move.learn(trial.settings, window, self.oracle, rng)
+            trial.length = trial.length if window.drifting else self._longer()
 
     def _longer(self) -> int:
         """Divergences are rare, so a move that can diverge takes as many steps as come cheaply."""
         length = self.trial.length * _GROWTH
         if self.cycle.moves[0].follows_gradients:
-            length = max(length, min(_CHEAP_ROUND / (self.trial.lanes * self._step_work), 0.8 * _LONG_ROUND))
+            length = max(
+                length, min(_CHEAP_WINDOW / (self.trial.lanes * self._step_work), 0.8 * _LONG_WINDOW)
+            )
         return int(length)
 
-    def _measure(self, run: Run) -> None:
+    def _measure(self, window: Window) -> None:
         trial = self.trial
-        trial.slowness = trial.lanes * run.draws.shape[1] * self._thin / run.ess
-        trial.cost = self._step_work * trial.slowness
-        trial.trusted = run.ess >= _TELLING_ESS * trial.lanes and not run.drifting
-        trial.diverged = run.total("divergences") > 0
-        trial.apart = not trial.trusted and trial.length > _LONG_ROUND and run.apart
-        if self._is_content(run):
+        trial.autocorrelation_time = trial.lanes * window.draws.shape[1] * self._thin / window.ess
+        trial.cost = self._step_work * trial.autocorrelation_time
+        trial.trusted = window.ess >= _TELLING_ESS * trial.lanes and not window.drifting
+        trial.diverged = window.total("divergences") > 0
+        trial.apart = not trial.trusted and trial.length > _LONG_WINDOW and window.apart
+        if self._is_content(window):
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
 
-    def _is_content(self, run: Run) -> bool:
+    def _is_content(self, window: Window) -> bool:
         return self.trial.trusted and all(
-            move.is_content(self.trial.settings, run) for move in self.cycle.moves
+            move.is_content(self.trial.settings, window) for move in self.cycle.moves
         )
 
-    def _is_good_enough(self, run: Run) -> bool:
+    def _is_good_enough(self, window: Window) -> bool:
         trial = self.trial
-        if not self._is_content(run):
+        if not self._is_content(window):
             return False
-        if trial.trap > traps.DEEP:
+        if trial.largest_weight > importance.EXTREME:
             return trial.stale >= 3 * _PATIENCE
-        if trial.trap < traps.SHALLOW and all(
-            move.is_ideal(trial.settings, run) for move in self.cycle.moves
+        if trial.largest_weight < importance.HIGH and all(
+            move.is_ideal(trial.settings, window) for move in self.cycle.moves
         ):
             return True
-        # A longer run falls into traps that the pilots missed, and so costs more than they show.
-        likely_cost = trial.cost * (1 + trial.trap / (3 * traps.SHALLOW))
-        paid = trial.rounds > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
+        # A longer run meets high weights that the pilots missed, and so costs more than they show.
+        likely_cost = trial.cost * (1 + trial.largest_weight / (3 * importance.HIGH))
+        paid = trial.windows > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
         return paid or trial.stale >= _PATIENCE
 
-    def _is_out_of_work(self, run: Run) -> bool:
+    def _is_out_of_work(self, window: Window) -> bool:
         """A trial that is still finding its way gets longer."""
-        allowed = most_work(self.probe) * (4 if run.drifting else 1)
-        return self.trial.spent >= allowed or self.trial.rounds >= _MOST_ROUNDS
+        allowed = most_work(self.oracle) * (4 if window.drifting else 1)
+        return self.trial.spent >= allowed or self.trial.windows >= _MOST_WINDOWS
 
 
 def _middle(by_lane: Array) -> Array:
@@ -226,7 +236,7 @@ def _middle(by_lane: Array) -> Array:
 
 
 def _spread_out(state: Arrays, count: int) -> list[int]:
-    """Lanes, each of them the farthest from those before it. Height counts for as much as place."""
+    """Lanes, each of them the farthest from those before it. Log density counts for as much as place."""
     points = np.column_stack([state["position"], state["log_density"]])
     scaled = np.nan_to_num((points - points.mean(axis=0)) / points.std(axis=0))
     scaled[:, -1] *= points.shape[1]

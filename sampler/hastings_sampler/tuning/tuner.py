@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import stepper_for
+from hastings_sampler.chains.transition import Arrays
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.newton import Optimisers
+from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.fitting.rprop import Rprop
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
-from hastings_sampler.proposals.base import Arrays, Proposal, Tuned
 from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.approach import Approach
-from hastings_sampler.tuning.climb import Climbers
 from hastings_sampler.tuning.memory import pack, unpack
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import Probe
 from hastings_sampler.tuning.trial import Pilot, Trial
 
 # The counted operations of one call to `tune`: some tens of milliseconds.
@@ -30,9 +31,9 @@ class Notes:
     """All that tuning remembers between calls."""
 
     pieces: int
-    approach: Approach | None
-    climbers: Climbers | None
-    sites: Sites | None
+    rprop: Rprop | None
+    optimisers: Optimisers | None
+    laplace: Laplace | None
     trials: list[Trial]
 
     @classmethod
@@ -40,13 +41,11 @@ class Notes:
         trials: list[Trial] = []
         while trial := unpack(Trial, f"trial {len(trials)}", arrays):
             trials.append(trial)
-        climbers, sites = unpack(Climbers, "climbers", arrays), unpack(Sites, "sites", arrays)
-        return cls(
-            int(arrays.get("pieces", 0)), unpack(Approach, "approach", arrays), climbers, sites, trials
-        )
+        optimisers, laplace = unpack(Optimisers, "optimisers", arrays), unpack(Laplace, "laplace", arrays)
+        return cls(int(arrays.get("pieces", 0)), unpack(Rprop, "rprop", arrays), optimisers, laplace, trials)
 
     def write(self) -> Arrays:
-        records = {"approach": self.approach, "climbers": self.climbers, "sites": self.sites}
+        records = {"rprop": self.rprop, "optimisers": self.optimisers, "laplace": self.laplace}
         arrays = {"pieces": np.array(self.pieces)}
         for prefix, record in (
             records | {f"trial {n}": trial for n, trial in enumerate(self.trials)}
@@ -61,7 +60,7 @@ class Tuner(Proposal):
     adapts = True
 
     def __init__(self, space: Space, moves: Sequence[Move]) -> None:
-        self.space, self.moves, self.probe = space, tuple(moves), Probe(space)
+        self.space, self.moves, self.oracle = space, tuple(moves), Oracle(space)
         self._cycles: dict[tuple[Move, ...], Cycle] = {}
 
     def _cycle(self, recipe: Array) -> Cycle:
@@ -72,12 +71,12 @@ class Tuner(Proposal):
         return self._cycle(tuning["recipe"])
 
     def tune(self, group: Group) -> Tuned | None:
-        notes, self.probe.spent = Notes.read(group.tuning), 0.0
+        notes, self.oracle.spent = Notes.read(group.tuning), 0.0
         rng = np.random.default_rng(
             stream_keys(group.seed, f"tuning {notes.pieces}", group.chains[:1]).view("u8")
         )
         with np.errstate(all="ignore"):
-            while self.probe.spent < PIECE_WORK:
+            while self.oracle.spent < PIECE_WORK:
                 if (chosen := self.advance(notes, group, rng)) is not None:
                     return self._finish(chosen, notes, group)
         notes.pieces += 1
@@ -103,32 +102,32 @@ class Tuner(Proposal):
         starts = group.starts[np.arange(self.lanes(group)) % len(group.starts)]
         if len(starts) > len(group.starts) and not group.start_given:
             keys = stream_keys(group.seed, f"pilot starts {group.chains.start}", range(len(starts)))
-            others = self.probe.random_positions(keys)
-            fresh = self.probe.height(self.probe.free(others), others) > -np.inf
+            others = self.oracle.random_positions(keys)
+            fresh = self.oracle.log_density(self.oracle.free(others), others) > -np.inf
             fresh[: len(group.starts)] = False
             starts = np.where(fresh[:, None], others, starts)
-        return self.probe.point(self.probe.free(starts), starts)
+        return self.oracle.point(self.oracle.free(starts), starts)
 
     def approaches(self, notes: Notes, group: Group) -> bool:
         """Takes a turn towards the target's bulk, if the lanes still need one."""
-        approach = notes.approach = notes.approach or Approach.start(self.at_starts(group), self.probe)
-        if approach.arrived:
+        rprop = notes.rprop = notes.rprop or Rprop.start(self.at_starts(group), self.oracle)
+        if rprop.arrived:
             return False
-        approach.take_turn(self.probe)
+        rprop.iterate(self.oracle)
         return True
 
     def first_lanes(self, notes: Notes, group: Group) -> Arrays:
-        approach = notes.approach
-        return self.probe.point(approach.best, approach.position) if approach else self.at_starts(group)
+        rprop = notes.rprop
+        return self.oracle.point(rprop.best, rprop.position) if rprop else self.at_starts(group)
 
     def new_trial(
-        self, moves: Sequence[Move], state: Arrays, group: Group, sites: Sites | None = None
+        self, moves: Sequence[Move], state: Arrays, group: Group, laplace: Laplace | None = None
     ) -> Trial:
-        """With lanes in this state. Its moves take their first settings from the sites, or from the lanes."""
-        sites = sites or Sites.without_shape(state["free"], state["position"])
+        """With lanes in this state. Its first settings come from `laplace`, or else from the lanes."""
+        laplace = laplace or Laplace.without_shape(state["free"], state["position"])
         settings: Arrays = {}
         for move in moves:
-            settings |= move.guess(sites, self.probe)
+            settings |= move.guess(laplace, self.oracle)
         recipe = np.array([self.moves.index(move) for move in moves], int)
         return Trial(recipe, settings, state)
 
@@ -138,7 +137,7 @@ class Tuner(Proposal):
         keys = stream_keys(
             group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
         )
-        return Pilot(trial, cycle, stepper_for(cycle, width), self.probe, keys)
+        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracle, keys)
 
     def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
         trial.state = trial.points(len(group.chains))
@@ -149,7 +148,7 @@ class Tuner(Proposal):
             "standing": np.array(trial.rank, float),
             "modes apart": np.array(trial.apart),
         }
-        settle = 0 if trial.infinite else int(min(8 * trial.slowness, _MOST_SETTLING))
+        settle = 0 if trial.infinite else int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
         return Tuned(self._report(trial), settle, self.count_modes(notes))
 
     def count_modes(self, notes: Notes) -> int:
@@ -158,5 +157,5 @@ class Tuner(Proposal):
     def _report(self, trial: Trial) -> dict[str, Any]:
         return {
             "moves": [move.describe(trial.settings) for move in self._cycle(trial.recipe).moves],
-            "steps_per_effective_draw": rounded(trial.slowness) if trial.trusted else None,
+            "steps_per_effective_draw": rounded(trial.autocorrelation_time) if trial.trusted else None,
         } | ({"non_centred": self.space.non_centred} if self.space.non_centred else {})

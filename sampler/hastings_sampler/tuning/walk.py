@@ -3,14 +3,14 @@
 import numpy as np
 
 from hastings_sampler.chains.group import Group
+from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.graph import Array
-from hastings_sampler.moves.coordinates import Coordinates
+from hastings_sampler.moves.coordinates import Componentwise
 from hastings_sampler.moves.walks import BEST_STEP, MOST_CORRELATED, Metropolis
-from hastings_sampler.tuning.modes import Sites
 from hastings_sampler.tuning.trial import POINT, Trial
 from hastings_sampler.tuning.tuner import PIECE_WORK, Notes, Tuner
 
-# Rounds grow only while the widths hold steady. The first stage ends before one of this many steps.
+# Windows grow only while the widths hold steady. The first stage ends before one of this many steps.
 _FIRST_STAGE = 100
 
 
@@ -21,7 +21,7 @@ class WalkTuner(Tuner):
     """
 
     def __init__(self, walk: Metropolis, hint: Array | None = None) -> None:
-        self._coordinates, self._walk, self._hint = Coordinates(walk.space), walk, hint
+        self._coordinates, self._walk, self._hint = Componentwise(walk.space), walk, hint
         super().__init__(walk.space, [self._coordinates, walk])
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
@@ -46,5 +46,7 @@ class WalkTuner(Tuner):
         if self._hint is not None and self._hint.ndim == 2 and len(root) <= MOST_CORRELATED:
             # The hint keeps its correlations. A sweep measures each width with the other coordinates held.
             root = self._hint * (root * np.linalg.norm(np.linalg.inv(self._hint), axis=0))[:, None]
-        site = Sites(state["free"][:1], state["position"][:1], root[None], np.zeros(1), np.zeros(1, bool))
-        return self.new_trial([self._walk], state, group, site)
+        laplace = Laplace(
+            state["free"][:1], state["position"][:1], root[None], np.zeros(1), np.zeros(1, bool)
+        )
+        return self.new_trial([self._walk], state, group, laplace)

@@ -6,15 +6,15 @@ from hastings_sampler.graph import Array
 from hastings_sampler.proposals.pair import Pair
 from hastings_sampler.proposals.soundness.balance import check_balance, check_shape
 from hastings_sampler.proposals.soundness.reach import check_directions, check_values
-from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.proposals.soundness.simulation import Simulation
 
 
 def verify_pair(pair: Pair, anchors: Array) -> None:
     """Tries the pair around a few positions at which the target's density is finite. Raises SpecError."""
-    trial = Trial(pair)
+    simulation = Simulation(pair)
     with np.errstate(all="ignore"):
-        clouds = [trial.points(anchor) for anchor in anchors]
-        check_values(trial, anchors, clouds)
-        check_directions(trial, clouds)
-        check_balance(trial, anchors, clouds)
-        check_shape(trial, anchors[0])
+        clouds = [simulation.points(anchor) for anchor in anchors]
+        check_values(simulation, anchors, clouds)
+        check_directions(simulation, clouds)
+        check_balance(simulation, anchors, clouds)
+        check_shape(simulation, anchors[0])

@@ -16,7 +16,7 @@ from hastings_sampler.graph import Array
 from hastings_sampler.language.syntax import Call, Chain, Prefix
 from hastings_sampler.proposals.soundness.drift import drifts
 from hastings_sampler.proposals.soundness.reference import Coordinates, Reference, extent, watched, within
-from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.proposals.soundness.simulation import Simulation
 from hastings_sampler.targets import log_density_at
 
 # A right pair passes this with probability under 1e-9 for each statistic, and has at most 1,000 of them.
@@ -62,42 +62,44 @@ class _Moves:
         return _Moves(self.positions[:, kept], self.scores[:, kept])
 
 
-def _accepted(trial: Trial, log_ratio: Array) -> Array:
-    return np.asarray(-trial.generator.exponential(size=len(log_ratio)) < log_ratio)
+def _accepted(simulation: Simulation, log_ratio: Array) -> Array:
+    return np.asarray(-simulation.generator.exponential(size=len(log_ratio)) < log_ratio)
 
 
-def check_balance(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
-    unbalanced = any(_is_unbalanced(trial, moves) for moves in _looks(trial, anchors, clouds))
-    if not (unbalanced or drifts(trial, anchors[0], clouds[0])):
+def check_balance(simulation: Simulation, anchors: Array, clouds: Sequence[Array]) -> None:
+    unbalanced = any(_is_unbalanced(simulation, moves) for moves in _looks(simulation, anchors, clouds))
+    if not (unbalanced or drifts(simulation, anchors[0], clouds[0])):
         return
-    if trial.pair.density is None:
-        raise trial.pair.draw.error(
+    if simulation.pair.density is None:
+        raise simulation.pair.draw.error(
             "This draw is not symmetric: in a test, moves one way were more likely than the same moves back. "
             'Give its "density" or "log_density" in place of "symmetric".'
         )
-    raise trial.pair.density.error(
+    raise simulation.pair.density.error(
         "This doesn't match the draw: in a test, a sampler that used the two drifted from its target. It "
         "must be the density of `proposed` given `current`, with every factor that depends on either."
     )
 
 
-def _looks(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> Iterator[_Moves]:
+def _looks(simulation: Simulation, anchors: Array, clouds: Sequence[Array]) -> Iterator[_Moves]:
     """Ever larger sets of moves, on the reference that looks worst."""
-    tried = [(_step(trial, each, trial.size), each) for each in _references(trial, anchors, clouds)]
+    tried = [
+        (_step(simulation, each, simulation.size), each) for each in _references(simulation, anchors, clouds)
+    ]
     if not tried:
         return
     moves, worst = max(tried, key=lambda each: each[0].imbalance())
     yield moves
-    yield (moves := _step(trial, worst, _CLOSER_LOOK * trial.size))
-    if moves.imbalance() > _SUSPECT and trial.target.dimensions <= _FEW_COORDINATES:
-        yield _step(trial, worst, _CLOSEST_LOOK * trial.size)
+    yield (moves := _step(simulation, worst, _CLOSER_LOOK * simulation.size))
+    if moves.imbalance() > _SUSPECT and simulation.target.dimensions <= _FEW_COORDINATES:
+        yield _step(simulation, worst, _CLOSEST_LOOK * simulation.size)
 
 
-def _references(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> Iterator[Reference]:
+def _references(simulation: Simulation, anchors: Array, clouds: Sequence[Array]) -> Iterator[Reference]:
     """For each anchor, one that is about as wide as the draws, and one on which they are small steps."""
-    coordinates = Coordinates(trial)
+    coordinates = Coordinates(simulation)
     for anchor, cloud in zip(coordinates.of(anchors), clouds, strict=True):
-        draws = coordinates.of(cloud)[trial.inside(cloud)]
+        draws = coordinates.of(cloud)[simulation.inside(cloud)]
         draws = draws[np.isfinite(draws).all(axis=1)]
         if len(draws) and np.isfinite(anchor).all():
             middle = np.median(draws, axis=0)
@@ -111,14 +113,14 @@ def _typical(moves: Array) -> Array:
     return np.where((sizes > 0) & (sizes < np.inf), sizes, 1.0)
 
 
-def _step(trial: Trial, reference: Reference, count: int) -> _Moves:
+def _step(simulation: Simulation, reference: Reference, count: int) -> _Moves:
     coordinates, pilot = reference.coordinates, count // 4
     starts = reference.draw(count + pilot)
     x = coordinates.positions(starts)[0]
-    y, log_hastings = trial.propose(x)
-    ends, inside = coordinates.of(y), trial.inside(x) & trial.inside(y)
+    y, log_hastings = simulation.propose(x)
+    ends, inside = coordinates.of(y), simulation.inside(x) & simulation.inside(y)
     kept = inside & _accepted(
-        trial, reference.log_density(ends) - reference.log_density(starts) + log_hastings
+        simulation, reference.log_density(ends) - reference.log_density(starts) + log_hastings
     )
     # A chain is never where no draw lands, so the pair needn't be right there. The pilot draws show where.
     low, high = extent(y[:pilot][inside[:pilot]])
@@ -126,43 +128,45 @@ def _step(trial: Trial, reference: Reference, count: int) -> _Moves:
     return _Moves(np.stack([x[kept], y[kept]]), reference.scores(np.stack([starts[kept], ends[kept]])))
 
 
-def _is_unbalanced(trial: Trial, moves: _Moves) -> bool:
+def _is_unbalanced(simulation: Simulation, moves: _Moves) -> bool:
     """Whether the imbalance is beyond chance, among the states to which the target gives mass."""
     if moves.imbalance() <= _THRESHOLD:
         return False
-    work = 2 * trial.target.work + 1
+    work = 2 * simulation.target.work + 1
     probed = moves.only(slice(max(int(_SUPPORT_WORK / work), _FEWEST_SUPPORT_POINTS)))
-    ends = probed.positions.reshape(-1, trial.target.dimensions)
-    before, after = (log_density_at(trial.target, ends) > -np.inf).reshape(2, -1)
+    ends = probed.positions.reshape(-1, simulation.target.dimensions)
+    before, after = (log_density_at(simulation.target, ends) > -np.inf).reshape(2, -1)
     possible = before & after
     return bool(possible.all()) or probed.only(possible).imbalance() > _THRESHOLD
 
 
-def check_shape(trial: Trial, anchor: Array) -> None:
+def check_shape(simulation: Simulation, anchor: Array) -> None:
     """Finds a mismatch that cancels in the Hastings ratio, such as a walk's density with the wrong spread.
 
     If the density is the draws' own, a Metropolis step on it leaves them in balance.
     """
-    if trial.pair.density is None or not _has_no_gaps(trial):
+    if simulation.pair.density is None or not _has_no_gaps(simulation):
         return
-    x, first, second = (trial.points(anchor) for _ in range(3))
+    x, first, second = (simulation.points(anchor) for _ in range(3))
     y = x + (first - second) / np.sqrt(len(anchor))
-    pilot = trial.points(anchor)
+    pilot = simulation.points(anchor)
     low, middle, high = np.quantile(pilot, [0.01 / len(anchor), 0.5, 1 - 0.01 / len(anchor)], axis=0)
-    kept = _accepted(trial, trial.log_proposal(y, anchor) - trial.log_proposal(x, anchor))
-    kept &= within(x, low, high) & within(y, low, high) & trial.inside(x) & trial.inside(y)
+    kept = _accepted(simulation, simulation.log_proposal(y, anchor) - simulation.log_proposal(x, anchor))
+    kept &= within(x, low, high) & within(y, low, high) & simulation.inside(x) & simulation.inside(y)
     positions = np.stack([x[kept], y[kept]])
     scale = np.median(abs(pilot - middle), axis=0)
-    if (scale > 0).all() and _is_unbalanced(trial, _Moves(positions, (positions - middle) / (2 * scale))):
-        raise trial.pair.density.error(
+    if (scale > 0).all() and _is_unbalanced(
+        simulation, _Moves(positions, (positions - middle) / (2 * scale))
+    ):
+        raise simulation.pair.density.error(
             "This doesn't match the draw: in a test, the draws were spread differently from what it says. "
             "Check that both use the same distribution and parameters."
         )
 
 
-def _has_no_gaps(trial: Trial) -> bool:
+def _has_no_gaps(simulation: Simulation) -> bool:
     """Whether the draws fill a solid region. A density needn't say that it is zero where they never fall."""
-    for part in trial.pair.draw.syntax.walk():
+    for part in simulation.pair.draw.syntax.walk():
         if (
             isinstance(part, Call)
             and part.function.name not in _SMOOTH
@@ -173,7 +177,7 @@ def _has_no_gaps(trial: Trial) -> bool:
             return False
         if isinstance(part, Prefix) and part.operator == "not":
             return False
-    if trial.target.dimensions == 1:
-        return not any(noise.discrete for noise in trial.noises)
-    is_flat = all(variable.type != "simplex" for variable in trial.target.variables)
-    return is_flat and len(trial.noises) == 1 and trial.noises[0].name in _EVERYWHERE
+    if simulation.target.dimensions == 1:
+        return not any(noise.discrete for noise in simulation.noises)
+    is_flat = all(variable.type != "simplex" for variable in simulation.target.variables)
+    return is_flat and len(simulation.noises) == 1 and simulation.noises[0].name in _EVERYWHERE

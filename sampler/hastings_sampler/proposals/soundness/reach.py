@@ -7,35 +7,37 @@ import numpy as np
 from hastings_sampler.density.target import Target
 from hastings_sampler.density.variables import SIMPLEX_TOLERANCE, Variable
 from hastings_sampler.graph import Array
-from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.proposals.soundness.simulation import Simulation
 
 # The coordinates whose directions are looked at, and the steps taken first, for a draw that needs several.
 _MOST_COORDINATES, _STEPS = 48, 3
 
 
-def check_values(trial: Trial, anchors: Array, clouds: Sequence[Array]) -> None:
+def check_values(simulation: Simulation, anchors: Array, clouds: Sequence[Array]) -> None:
     """`clouds` holds a batch of draws from each anchor."""
-    draws, draw = np.concatenate(clouds), trial.pair.draw
+    draws, draw = np.concatenate(clouds), simulation.pair.draw
     draws = draws[np.isfinite(draws).all(axis=1)]
     if not len(draws):
         raise draw.error("Every draw that was tried is NaN or infinite. Check the distributions' parameters.")
-    ends = np.cumsum([variable.size for variable in trial.target.variables])
-    for variable, values in zip(trial.target.variables, np.split(draws, ends[:-1], axis=1), strict=True):
-        if fault := _fault(trial, variable, values):
+    ends = np.cumsum([variable.size for variable in simulation.target.variables])
+    for variable, values in zip(simulation.target.variables, np.split(draws, ends[:-1], axis=1), strict=True):
+        if fault := _fault(simulation, variable, values):
             raise draw.error(fault)
-    if trial.pair.density is not None:
-        denied = [_denied_share(trial, anchor, cloud) for anchor, cloud in zip(anchors, clouds, strict=True)]
+    if simulation.pair.density is not None:
+        denied = [
+            _denied_share(simulation, anchor, cloud) for anchor, cloud in zip(anchors, clouds, strict=True)
+        ]
         if min(shares := [share for share in denied if share is not None] or [0.0]) > 0.2:
-            raise trial.pair.density.error(
+            raise simulation.pair.density.error(
                 f"This doesn't match the draw: it is zero or undefined at {max(shares):.0%} of the draws."
             )
 
 
-def _fault(trial: Trial, variable: Variable, values: Array) -> str:
+def _fault(simulation: Simulation, variable: Variable, values: Array) -> str:
     if variable.discrete:
         if np.mean((np.floor(values) != values).any(axis=1)) > 0.5:
             return f"This gives real values, but '{variable.name}' is discrete. Use `discrete_uniform_rng`."
-    elif all(noise.discrete for noise in trial.noises):
+    elif all(noise.discrete for noise in simulation.noises):
         return f"This has only discrete noise, but '{variable.name}' is continuous."
     elif variable.type == "simplex":
         sums = values.reshape(len(values), -1, variable.shape[-1]).sum(axis=2)
@@ -44,25 +46,29 @@ def _fault(trial: Trial, variable: Variable, values: Array) -> str:
     return ""
 
 
-def _denied_share(trial: Trial, anchor: Array, cloud: Array) -> float | None:
+def _denied_share(simulation: Simulation, anchor: Array, cloud: Array) -> float | None:
     """Of the draws that a chain could take, those that the density says can't be drawn."""
-    possible = cloud[trial.inside(cloud) & (cloud != anchor).any(axis=1)]
-    return float(np.mean(~(trial.log_proposal(possible, anchor) > -np.inf))) if len(possible) >= 100 else None
+    possible = cloud[simulation.inside(cloud) & (cloud != anchor).any(axis=1)]
+    return (
+        float(np.mean(~(simulation.log_proposal(possible, anchor) > -np.inf)))
+        if len(possible) >= 100
+        else None
+    )
 
 
-def check_directions(trial: Trial, clouds: Sequence[Array]) -> None:
-    coordinates = _free_coordinates(trial.target)
+def check_directions(simulation: Simulation, clouds: Sequence[Array]) -> None:
+    coordinates = _free_coordinates(simulation.target)
     most = 0
     for points in clouds if len(coordinates) > 1 else ():
         for _ in range(_STEPS - 1):
-            points = trial.points(points)
+            points = simulation.points(points)
         rank = _settled_rank(points[np.isfinite(points).all(axis=1)][:, coordinates])
         if rank is None or rank == len(coordinates):
             return
         most = max(most, rank)
     if most:
-        size = trial.target.dimensions
-        raise trial.pair.draw.error(
+        size = simulation.target.dimensions
+        raise simulation.pair.draw.error(
             f"This can't reach every direction: its moves span only {most} of the {len(coordinates)} "
             f"tried. Give each coordinate its own noise, as in `normal_rng(0, 1, size={size})`."
         )

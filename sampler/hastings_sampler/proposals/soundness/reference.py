@@ -8,7 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.graph import Array, Node
-from hastings_sampler.proposals.soundness.trial import Trial
+from hastings_sampler.proposals.soundness.simulation import Simulation
 
 # Wider than this in a logarithm, values would round to their bounds.
 _WIDEST_LOG = 2.0
@@ -31,9 +31,9 @@ def within(points: Array, low: Array, high: Array) -> Array:
 class Coordinates:
     """Free coordinates for the continuous variables, followed by the discrete variables as they are."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial, self.space = trial, Unconstrained(trial.target)
-        self.discrete = [variable for variable in trial.target.variables if variable.discrete]
+    def __init__(self, simulation: Simulation) -> None:
+        self.simulation, self.space = simulation, Unconstrained(simulation.target)
+        self.discrete = [variable for variable in simulation.target.variables if variable.discrete]
         self.size = self.space.dimensions + sum(variable.size for variable in self.discrete)
         padding = (0, self.size - self.space.dimensions)
         self.logarithmic = np.pad(self.space.logarithmic, padding)
@@ -44,11 +44,11 @@ class Coordinates:
 
     def of(self, positions: Array) -> Array:
         def coordinates(position: Node) -> Node:
-            values = self.trial.target.split(position)
+            values = self.simulation.target.split(position)
             others = [graph.flatten(values[variable.name]) for variable in self.discrete]
             return graph.concatenate([self.space.unconstrain(position), *others])
 
-        return self.trial.at(coordinates, positions)
+        return self.simulation.at(coordinates, positions)
 
     def positions(self, coordinates: Array) -> tuple[Array, Array]:
         """With the log Jacobians."""
@@ -58,7 +58,7 @@ class Coordinates:
         for variable in self.discrete:
             values[variable.name] = graph.reshape(given[start : start + variable.size], variable.shape)
             start += variable.size
-        outputs = {"position": self.trial.target.join(values), "log_jacobian": log_jacobian}
+        outputs = {"position": self.simulation.target.join(values), "log_jacobian": log_jacobian}
         found = graph.evaluate(outputs, {"coordinates": coordinates})
         return found["position"], found["log_jacobian"]
 
@@ -79,7 +79,7 @@ class Reference:
 
     def draw(self, count: int) -> Array:
         """In coordinates."""
-        kinds, generator = self.coordinates, self.coordinates.trial.generator
+        kinds, generator = self.coordinates, self.coordinates.simulation.generator
         draws = self.center + self.scale * generator.standard_normal((count, kinds.size))
         draws[:, kinds.periodic] = generator.uniform(-math.pi, math.pi, (count, kinds.periodic.sum()))
         up, down = np.floor(

@@ -10,12 +10,12 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Problem, SpecError
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
-from hastings_sampler.targets.models.base import PARAMS, Model
+from hastings_sampler.targets.models.base import PARAMS, ReadyMade
 from hastings_sampler.targets.models.mixture import NormalMixture
 from hastings_sampler.targets.models.regression import LinearRegression, LogisticRegression, PoissonRegression
 from hastings_sampler.targets.models.shapes import Banana, Funnel
 
-MODELS: dict[str, type[Model]] = {
+MODELS: dict[str, type[ReadyMade]] = {
     "linear_regression": LinearRegression,
     "logistic_regression": LogisticRegression,
     "poisson_regression": PoissonRegression,

@@ -22,7 +22,7 @@ from hastings_sampler.targets.written import written_target
 PARAMS = ("target", "params")
 
 
-class Model(Fields, ABC):
+class ReadyMade(Fields, ABC):
     """A model's parameters. The docstring is its formula in the catalogue."""
 
     example: ClassVar[dict[str, Any]]

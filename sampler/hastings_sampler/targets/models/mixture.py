@@ -10,10 +10,10 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Whole
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
-from hastings_sampler.targets.models.base import PARAMS, Model, priors, read_vector, shown, spread, write
+from hastings_sampler.targets.models.base import PARAMS, ReadyMade, priors, read_vector, shown, spread, write
 
 
-class NormalMixture(Model):
+class NormalMixture(ReadyMade):
     """Each y has the density sum(weight * normal_pdf(y, mu, sigma)), with mu in increasing order."""
 
     y: Any = Field(description="The observations, or a column's name.")

@@ -15,7 +15,7 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
 from hastings_sampler.targets.models.base import (
     PARAMS,
-    Model,
+    ReadyMade,
     find_column,
     priors,
     read_vector,
@@ -31,7 +31,7 @@ _EXAMPLE_X = [-1.9, -1.4, -1.1, -0.6, -0.3, 0.0, 0.2, 0.5, 0.9, 1.2, 1.6, 2.1]
 _WEAK = 2.5
 
 
-class _Regression(Model):
+class _Regression(ReadyMade):
     X: Any = Field(description="The predictors: a list of rows, or the names of a dataset's columns.")
     y: Any = Field(description="The response: a list, or a column's name.")
     priors: dict[str, str] = Field(

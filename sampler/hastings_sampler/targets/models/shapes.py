@@ -8,10 +8,10 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Whole
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
-from hastings_sampler.targets.models.base import Model, write
+from hastings_sampler.targets.models.base import ReadyMade, write
 
 
-class Banana(Model):
+class Banana(ReadyMade):
     """x[0] ~ normal(0, scale); x[1] ~ normal(curvature * (scale^2 - x[0]^2), 1); x[2:] ~ normal(0, 1)"""
 
     dimensions: Whole = Field(2, ge=2, description="The length of x.")
@@ -29,7 +29,7 @@ class Banana(Model):
         return write([{"name": "x", "shape": [self.dimensions]}], data, lines, limits)
 
 
-class Funnel(Model):
+class Funnel(ReadyMade):
     """v ~ normal(0, scale); z ~ normal(0, exp(v / 2))"""
 
     dimensions: Whole = Field(10, ge=2, description="One for v, and the rest for z.")

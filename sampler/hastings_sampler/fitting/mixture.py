@@ -64,7 +64,7 @@ class Mixture:
         return inverse(self.factors)
 
     @cached_property
-    def log_heights(self) -> Array:
+    def log_coefficients(self) -> Array:
         """Each component's weight over its volume, in logs."""
         sizes = np.abs(self.factors).max(axis=2)
         volumes = np.linalg.slogdet(self.factors / sizes[..., None])[1] + np.log(sizes).sum(axis=1)
@@ -85,7 +85,7 @@ class Mixture:
         """Up to a constant."""
         (df, constants), (_, distances) = self.tails, self.whitened(points)
         terms = _log_kernel(distances, df[:, None, None], self.dimensions)
-        terms += constants[:, None, None] + self.log_heights[:, None]
+        terms += constants[:, None, None] + self.log_coefficients[:, None]
         top = terms.max(axis=(0, 1))
         return np.asarray(top + np.log(np.exp(terms - top).sum(axis=(0, 1))))
 
@@ -93,7 +93,7 @@ class Mixture:
         """How much of each point each component accounts for."""
         if len(self.weights) == 1:
             return np.ones_like(distances)
-        terms = self.log_heights[:, None] + _log_kernel(distances, self.df, self.dimensions)
+        terms = self.log_coefficients[:, None] + _log_kernel(distances, self.df, self.dimensions)
         shares = np.exp(terms - terms.max(axis=0))
         return np.asarray(shares / shares.sum(axis=0))
 

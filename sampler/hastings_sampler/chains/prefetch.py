@@ -6,10 +6,10 @@ Both give exactly the draws of plain stepping.
 from collections.abc import Callable
 
 from hastings_sampler import graph
+from hastings_sampler.chains.fixed import Walk
+from hastings_sampler.chains.transition import Transition, accepts, settle
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.graph.random import RandomAhead
-from hastings_sampler.proposals.base import Transition, accepts, settle
-from hastings_sampler.proposals.fixed import Walk
 
 # From the carried values and a step's number, the carried values after it.
 Step = Callable[[Values, Node], Values]

@@ -10,7 +10,7 @@ import numpy as np
 from hastings_sampler.graph import Array
 
 _FOLDS = 4
-# In one round, a variance shrinks to no less than this share.
+# In one window, a variance shrinks to no less than this share.
 _LEAST_SHARE = 1e-4
 
 

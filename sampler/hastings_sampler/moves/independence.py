@@ -1,7 +1,7 @@
-"""Independent jumps from a fitted mixture, blended with a random walk of the same shape.
+"""An independence proposal from a fitted mixture, mixed with a random walk of the same shape.
 
-Jumps cross the whole target, and between its modes, in one step. The walk keeps a chain moving where the fit
-is poor (Tierney, 1994; Giordani and Kohn, 2010).
+Independent candidates cross the whole target, and between its modes, in one step. The walk keeps a chain
+moving where the fit is poor (Tierney, 1994; Giordani and Kohn, 2010).
 """
 
 from dataclasses import dataclass, replace
@@ -10,33 +10,33 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import Arrays, accept
 from hastings_sampler.distributions.variates import chi_squared_ratio
+from hastings_sampler.fitting import importance
+from hastings_sampler.fitting.laplace import Laplace
+from hastings_sampler.fitting.mixture import DEFENSIVE_SHARE, Mixture, most_degrees
+from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
+from hastings_sampler.fitting.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
+from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
-from hastings_sampler.proposals.base import Arrays, accept
 from hastings_sampler.structure.space import TURN
-from hastings_sampler.tuning import traps
-from hastings_sampler.tuning.mixture import DEFENSIVE_SHARE, Mixture, most_degrees
-from hastings_sampler.tuning.modes import Sites
-from hastings_sampler.tuning.probe import CALL_WORK, ELEMENT_WORK, Probe
-from hastings_sampler.tuning.run import Run
-from hastings_sampler.tuning.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
 
 _WALK_ACCEPTANCE = 0.28
 _LEAST_WALKING, _MOST_WALKING = 0.04, 0.9
-# Rates of jumps taken: one that can't be much improved on, and the least at which the fit's gaps are few.
+# Acceptance rates: one that can't be much improved on, and the least at which the fit's gaps are few.
 _GOOD_FIT, _WORKABLE_FIT = 0.7, 0.15
 _COMPONENTS = setting("components", kind="integer")
 
 
 def _walking(state: Values) -> Node:
-    """The chance that a step from here is a walk. In a trap, most jumps would be rejected anyway."""
-    trapped = state["log_density"] - state["log mixture"] > setting("trap weight")
-    return graph.where(trapped, _MOST_WALKING, setting("walking"))
+    """The chance that a step from here is a walk. At a high weight, little else is accepted."""
+    outweighed = state["log_density"] - state["log mixture"] > setting("high log weight")
+    return graph.where(outweighed, _MOST_WALKING, setting("walking"))
 
 
-def jump_rate(run: Run) -> float:
-    return run.total("jumps taken") / max(run.total("jumps"), 1)
+def independent_acceptance(window: Window) -> float:
+    return window.total("independent accepted") / max(window.total("independent proposed"), 1)
 
 
 def mixture_of(settings: Arrays) -> Mixture:
@@ -46,7 +46,7 @@ def mixture_of(settings: Arrays) -> Mixture:
 
 
 @dataclass(frozen=True, eq=False)
-class Blend(Move):
+class MixtureIndependence(Move):
     step_sizes = ("walk step",)
 
     @property
@@ -64,7 +64,7 @@ class Blend(Move):
         def add(component: Node, carried: Values) -> Values:
             whitened = self._each("inverses", 2)[component] @ (free - self._each("centres", 1)[component])
             kernels = -0.5 * (df + free.size) * graph.log(1 + graph.sum(whitened * whitened) * (1 / df))
-            terms = self._each("log heights", 0)[component] + constants + kernels
+            terms = self._each("log coefficients", 0)[component] + constants + kernels
             top = graph.maximum(carried["top"], graph.max(terms))
             earlier = carried["sum"] * graph.exp(carried["top"] - top)
             return {"top": top, "sum": earlier + graph.sum(graph.exp(terms - top))}
@@ -97,7 +97,7 @@ class Blend(Move):
 
     def begin(self) -> Values:
         return {"walk step": setting("walk step")} | dict.fromkeys(
-            ("jumps", "jumps taken"), graph.constant(0.0)
+            ("independent proposed", "independent accepted"), graph.constant(0.0)
         )
 
     def cache(self, state: Values) -> Values:
@@ -129,15 +129,15 @@ class Blend(Move):
                 graph.minimum(adapted(state["walk step"], taken, _WALK_ACCEPTANCE), LONGEST_STEP),
                 state["walk step"],
             ),
-            "jumps": state["jumps"] + graph.where(walks, 0.0, 1.0),
-            "jumps taken": state["jumps taken"] + graph.where(taken & ~walks, 1.0, 0.0),
+            "independent proposed": state["independent proposed"] + graph.where(walks, 0.0, 1.0),
+            "independent accepted": state["independent accepted"] + graph.where(taken & ~walks, 1.0, 0.0),
         }
 
     def _settings(self, mixture: Mixture, walking: float) -> Arrays:
         rows = {
             "weights": mixture.weights,
             "earlier weights": np.cumsum(mixture.weights) - mixture.weights,
-            "log heights": mixture.log_heights,
+            "log coefficients": mixture.log_coefficients,
             "centres": mixture.centres,
             "factors": mixture.factors,
             "inverses": mixture.inverses,
@@ -149,94 +149,116 @@ class Blend(Move):
             "degrees": mixture.tails[0],
             "tail constants": mixture.tails[1],
             "walking": np.array(walking),
-            "trap filled": np.array(0.0),
-            "trap weight": np.array(np.inf),
+            "weight covered": np.array(0.0),
+            "high log weight": np.array(np.inf),
             "walk step": np.array(2.4 / np.sqrt(mixture.dimensions)),
         }
 
-    def guess(self, sites: Sites, probe: Probe) -> Arrays:
-        """Laplace's approximation at each site, with its weight hedged."""
-        sites = sites.take(np.arange(min(len(sites.mass), 1 if self.space.held else self.capacity)))
+    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
+        """Laplace's approximation at each approximation, with its weight hedged."""
+        laplace = laplace.take(np.arange(min(len(laplace.mass), 1 if self.space.held else self.capacity)))
         middle, weights = (
-            self.space.middle(sites.centres),
-            np.exp(np.nan_to_num(sites.mass - sites.mass.max())),
+            self.space.middle(laplace.centres),
+            np.exp(np.nan_to_num(laplace.mass - laplace.mass.max())),
         )
         weights = 0.8 * weights / weights.sum() + 0.2 / len(weights)
         df = most_degrees(self.space.dimensions)
-        mixture = Mixture(weights, self.space.near(sites.centres, middle), sites.basis, df)
-        # Jumps would empty a mode whose shape is fitted worse than the others', before it could be refitted.
-        walking = 1.0 if len(weights) > 1 else _LEAST_WALKING if sites.peaked[0] else 0.5
+        mixture = Mixture(weights, self.space.near(laplace.centres, middle), laplace.basis, df)
+        # Independent candidates would empty the mode that is fitted worst, before it could be refitted.
+        walking = 1.0 if len(weights) > 1 else _LEAST_WALKING if laplace.peaked[0] else 0.5
         settings = self._settings(mixture, walking) | {"middle": middle}
         if walking == _LEAST_WALKING:
             # Masses leave out a factor of (2 pi)^(d / 2), and the mixture's density one of pi^(d / 2).
-            settings["trap weight"] = np.array(
-                sites.mass[0] + mixture.dimensions / 2 * np.log(2) + np.log(traps.SHALLOW / 2)
+            settings["high log weight"] = np.array(
+                laplace.mass[0] + mixture.dimensions / 2 * np.log(2) + np.log(importance.HIGH / 2)
             )
         return settings
 
-    def resume(self, state: Arrays, settings: Arrays, probe: Probe) -> Arrays:
+    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
         zeros, free = np.zeros(len(state["free"])), self.space.near(state["free"], settings["middle"])
-        kept = {"walk step": zeros + settings["walk step"], "jumps": zeros, "jumps taken": zeros}
+        kept = {
+            "walk step": zeros + settings["walk step"],
+            "independent proposed": zeros,
+            "independent accepted": zeros,
+        }
         return kept | {"log mixture": mixture_of(settings).log_density(free)}
 
-    def learn(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> Arrays:
-        earlier, rate = mixture_of(settings), jump_rate(run)
-        mixture = self._refitted(earlier, settings["middle"], run, probe, rng)
-        if not run.total("jumps"):
-            # Lanes that couldn't jump say nothing of the weights.
+    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
+        earlier, rate = mixture_of(settings), independent_acceptance(window)
+        mixture = self._refitted(earlier, settings["middle"], window, oracle, rng)
+        if not window.total("independent proposed"):
+            # Lanes that only walked say nothing of the weights.
             mixture, rate = replace(mixture, weights=earlier.weights), _WORKABLE_FIT
-        walking = np.clip(0.035 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if run.rounds > 1 else 0.5)
+        walking = np.clip(
+            0.035 / max(rate, 1e-9), _LEAST_WALKING, _MOST_WALKING if window.windows > 1 else 0.5
+        )
         if self.space.held or rate < _WORKABLE_FIT:
             return self._settings(mixture, walking)
-        found = traps.survey(mixture, settings["middle"], run, probe, rng, climb=len(mixture.weights) > 1)
-        filled = traps.filled(mixture, found, self.capacity - len(mixture.weights)) if run.rounds else mixture
-        return self._settings(filled, walking) | {
-            "trap filled": np.array(found.deepest(mixture)),
-            "trap weight": np.array(found.log_weights(filled)[1] + np.log(traps.SHALLOW / 2)),
+        found = importance.survey(
+            mixture, settings["middle"], window, oracle, rng, optimise=len(mixture.weights) > 1
+        )
+        covered = (
+            importance.covering(mixture, found, self.capacity - len(mixture.weights))
+            if window.windows
+            else mixture
+        )
+        return self._settings(covered, walking) | {
+            "weight covered": np.array(found.largest_weight(mixture)),
+            "high log weight": np.array(found.log_weights(covered)[1] + np.log(importance.HIGH / 2)),
         }
 
     def _refitted(
-        self, mixture: Mixture, middle: Array, run: Run, probe: Probe, rng: np.random.Generator
+        self, mixture: Mixture, middle: Array, window: Window, oracle: Oracle, rng: np.random.Generator
     ) -> Mixture:
         """With its heaviest components divided, if the fit is poor and the draws can tell halves apart."""
-        size, effective = mixture.dimensions, max(run.ess, len(run.free))
-        points = self.space.near(run.rows(run.free, max(4 * effective, 512, 8 * size)), middle)
+        size, effective = mixture.dimensions, max(window.ess, len(window.free))
+        points = self.space.near(window.rows(window.free, max(4 * effective, 512, 8 * size)), middle)
         divisible = min(
             (effective * mixture.weights > 20 + 6 * size).sum(), self.capacity - len(mixture.weights), 4
         )
-        if divisible and run.rounds and not run.drifting and jump_rate(run) < _GOOD_FIT:
+        if (
+            divisible
+            and window.windows
+            and not window.drifting
+            and independent_acceptance(window) < _GOOD_FIT
+        ):
             mixture = mixture.divided(points, effective, divisible, rng)
         components = len(mixture.weights)
         passes = 2 if components == 1 else 4
-        probe.spent += passes * (CALL_WORK + components * points.size * (6 * ELEMENT_WORK + 2 * size))
+        oracle.spent += passes * (CALL_WORK + components * points.size * (6 * ELEMENT_WORK + 2 * size))
         return mixture.refitted(points, effective, passes)
 
-    def is_content(self, settings: Arrays, run: Run) -> bool:
-        return run.total("jumps") > 0
+    def is_content(self, settings: Arrays, window: Window) -> bool:
+        return window.total("independent proposed") > 0
 
-    def deepest_trap(self, settings: Arrays, run: Run, probe: Probe, rng: np.random.Generator) -> float:
-        """Having just filled a deep one, it takes a clean survey to show that no more lie beyond."""
+    def largest_weight(
+        self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator
+    ) -> float:
+        """Having just covered a high one, it takes a clean survey to show that no more lie beyond."""
         mixture = mixture_of(settings)
-        found = traps.survey(mixture, settings["middle"], run, probe, rng, climb=False)
-        return max(found.deepest(mixture), float(settings["trap filled"]))
+        found = importance.survey(mixture, settings["middle"], window, oracle, rng, optimise=False)
+        return max(found.largest_weight(mixture), float(settings["weight covered"]))
 
-    def is_ideal(self, settings: Arrays, run: Run) -> bool:
+    def is_ideal(self, settings: Arrays, window: Window) -> bool:
         """The more dimensions, the more draws a better fit would take."""
-        return jump_rate(run) >= _GOOD_FIT - min(self.space.dimensions / 200, 0.2)
+        return independent_acceptance(window) >= _GOOD_FIT - min(self.space.dimensions / 200, 0.2)
 
-    def check(self, settings: Arrays, run: Run) -> None:
+    def check(self, settings: Arrays, window: Window) -> None:
         """Along an endless ridge, draws spread until rounding hides the ridge's own width."""
         inverse = settings["inverses"][settings["weights"].argmax()]
-        if jump_rate(run) > 0.01 and not (np.abs(inverse) @ run.widths).max() < THINNEST_RIDGE:
+        if (
+            independent_acceptance(window) > 0.01
+            and not (np.abs(inverse) @ window.widths).max() < THINNEST_RIDGE
+        ):
             raise improper(FLAT_RIDGE)
 
-    def work(self, settings: Arrays, probe: Probe) -> float:
+    def work(self, settings: Arrays, oracle: Oracle) -> float:
         size = self.space.dimensions
-        return probe.work + 400 + 60 * size + int(settings["components"]) * (200 + 3.0 * size**2)
+        return oracle.work + 400 + 60 * size + int(settings["components"]) * (200 + 3.0 * size**2)
 
     def describe(self, settings: Arrays) -> dict[str, Any]:
         return {
-            "move": "independent jumps from a fitted t mixture, blended with a random walk",
+            "move": "an independence proposal from a fitted t mixture, mixed with a random walk",
             "components": int(settings["components"]),
             "degrees_of_freedom": rounded(settings["degrees"][0]),
             "share_of_walks": rounded(settings["walking"]),

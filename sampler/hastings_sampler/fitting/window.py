@@ -1,13 +1,13 @@
-"""What one round of pilot chains shows."""
+"""What one adaptation window of pilot chains shows."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.diagnostics import mean_ess
 from hastings_sampler.graph import Array
-from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.structure.space import Space
 
 # ESS is worked out for only this many coordinates: those that move least from draw to draw.
@@ -15,18 +15,18 @@ _SLOWEST = 6
 
 
 @dataclass(frozen=True)
-class Run:
+class Window:
     space: Space
-    # As (lane, draw, ...), without the round's first steps. The draws end with the log density.
+    # As (lane, draw, ...), without the window's first steps. The draws end with the log density.
     free: Array
     draws: Array
     # The log density of the free coordinates.
-    heights: Array
-    # The lanes at the end, with tallies that count from the round's start; and the steps of all lanes.
+    log_densities: Array
+    # The lanes at the end, with tallies that count from the window's start; and the steps of all lanes.
     state: Arrays
     steps: int
-    # The rounds before this one, and the width of each coordinate in the last of them.
-    rounds: int
+    # The windows before this one, and the width of each coordinate in the last of them.
+    windows: int
     earlier_widths: Array
     # The modes that the lanes began in.
     modes: int
@@ -51,13 +51,13 @@ class Run:
     @cached_property
     def rising(self) -> bool:
         """Whether most lanes gained far more log density than chance would give them."""
-        gains = np.sort(self.heights[:, -1] - self.heights[:, 0])
+        gains = np.sort(self.log_densities[:, -1] - self.log_densities[:, 0])
         return bool(gains[len(gains) // 2] > 5 + 3 * np.sqrt(self.space.target.dimensions))
 
     @cached_property
     def drifting(self) -> bool:
-        """Whether the lanes are still rising, or some width is changing severalfold from round to round."""
-        if self.rising or not self.rounds:
+        """Whether the lanes are still rising, or some width is changing severalfold from window to window."""
+        if self.rising or not self.windows:
             return self.rising
         # The more widths there are, the further chance alone takes one of them.
         severalfold = 2.3 + self.space.dimensions**0.25 / 4

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.proposal import Independence, Proposal
+from hastings_sampler.chains.transition import Arrays, Transition, accept
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.graph.functions.logistic import held
-from hastings_sampler.proposals.base import Arrays, Independence, Proposal, Transition, accept
 
 
 def angles(target: Target) -> Array:

@@ -10,6 +10,7 @@ import orjson
 from pydantic import BaseModel
 
 from hastings_sampler import graph
+from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.codegen import scratch_bytes
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.errors import refuse
@@ -18,7 +19,6 @@ from hastings_sampler.language.derivation import Derivation
 from hastings_sampler.limits import Limits
 from hastings_sampler.proposals.probe import probe
 from hastings_sampler.spec import JobSpec
-from hastings_sampler.starts import StartSearch
 from hastings_sampler.structure.bounds import bounded_columns
 from hastings_sampler.table import Table
 from hastings_sampler.targets import build_target
@@ -29,7 +29,7 @@ WIDE = 16
 _MODELS_KEPT, _KEPT_BYTES, _KEPT_ELEMENTS = 8, 1 << 20, 1 << 19
 
 
-class Model:
+class CompiledModel:
     def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
         self.target = target = build_target(spec.target, table=table, limits=limits)
         self.proposal = spec.proposal_spec.build(target, limits)
@@ -81,7 +81,7 @@ class _Recent(threading.local):
     """Each thread keeps its own, as a model's kernels serve one caller at a time."""
 
     def __init__(self) -> None:
-        self.models: dict[Hashable, Model] = {}
+        self.models: dict[Hashable, CompiledModel] = {}
 
 
 _recent = _Recent()
@@ -104,9 +104,9 @@ def _plain(value: object) -> object:
     raise TypeError
 
 
-def model_of(spec: JobSpec, table: Table | None, limits: Limits) -> Model:
+def compiled_model(spec: JobSpec, table: Table | None, limits: Limits) -> CompiledModel:
     models, key = _recent.models, _key(spec, limits) if table is None else None
-    model = models.pop(key, None) or Model(spec, table, limits)
+    model = models.pop(key, None) or CompiledModel(spec, table, limits)
     if key is not None and model.is_small:
         models[key] = model
         if len(models) > _MODELS_KEPT:

@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.codegen import Kernel, lanes_for
 from hastings_sampler.density.transforms import USUAL_RADIUS, random_position
 from hastings_sampler.graph import Array, Values
-from hastings_sampler.proposals.base import Arrays
 from hastings_sampler.structure.space import Space
 
 # In a kernel's additions: what NumPy and Python spend on a call to a kernel, and on one element of an array.
@@ -22,7 +22,7 @@ def _kernel(outputs: Values) -> Kernel:
     return Kernel(outputs, lanes_for(8, outputs))
 
 
-class Probe:
+class Oracle:
     """Points have any leading axes. `position` gives the held variables, and is broadcast to those axes."""
 
     def __init__(self, space: Space) -> None:
@@ -76,7 +76,7 @@ class Probe:
         """A chain's state at each point, before its moves add to it."""
         return self._call(self._point_kernel, self.work, free, position) | {"free": free}
 
-    def height(self, free: Array, position: Array) -> Array:
+    def log_density(self, free: Array, position: Array) -> Array:
         """The log density of the free coordinates, or -inf wherever that isn't finite."""
         log_density = self.point(free, position)["log_density"]
         return np.where(np.isfinite(log_density), log_density, -np.inf)

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.chains.mending import mend
+from hastings_sampler.chains.proposal import Independence
 from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target
 from hastings_sampler.density.transforms import random_position
 from hastings_sampler.errors import Location, refuse, show_point, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Evaluator, Node, Random, Shape
-from hastings_sampler.mending import mend
-from hastings_sampler.proposals.base import Independence
 
 # Each chain first tries points of its own. Those still without a start share what a wider search finds.
 _OWN_TRIES = 3
@@ -172,13 +172,13 @@ class StartSearch:
         faults = graph.where(target.contains(values), target.at(target.faults(), values), np.inf)
         rng, starts = np.random.default_rng(seed), []
         counting = Occasional({"faults": faults})
-        rounds = int(_SEARCH_WORK / target.dimensions / (counting.work + target.dimensions))
+        sweeps = int(_SEARCH_WORK / target.dimensions / (counting.work + target.dimensions))
 
         def count(points: Array) -> Array:
             return counting({"position": points})["faults"]
 
         for _ in range(8):
-            point, sound = self._judge(mend(sources, count, rounds, rng)[None])
+            point, sound = self._judge(mend(sources, count, sweeps, rng)[None])
             if not sound[0]:
                 break
             starts.append(point[0])

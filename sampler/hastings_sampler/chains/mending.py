@@ -9,11 +9,11 @@ import numpy as np
 
 from hastings_sampler.graph import Array
 
-# A source is left after this many rounds that mend nothing.
+# A source is left after this many sweeps that mend nothing.
 _PATIENCE = 40
 
 
-def mend(sources: Array, faults: Callable[[Array], Array], rounds: int, rng: np.random.Generator) -> Array:
+def mend(sources: Array, faults: Callable[[Array], Array], sweeps: int, rng: np.random.Generator) -> Array:
     """A point put together from (source, point, coordinate), with as much as can be from the first sources.
 
     `faults` counts the conditions that each row breaks.
@@ -21,7 +21,7 @@ def mend(sources: Array, faults: Callable[[Array], Array], rounds: int, rng: np.
     _, count, size = sources.shape
     point, every = sources[0, rng.integers(count)], np.arange(size)
     broken, idle = faults(point[None])[0], 0
-    for _ in range(rounds):
+    for _ in range(sweeps):
         source = idle // _PATIENCE
         if broken == 0 or source == len(sources):
             break

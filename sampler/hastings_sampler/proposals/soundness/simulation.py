@@ -17,7 +17,7 @@ from hastings_sampler.proposals.pair import Pair
 _MOST_DRAWS, _FEWEST_DRAWS, _BATCH_WORK = 4096, 2, 2e7
 
 
-class Trial:
+class Simulation:
     def __init__(self, pair: Pair) -> None:
         self.pair, self.target = pair, pair.target
         self.generator = np.random.default_rng(0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hastings_sampler.errors import SamplingError
-from hastings_sampler.tuning.run import Run
+from hastings_sampler.fitting.window import Window
 
 _HUGE, _TINY, _ROUNDING = 1e120, 1e-280, 16 * np.finfo(float).eps
 # The share of draws at such a limit past which too much of the mass lies beyond it.
@@ -21,14 +21,19 @@ def improper(reason: str) -> SamplingError:
     )
 
 
-def check_within_reach(run: Run) -> None:
-    target = run.space.target
-    position, heights = run.rows(run.draws, 1024)[:, :-1], run.rows(run.heights[..., None], 1024)
+def check_within_reach(window: Window) -> None:
+    target = window.space.target
+    position, log_densities = (
+        window.rows(window.draws, 1024)[:, :-1],
+        window.rows(window.log_densities[..., None], 1024),
+    )
     # A lane that was flung far out, where the density is low, tells nothing.
-    typical = heights >= np.sort(heights, axis=0)[len(heights) // 2] - 10 - 3 * np.sqrt(target.dimensions)
+    typical = log_densities >= np.sort(log_densities, axis=0)[len(log_densities) // 2] - 10 - 3 * np.sqrt(
+        target.dimensions
+    )
     largest = np.where(target.discrete, 2.0**51, _HUGE)
     limits = {"ran off towards infinity": np.abs(position) > largest}
-    if run.space.logarithmic.any():
+    if window.space.logarithmic.any():
         for side, bound in zip(("lower", "upper"), target.bounds, strict=True):
             close = np.abs(position - bound) < _TINY + _ROUNDING * np.abs(bound)
             limits[f"came within rounding error of its {side} bound"] = close
