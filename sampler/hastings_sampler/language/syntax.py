@@ -1,8 +1,9 @@
-"""The syntax tree. A run of operators of one precedence is one flat node, so a long sum is not deep."""
+"""The syntax tree, of every front end. A run of operators of one precedence is one flat node."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
+from hastings_sampler.graph import Node
 from hastings_sampler.language.source import Span
 
 KEYWORDS = frozenset({"and", "or", "not", "for", "ode", "require"})
@@ -96,6 +97,9 @@ class Slice(Expression):
 class Index(Expression):
     array: Expression
     parts: tuple[Expression, ...]
+    # Stan's rules: positions count from 1, a slice includes its end and is empty if it runs backwards, and
+    # each array of positions picks along its own axis.
+    from_one: bool = False
 
     @property
     def children(self) -> tuple[Expression, ...]:
@@ -114,13 +118,55 @@ class Call(Expression):
 
 
 @dataclass(frozen=True, eq=False)
+class Conditional(Expression):
+    """One of two values, by a condition that is one number. Nothing in the other one counts."""
+
+    condition: Expression
+    if_true: Expression
+    if_false: Expression
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return (self.condition, self.if_true, self.if_false)
+
+
+@dataclass(frozen=True, eq=False)
+class Filled(Expression):
+    """Copies of a value along new leading axes, whose lengths may change with a loop's index."""
+
+    lengths: tuple[Expression, ...]
+    value: Expression
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return (*self.lengths, self.value)
+
+
+@dataclass(frozen=True, eq=False)
+class Apply(Expression):
+    """`build(site, *arguments)`, on real nodes, where `site` is a `Site`. It may be called many times."""
+
+    build: Callable[..., Node]
+    arguments: tuple[Expression, ...]
+    # An argument, such as an ODE's times, whose last element may be repeated to repeat the result's last row.
+    repeatable: int | None = None
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return self.arguments
+
+
+@dataclass(frozen=True, eq=False)
 class Statement(Syntax):
-    pass
+    @property
+    def inside(self) -> tuple["Statement", ...]:
+        """The statements that it runs itself."""
+        return ()
 
 
 @dataclass(frozen=True, eq=False)
 class Assignment(Statement):
-    """`name = value`, or `name[i] = value` if there is an `element`."""
+    """`name = value`, or `name[i] = value` if there is an `element`, which may be `name[i][j]` too."""
 
     name: Name
     value: Expression
@@ -128,9 +174,19 @@ class Assignment(Statement):
 
 
 @dataclass(frozen=True, eq=False)
+class Declaration(Statement):
+    """A new name, which lasts to the end of the body that it stands in."""
+
+    name: Name
+    value: Expression
+
+
+@dataclass(frozen=True, eq=False)
 class Sampling(Statement):
     value: Expression
     distribution: Call
+    # `T[lower, upper]`.
+    truncation: tuple[Expression | None, Expression | None] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +196,30 @@ class Increment(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Requirement(Statement):
+    """The density is zero unless every element is true."""
+
     condition: Expression
+    reason: str = "this condition is false"
+
+
+@dataclass(frozen=True, eq=False)
+class Block(Statement):
+    body: tuple[Statement, ...]
+
+    @property
+    def inside(self) -> tuple[Statement, ...]:
+        return self.body
+
+
+@dataclass(frozen=True, eq=False)
+class If(Statement):
+    condition: Expression
+    body: tuple[Statement, ...]
+    otherwise: tuple[Statement, ...] = ()
+
+    @property
+    def inside(self) -> tuple[Statement, ...]:
+        return self.body + self.otherwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,6 +227,52 @@ class Loop(Statement):
     index: Name
     range: Call
     body: tuple[Statement, ...]
+
+    @property
+    def inside(self) -> tuple[Statement, ...]:
+        return self.body
+
+
+@dataclass(frozen=True, eq=False)
+class While(Statement):
+    condition: Expression
+    body: tuple[Statement, ...]
+
+    @property
+    def inside(self) -> tuple[Statement, ...]:
+        return self.body
+
+
+@dataclass(frozen=True, eq=False)
+class Break(Statement):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Continue(Statement):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Definition(Statement):
+    """A function, for a `Call` of its name. Its body sees its parameters, the data and the variables."""
+
+    name: Name
+    parameters: tuple[Name, ...]
+    body: tuple[Statement, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Return(Statement):
+    values: tuple[Expression, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Perform(Statement):
+    """A call of a defined function for its effects. Each value that it returns may be declared as a name."""
+
+    call: Call
+    names: tuple[Name, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,8 +292,7 @@ class Ode(Statement):
 
 
 def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
-    """The statements in the order written, with each loop followed by its body."""
+    """The statements in the order written, with each followed by those inside it."""
     for statement in statements:
         yield statement
-        if isinstance(statement, Loop):
-            yield from flattened(statement.body)
+        yield from flattened(statement.inside)
