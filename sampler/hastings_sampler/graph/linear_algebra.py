@@ -11,7 +11,7 @@ from hastings_sampler.graph.composite import Composite
 from hastings_sampler.graph.elementwise import convert, equal, sqrt, where
 from hastings_sampler.graph.exponential import log
 from hastings_sampler.graph.loops import Values, repeat, scan
-from hastings_sampler.graph.node import Array, Node, Shape
+from hastings_sampler.graph.node import Array, Node, Shape, data
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
@@ -37,23 +37,25 @@ def _product_pullback(cotangent: Node, product: Node, a: Node, b: Node) -> tuple
     return cotangent @ b.T, a.T @ cotangent
 
 
-def _square(a: Shape) -> Shape:
+def square_shape(a: Shape) -> Shape:
     if len(a) != 2 or a[0] != a[1]:
         raise ValueError(f"shape {a} is not that of a square matrix")
     return a
 
 
 def _solution_shape(a: Shape, b: Shape) -> Shape:
-    return _product_shape(_square(a), b)
+    return _product_shape(square_shape(a), b)
 
 
-def _each_lane(function: Callable[..., Array]) -> Callable[..., Array]:
-    """A NumPy routine, lane by lane, with NaN where it refuses. The result has its last operand's shape."""
+def each_lane(
+    function: Callable[..., Array], shape: Callable[[Shape], Shape] = tuple
+) -> Callable[..., Array]:
+    """A NumPy routine, lane by lane, with NaN where it refuses. `shape` is from its last operand's."""
 
     def apply(*operands: Array) -> Array:
-        result = np.full((max(map(len, operands)), *operands[-1].shape[1:]), np.nan)
+        result = np.full((max(map(len, operands)), *shape(operands[-1].shape[1:])), np.nan)
         for lane in range(len(result)):
-            with contextlib.suppress(np.linalg.LinAlgError):
+            with contextlib.suppress(np.linalg.LinAlgError, ValueError):
                 result[lane] = function(*(operand[lane % len(operand)] for operand in operands))
         return result
 
@@ -112,7 +114,8 @@ def _solve_lower(a: Node, b: Node) -> Node:
     return _fill_rows(b.shape, unknown)
 
 
-def _solve_upper(a: Node, b: Node) -> Node:
+def solve_upper(a: Node, b: Node) -> Node:
+    """It reads only the upper triangle."""
     return solve_lower(a[::-1, ::-1], b[::-1])[::-1]
 
 
@@ -142,9 +145,9 @@ def _columns(b: Node) -> Node:
 
 def _solve(a: Node, b: Node) -> Node:
     if _is_wide(b):
-        return (b.T @ solve(a, np.eye(b.shape[0])).T).T
+        return (b.T @ inverse(a).T).T
     upper, _ = _eliminate(arrays.concatenate([a.T, _columns(b).T]).T)
-    return arrays.reshape(_solve_upper(upper[:, : a.shape[0]], upper[:, a.shape[0] :]), b.shape)
+    return arrays.reshape(solve_upper(upper[:, : a.shape[0]], upper[:, a.shape[0] :]), b.shape)
 
 
 def _logdet(a: Node) -> Node:
@@ -154,16 +157,23 @@ def _logdet(a: Node) -> Node:
     return where(sign * arrays.prod(signs) < 0.0, np.nan, arrays.sum(log(abs(pivots))))
 
 
-def _lower(matrix: Node, on_diagonal: float = 1.0) -> Node:
-    rows = arrays.arange(matrix.shape[0])
-    return where(rows[:, None] > rows, matrix, where(equal(rows[:, None], rows), on_diagonal * matrix, 0.0))
+def _det(a: Node) -> Node:
+    upper, sign = _eliminate(a)
+    return sign * arrays.prod(diagonal(upper))
+
+
+def lower_triangle(matrix: Node, on_diagonal: float = 1.0) -> Node:
+    rows, columns = arrays.arange(matrix.shape[0])[:, None], arrays.arange(matrix.shape[1])
+    if on_diagonal == 1:
+        return where(rows >= columns, matrix, 0.0)
+    return where(rows > columns, matrix, where(equal(rows, columns), on_diagonal * matrix, 0.0))
 
 
 def _cholesky_pullback(cotangent: Node, factor: Node, a: Node) -> tuple[Node]:
     """Murray, "Differentiation of the Cholesky decomposition" (2016)."""
-    inner = _lower(factor.T @ _lower(cotangent), 0.5)
-    whole = _solve_upper(factor.T, _solve_upper(factor.T, inner).T)
-    return (_lower(whole + whole.T, 0.5),)
+    inner = lower_triangle(factor.T @ lower_triangle(cotangent), 0.5)
+    whole = solve_upper(factor.T, solve_upper(factor.T, inner).T)
+    return (lower_triangle(whole + whole.T, 0.5),)
 
 
 def _negative_outer(a: Node, b: Node) -> Node:
@@ -171,8 +181,8 @@ def _negative_outer(a: Node, b: Node) -> Node:
 
 
 def _solve_lower_pullback(cotangent: Node, x: Node, a: Node, b: Node) -> tuple[Node, Node]:
-    back = _solve_upper(a.T, cotangent)
-    return _lower(_negative_outer(back, x)), back
+    back = solve_upper(a.T, cotangent)
+    return lower_triangle(_negative_outer(back, x)), back
 
 
 def _solve_pullback(cotangent: Node, x: Node, a: Node, b: Node) -> tuple[Node, Node]:
@@ -200,8 +210,8 @@ cumsum: Composite = Composite(
 # The lower factor. It reads only the lower triangle.
 cholesky = Composite(
     "cholesky",
-    _square,
-    _each_lane(np.linalg.cholesky),
+    square_shape,
+    each_lane(np.linalg.cholesky),
     lambda a: a[0] ** 3 / 2,
     _cholesky,
     _cholesky_pullback,
@@ -210,7 +220,7 @@ cholesky = Composite(
 solve_lower = Composite(
     "solve_lower",
     _solution_shape,
-    _each_lane(lambda a, b: np.linalg.solve(np.tril(a), b)),
+    each_lane(lambda a, b: np.linalg.solve(np.tril(a), b)),
     lambda a, b: a[0] * math.prod(b),
     _solve_lower,
     _solve_lower_pullback,
@@ -218,7 +228,7 @@ solve_lower = Composite(
 solve = Composite(
     "solve",
     _solution_shape,
-    _each_lane(np.linalg.solve),
+    each_lane(np.linalg.solve),
     lambda a, b: a[0] ** 3 + a[0] * math.prod(b),
     _solve,
     _solve_pullback,
@@ -226,13 +236,46 @@ solve = Composite(
 # The log of the determinant: NaN where that is negative.
 logdet = Composite(
     "logdet",
-    lambda a: _square(a)[2:],
+    lambda a: square_shape(a)[2:],
     _logdet_numpy,
     lambda a: a[0] ** 3,
     _logdet,
-    lambda cotangent, result, a: (cotangent * solve(a.T, np.eye(a.shape[0])),),
+    lambda cotangent, result, a: (cotangent * inverse(a.T),),
+)
+log_abs_det = Composite(
+    "log_abs_det",
+    logdet.shape,
+    lambda a: np.linalg.slogdet(a)[1],
+    logdet.cost,
+    lambda a: arrays.sum(log(abs(diagonal(_eliminate(a)[0])))),
+    logdet.pullback,
+)
+det = Composite(
+    "det",
+    logdet.shape,
+    np.linalg.det,
+    logdet.cost,
+    _det,
+    lambda cotangent, result, a: (cotangent * result * inverse(a.T),),
 )
 
 
 def diagonal(matrix: Node) -> Node:
-    return arrays.flatten(matrix)[:: _square(matrix.shape)[0] + 1]
+    return arrays.flatten(matrix)[:: matrix.shape[1] + 1][: min(matrix.shape)]
+
+
+def diagonal_matrix(vector: Node) -> Node:
+    return where(np.eye(vector.size, dtype=bool), vector, 0.0)
+
+
+def identity(size: int) -> Node:
+    return data(np.eye(size))
+
+
+def inverse(a: Node) -> Node:
+    return solve(a, identity(a.shape[0]))
+
+
+def solve_cholesky(factor: Node, b: Node) -> Node:
+    """(L L')^-1 b."""
+    return solve_upper(factor.T, solve_lower(factor, b))

@@ -1,15 +1,23 @@
-"""The log of the gamma function and its derivatives.
+"""The gamma function, its log, and the derivatives of that.
 
-Each takes one log. It is a ratio of polynomials below 8, with one step of the recurrence below 1,
-and the asymptotic series from 8. Negative arguments are reflected, off the usual path.
+`lgamma` and `digamma` take one log. Each is a ratio of polynomials below 8, with one step of the recurrence
+below 1, and the asymptotic series from 8. Negative arguments are reflected, off the usual path.
 """
 
 import math
 
 import numpy as np
 
-from hastings_sampler.graph.elementwise import Elementwise, equal, function, multiply_add, reinterpret, where
-from hastings_sampler.graph.exponential import log, polynomial
+from hastings_sampler.graph.elementwise import (
+    Elementwise,
+    equal,
+    floor,
+    function,
+    multiply_add,
+    reinterpret,
+    where,
+)
+from hastings_sampler.graph.exponential import exp, log, polynomial
 from hastings_sampler.graph.functions import coefficients
 from hastings_sampler.graph.functions.pieces import nearest_whole, rarely, special
 from hastings_sampler.graph.functions.trigonometry import sine_and_cosine
@@ -18,6 +26,7 @@ from hastings_sampler.graph.node import Array, Node
 _ASYMPTOTIC = 8.0
 # Nearer to 0 than this, the pole there is all that shows.
 _NEAR_POLE = 2.0**-60
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 
 
 def _half_angle(magnitude: Node) -> tuple[Node, Node]:
@@ -58,7 +67,7 @@ def _reflect_digamma(mirrored: Node, magnitude: Node) -> Node:
     return where(magnitude < _NEAR_POLE, -mirrored, mirrored + 1.0 / magnitude + math.pi * cotangent)
 
 
-@function(special("digamma"), lambda y, x: (polygamma(1, x),), cost=88)
+@function(special("digamma"), lambda y, x: (trigamma(x),), cost=88)
 def digamma(x: Node) -> Node:
     size = abs(x)
     below_one, inverse = size < 1.0, 1.0 / size
@@ -71,7 +80,36 @@ def digamma(x: Node) -> Node:
     return rarely(reinterpret(x) < 0, value, size, _reflect_digamma)
 
 
-# Only a second derivative of lgamma needs it, so kernels call out for it.
+def _reflect_trigamma(mirrored: Node, magnitude: Node) -> Node:
+    sine, cosine = _half_angle(magnitude)
+    return (math.pi / 2 / (sine * cosine)) ** 2 - (mirrored - 1.0 / (magnitude * magnitude))
+
+
+def _trigamma_scipy(x: Array) -> Array:
+    """SciPy takes time in the size of a negative argument, so that is reflected."""
+    mirrored = special("polygamma")(1, np.where(x < 0, 1 - x, x))
+    return np.where(x < 0, (np.pi / np.sin(np.pi * (x - np.rint(x)))) ** 2 - mirrored, mirrored)
+
+
+@function(_trigamma_scipy, lambda y, x: (polygamma(2, x),), cost=130)
+def trigamma(x: Node) -> Node:
+    """Ten steps of the recurrence, and then the asymptotic series."""
+    inverse = 1.0 / (abs(x) + 10.0)
+    value = inverse + inverse * inverse * (0.5 + inverse * polynomial(inverse * inverse, _BERNOULLI))
+    for step in reversed(range(10)):
+        value += (abs(x) + step) ** -2
+    return rarely(x < -_NEAR_POLE, value, abs(x), _reflect_trigamma)
+
+
+# Only a third derivative of lgamma needs it, so kernels call out for it.
 polygamma: Elementwise = Elementwise(
     "polygamma", special("polygamma"), lambda y, order, x: (0, polygamma(order + 1, x)), cost=400
 )
+
+
+@function(special("gamma"), lambda y, x: (y * digamma(x),), cost=120)
+def tgamma(x: Node) -> Node:
+    magnitude, whole = exp(lgamma(x)), equal(floor(x), x)
+    odd = (x - 2.0 * floor(0.5 * x) > 1.0) | (x > -1.0)
+    signed = where((reinterpret(x) < 0) & odd, -magnitude, magnitude)
+    return where(whole & (x < 0.0), np.nan, where(whole & (x > 0.0), nearest_whole(magnitude), signed))

@@ -14,9 +14,9 @@ from hastings_sampler.graph.elementwise import (
     reinterpret,
     where,
 )
-from hastings_sampler.graph.exponential import join_log, log_of_normal, reduced_expm1, split_exponent
+from hastings_sampler.graph.exponential import exp, join_log, log_of_normal, reduced_expm1, split_exponent
 from hastings_sampler.graph.functions.pieces import at_least, at_most, special, times_sign
-from hastings_sampler.graph.node import Node, Operand
+from hastings_sampler.graph.node import Array, Node, Operand
 
 _EXPONENT_BITS = 0x7FF << 52
 
@@ -83,6 +83,25 @@ def logaddexp(a: Node, b: Node) -> Node:
     return where(a > b, a, b) + _log1p_exp(difference(a, b))
 
 
+def _log1m_exp_numpy(x: Array) -> Array:
+    return np.where(x > -math.log(2), np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+
+
+@function(_log1m_exp_numpy, lambda y, x: (-1 / expm1(0.0 - x),), cost=76)
+def log1m_exp(x: Node) -> Node:
+    """log(1 - exp(x)) = -log(1 + 1 / (exp(-x) - 1)). A tiny x is scaled, as its inverse may overflow."""
+    tiny = x > -(2.0**-1000)
+    odds = where(tiny, 2.0**-200, 1.0) / expm1(at_most(0.0 - x, 700.0))
+    near = -log1p(odds) - where(tiny, 200 * math.log(2), 0.0)
+    return where(x > 0.0, np.nan, where(x < -700.0, -exp_of_negative(x), near))
+
+
+def log_diff_exp(a: Operand, b: Operand) -> Node:
+    """log(exp(a) - exp(b))."""
+    a, b = convert(a, "real"), convert(b, "real")
+    return where(equal(b, -np.inf), a, a + log1m_exp(b - a))
+
+
 @function(special("logit"), lambda y, x: (1 / (x * (1 - x)),), cost=54)
 def logit(x: Node) -> Node:
     nearer = where(x < 0.5, x, 1.0 - x)
@@ -115,3 +134,12 @@ def logsumexp(operand: Operand, axis: int | None = None) -> Node:
     largest = held(arrays.max(x, axis))
     total = arrays.sum(exp_of_negative(x - (largest[*before, None] if largest.shape else largest)), axis)
     return where(is_finite(largest), log_of_normal(total) + largest, largest)
+
+
+def log_softmax(operand: Operand, axis: int = -1) -> Node:
+    x = convert(operand, "real")
+    return x - logsumexp(x, axis)[*(slice(None),) * range(x.ndim)[axis], None]
+
+
+def softmax(x: Operand, axis: int = -1) -> Node:
+    return exp(log_softmax(x, axis))

@@ -1,14 +1,15 @@
-"""The normal distribution function, its log, and `erf`, with their relative accuracy kept in the tails."""
+"""The normal distribution function, its log, their inverses and `erf`, all accurate in the tails."""
 
 import math
 
-from hastings_sampler.graph.elementwise import function, multiply_add, where
-from hastings_sampler.graph.exponential import log, polynomial
+from hastings_sampler.graph.elementwise import convert, equal, function, multiply_add, sqrt, where
+from hastings_sampler.graph.exponential import exp, horner, log, polynomial
 from hastings_sampler.graph.functions.coefficients import ERF, MILLS
-from hastings_sampler.graph.functions.logistic import exp_of_negative
+from hastings_sampler.graph.functions.logistic import exp_of_negative, log1m_exp
 from hastings_sampler.graph.functions.pieces import at_most, leading_bits, special, times_sign
 from hastings_sampler.graph.functions.powers import exp_of_product
-from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.loops import Values, repeat
+from hastings_sampler.graph.node import Node, Operand
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
 
@@ -53,3 +54,35 @@ def normal_logcdf(x: Node) -> Node:
 def erf(x: Node) -> Node:
     outer = multiply_add(-2.0 * scaled_tail(abs(x) * math.sqrt(2)), exp_of_negative(-(x * x)), 1.0)
     return where(abs(x) < 1.0, multiply_add(x, polynomial(x * x, ERF), x), times_sign(outer, x))
+
+
+def erfc(x: Operand) -> Node:
+    return 2.0 * normal_cdf(convert(x, "real") * -math.sqrt(2))
+
+
+def _tail_point(log_tail: Node) -> Node:
+    """The z >= 0 with log(Phi(-z)) = log_tail: two of Halley's steps from Abramowitz and Stegun's 26.2.23."""
+    t = math.sqrt(2) * sqrt(-log_tail)
+    start = t - horner(t, (2.515517, 0.802853, 0.010328)) / horner(t, (1, 1.432788, 0.189269, 0.001308))
+
+    def improve(index: Node, carried: Values) -> Values:
+        z = abs(carried["z"])
+        scaled = scaled_tail(z)
+        newton = (log(scaled) - multiply_add(0.5 * z, z, log_tail)) * scaled * (1 / _PEAK)
+        return {"z": z + newton / (1.0 + 0.5 * newton * (_PEAK / scaled - z))}
+
+    return where(t < 1e9, repeat(2, {"z": start}, improve)["z"], t)
+
+
+@function(special("ndtri"), lambda z, p: (exp(0.5 * z * z) * (1 / _PEAK),), cost=320)
+def normal_quantile(p: Node) -> Node:
+    z = _tail_point(log(where(p < 0.5, p, 1.0 - p)))
+    return where(equal(p, 0.5), 0.0, where(p < 0.5, -z, z))
+
+
+@function(special("ndtri_exp"), lambda z, log_p: (1 / _logcdf_derivative(log_p, z)[0],), cost=360)
+def normal_log_quantile(log_p: Node) -> Node:
+    """The inverse of `normal_logcdf`."""
+    lower = log_p < -math.log(2)
+    z = _tail_point(where(lower, log_p, log1m_exp(log_p)))
+    return where(lower, -z, z)

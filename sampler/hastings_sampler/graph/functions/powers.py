@@ -1,4 +1,4 @@
-"""Powers, and `log10`. Both carry a logarithm in two parts, so that 10^3 is 1000 and its log10 is 3."""
+"""Powers, roots and logs to other bases. A log is carried in two parts, so 10^3 is 1000, and its log10 3."""
 
 import numpy as np
 
@@ -17,14 +17,16 @@ from hastings_sampler.graph.exponential import (
     LN2_HIGH,
     LN2_LOW,
     ROUNDER,
+    exp,
+    join_log,
     log,
     polynomial,
     scale_excess,
     split_any,
 )
 from hastings_sampler.graph.functions.coefficients import ATANH, LOG10_E
-from hastings_sampler.graph.functions.pieces import at_least, at_most, leading_bits, nearest_whole
-from hastings_sampler.graph.node import Node, Operand
+from hastings_sampler.graph.functions.pieces import at_least, at_most, leading_bits, nearest_whole, times_sign
+from hastings_sampler.graph.node import Node, Operand, as_node
 
 # Written exponents up to this size, whole or half, become products.
 _MULTIPLIED = 8
@@ -60,6 +62,19 @@ def log10(x: Node) -> Node:
     high, low = _log_parts(x)
     rest = multiply_add(high, LOG10_E[1], low * sum(LOG10_E))
     return where(abs(high) < np.inf, multiply_add(high, LOG10_E[0], rest), high)
+
+
+@function(np.log2, lambda y, x: (1 / np.log(2) / x,), cost=36)
+def log2(x: Node) -> Node:
+    f, k = split_any(x)
+    return multiply_add(join_log(f, as_node(0.0)), 1 / np.log(2), k)
+
+
+@function(np.cbrt, lambda y, x: (where(equal(x, 0.0), 0.0, y / (3 * x)),), cost=80)
+def cbrt(x: Node) -> Node:
+    rough = exp(log(abs(x)) * (1 / 3))
+    better = multiply_add(abs(x) / (rough * rough) - rough, 1 / 3, rough)
+    return where((rough > 0.0) & (rough < np.inf), times_sign(better, x), x)
 
 
 def _power_derivative(result: Node, x: Node, y: Node) -> tuple[Node, Node]:

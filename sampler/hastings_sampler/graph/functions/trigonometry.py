@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from hastings_sampler.graph.elementwise import convert, equal, function, multiply_add, reinterpret, where
+from hastings_sampler.graph.elementwise import (
+    convert,
+    equal,
+    function,
+    multiply_add,
+    reinterpret,
+    sqrt,
+    where,
+)
 from hastings_sampler.graph.exponential import ROUNDER, polynomial
 from hastings_sampler.graph.functions.coefficients import ATAN, COSINE, HALF_PI, SINE, TWO_OVER_PI
 from hastings_sampler.graph.functions.pieces import rarely, times_sign
@@ -133,3 +141,31 @@ def _atan2_derivative(angle: Node, y: Node, x: Node) -> tuple[Node, Node]:
 @function(np.arctan2, _atan2_derivative, cost=54)
 def atan2(y: Node, x: Node) -> Node:
     return times_sign(_angle(abs(y), abs(x), reinterpret(x) < 0), y)
+
+
+def _cosine_from_sine(x: Node) -> Node:
+    return sqrt((1.0 - x) * (1.0 + x))
+
+
+@function(np.arcsin, lambda y, x: (1 / _cosine_from_sine(x),), cost=70)
+def asin(x: Node) -> Node:
+    return atan2(x, _cosine_from_sine(x))
+
+
+@function(np.arccos, lambda y, x: (-1 / _cosine_from_sine(x),), cost=70)
+def acos(x: Node) -> Node:
+    return atan2(_cosine_from_sine(x), x)
+
+
+def _hypot_derivative(length: Node, x: Node, y: Node) -> tuple[Node, Node]:
+    """0 at the origin, as with `sqrt`."""
+    divisor = where(equal(length, 0.0), 1.0, length)
+    return x / divisor, y / divisor
+
+
+@function(np.hypot, _hypot_derivative, cost=28)
+def hypot(x: Node, y: Node) -> Node:
+    size = abs(x) + abs(y)
+    scale = where(size > 1e150, 2.0**-600, where(size < 1e-150, 2.0**600, 1.0))
+    length = sqrt((scale * x) * (scale * x) + (scale * y) * (scale * y)) / scale
+    return where(equal(abs(x), np.inf) | equal(abs(y), np.inf), np.inf, length)
