@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 from hastings_sampler import graph, sample
+from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.errors import SpecError
 from hastings_sampler.structure.latents import centrings
 from hastings_sampler.structure.lattice import lattice_changes
-from hastings_sampler.structure.non_centred import NonCentred
 from hastings_sampler.targets import log_density_at
 from tests.sampler.harness import Case, check
 from tests.sampler.language.building import build
@@ -151,7 +151,7 @@ FUNNELS = {
 @pytest.mark.parametrize("name", FUNNELS)
 def test_non_centred_coordinates_go_there_and_back_with_the_right_jacobian(name):
     target = build(**FUNNELS[name]).narrowed
-    space, free = NonCentred(target, centrings(target)[0]), graph.placeholder("free", (5,))
+    space, free = Unconstrained(target, centrings(target)[0]), graph.placeholder("free", (5,))
     values, log_jacobian = space.constrain(free)
     outputs = {"position": target.join(values), "jacobian": log_jacobian}
     outputs["back"] = space.unconstrain(outputs["position"])

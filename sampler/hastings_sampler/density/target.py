@@ -1,6 +1,6 @@
 """A target: variables and a log density over them, whether it was named, written or installed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,18 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.edges import Implied, implied_by
 from hastings_sampler.density.variables import Variable, column_names
+from hastings_sampler.density.variables import variable_input as variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
 
 
-def variable_input(variable: Variable) -> Node:
-    """The node that stands for a variable in a target's graphs."""
-    return graph.placeholder(f"variable {variable.name}", variable.shape)
+@dataclass(frozen=True)
+class Quantity:
+    """A value that a target computes for each draw, with a column for each element in row-major order."""
+
+    name: str
+    value: Node
+    columns: tuple[str, ...]
+    whole: bool = False
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,8 @@ class Latent:
     scale: Node
     # Whether it may be better left as it is, as when it is non-centred as written.
     doubtful: bool = False
+    # Whether the scale is a lower triangular matrix, which acts on the value's first axis.
+    correlated: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +57,29 @@ class Target:
     settings: Mapping[str, Any] = field(default_factory=dict)
     # Derived columns that come with the target, as a spec would give them.
     derived: Mapping[str, str] = field(default_factory=dict)
+    # More of them, as graphs over the `variable_input`s and the given random numbers.
+    quantities: Callable[[Random], Sequence[Quantity]] = lambda random: ()
     # Names for the position's coordinates, where the variables' own won't do.
     labels: tuple[str, ...] = ()
     # Hints at coordinates that may be easier to sample in, and the formula before it was simplified.
     latents: tuple[Latent, ...] = ()
     as_written: Node | None = None
+    # The first index in the names of columns.
+    origin: int = 0
+    # `as_written` and the formula that was made of it, which a copy's formula, as when tempered, may enclose.
+    _made: tuple[Node, Node] | None = None
+
+    def __post_init__(self) -> None:
+        if self.as_written is not None and (self._made is None or self._made[0] is not self.as_written):
+            object.__setattr__(self, "_made", (self.as_written, self.formula))
+
+    def rewritten(self, change: Callable[[Node], Node]) -> Node:
+        """The formula, with a change that is made before it is simplified."""
+        if self.as_written is None or self._made is None:
+            return change(self.formula)
+        if (changed := change(self.as_written)) is self.as_written:
+            return self.formula
+        return graph.substitute([self.formula], {self._made[1]: graph.simplify(changed)})[0]
 
     @cached_property
     def implied(self) -> Implied:
@@ -66,7 +92,8 @@ class Target:
         for variable in self.variables:
             lower, upper = edges.get(variable_input(variable), (variable.lower, variable.upper))
             narrow = replace(variable, lower=max(lower, variable.lower), upper=min(upper, variable.upper))
-            variables.append(narrow if variable.type == "real" and narrow.lower < narrow.upper else variable)
+            is_plain = variable.type == "real" and not variable.expressions
+            variables.append(narrow if is_plain and narrow.lower < narrow.upper else variable)
         return self if tuple(variables) == self.variables else replace(self, variables=tuple(variables))
 
     @cached_property
@@ -75,11 +102,36 @@ class Target:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        return self.labels or tuple(name for v in self.variables for name in column_names(v.name, v.shape))
+        names = (name for v in self.variables for name in column_names(v.name, v.shape, self.origin))
+        return self.labels or tuple(names)
 
     @cached_property
     def discrete(self) -> tuple[bool, ...]:
         return tuple(variable.discrete for variable in self.variables for _ in range(variable.size))
+
+    @cached_property
+    def discrete_inputs(self) -> frozenset[Node]:
+        return frozenset(variable_input(variable) for variable in self.variables if variable.discrete)
+
+    @cached_property
+    def fixed(self) -> tuple[bool, ...]:
+        """For each column, whether its variable's type allows it only one value."""
+        return tuple(fixed for v in self.variables for fixed in (~np.isnan(v.constants)).tolist())
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each variable lies in a position."""
+        ends = np.cumsum([variable.size for variable in self.variables]).tolist()
+        return {v.name: slice(end - v.size, end) for v, end in zip(self.variables, ends, strict=True)}
+
+    @cached_property
+    def _names(self) -> dict[Node, str]:
+        return {variable_input(variable): variable.name for variable in self.variables}
+
+    def coordinates_read(self, inputs: Collection[Node]) -> Array:
+        """Where the variables that have these inputs lie in a position."""
+        runs = (self.places[self._names[node]] for node in inputs)
+        return np.concatenate([np.empty(0, int), *(np.arange(run.start, run.stop) for run in runs)])
 
     @cached_property
     def work(self) -> float:
@@ -93,38 +145,53 @@ class Target:
     @cached_property
     def bounds(self) -> Array:
         """(2, coordinate): the lower and upper bounds that a real value may creep up to, but never reach."""
-        pairs = [
-            (-np.inf, np.inf) if v.discrete else (0, np.inf) if v.type == "simplex" else (v.lower, v.upper)
-            for v in self.narrowed.variables
-        ]
-        return np.repeat(np.array(pairs, float).T, [v.size for v in self.variables], axis=1)
+        bounds = np.tile([[-np.inf], [np.inf]], self.dimensions)
+        for v in self.narrowed.variables:
+            if not v.discrete:
+                own = bounds[:, self.places[v.name]]
+                own[:] = v.known_limits
+                own[0, v.each(v.constraint.positive(v.event))] = 0.0
+        return bounds
 
     def split(self, position: Node) -> Values:
-        ends = np.cumsum([variable.size for variable in self.variables]).tolist()
-        return {
-            variable.name: graph.reshape(position[end - variable.size : end], variable.shape)
-            for variable, end in zip(self.variables, ends, strict=True)
-        }
+        return {v.name: graph.reshape(position[self.places[v.name]], v.shape) for v in self.variables}
 
     def join(self, values: Mapping[str, Node]) -> Node:
-        return graph.concatenate([graph.flatten(values[variable.name]) for variable in self.variables])
+        return graph.concatenate(
+            [graph.zeros((0,)), *(graph.flatten(values[v.name]) for v in self.variables)]
+        )
 
     def wrap(self, position: Node) -> Node:
         """The position with its angles brought into [-pi, pi)."""
-        if all(variable.type != "angle" for variable in self.variables):
+        if not any(variable.constraint.periodic for variable in self.variables):
             return position
         values = self.split(position)
         return self.join({variable.name: variable.wrap(values[variable.name]) for variable in self.variables})
 
     def at(self, node: Node, values: Mapping[str, Node]) -> Node:
         """A graph over the `variable_input`s, such as `formula`, at these values."""
-        return graph.substitute([node], {variable_input(v): values[v.name] for v in self.variables})[0]
+        given = {each: values[name] for each, name in self._names.items() if name in values}
+        return graph.substitute([node], given)[0]
 
-    def contains(self, values: Mapping[str, Node]) -> Node:
+    @cached_property
+    def inside(self) -> Node:
+        """Whether the `variable_input`s meet their constraints."""
         inside = graph.constant(True)
         for variable in self.variables:
-            inside &= variable.contains(values[variable.name])
+            inside &= variable.contains(variable_input(variable))
         return inside
+
+    def contains(self, values: Mapping[str, Node]) -> Node:
+        return self.at(self.inside, values)
+
+    def violation(self, values: Mapping[str, Node]) -> str:
+        """For known values, a sentence on the first variable that breaks its constraints, or an empty one."""
+        for variable in self.variables:
+            holds = variable.contains(values[variable.name])
+            holds = self.at(holds, values) if variable.parents else holds
+            if not (graph.evaluate({"it": holds}, {})["it"] if holds.value is None else holds.value).all():
+                return f"The variable {variable.name} is outside its constraints: it must be {variable.rule}."
+        return ""
 
     def log_density(self, position: Node) -> Node:
         """-inf outside the variables' constraints."""

@@ -1,19 +1,19 @@
-"""Maps from free real coordinates onto the variables' constraints, with the logs of their Jacobians.
-
-The maps are those of the Stan reference manual ("Constraint transforms"), written so that a value near
-either bound keeps its precision. Each acts on rows: the last axis of a variable, with the others flattened.
-"""
+"""A target's continuous variables as one vector of free reals, and its density over those."""
 
 import math
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.bijections import Bijection
+from hastings_sampler.density.cancellation import Anchored, without_cancellation
+from hastings_sampler.density.located import Exponential, Located, located
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.variables import Variable
-from hastings_sampler.graph import Array, Node, Operand, Random, Values
+from hastings_sampler.density.variables import Variable, inputs_of, variable_input
+from hastings_sampler.graph import Array, Node, Random, Shape, Values
 
 # Measured from a bound this far away, a value near zero would lose its digits. Rejection enforces it instead.
 FAR_BOUND = 1e6
@@ -21,197 +21,192 @@ FAR_BOUND = 1e6
 USUAL_RADIUS = 2.0
 
 
-class Transform(ABC):
-    @abstractmethod
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        """The constrained rows, and the log of the Jacobian's determinant."""
-
-    @abstractmethod
-    def inverse(self, value: Node) -> Node: ...
+def _stack(variable: Variable) -> Shape:
+    """Its shape with the leading axes as one."""
+    return variable.size // math.prod(variable.event), *variable.event
 
 
-@dataclass(frozen=True)
-class Identity(Transform):
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        return free, 0.0
-
-    def inverse(self, value: Node) -> Node:
-        return value
+def _free_shape(variable: Variable) -> Shape:
+    if not (variable.size and variable.event):
+        return (variable.size,)
+    return _stack(variable)[0], int(variable.constraint.independent(variable.event).sum())
 
 
-@dataclass(frozen=True)
-class HalfLine(Transform):
-    """The log of the distance above a bound (`side` 1) or below it (-1)."""
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A variable, or some elements of a real one, with its own map, which may read `variable_input`s."""
 
-    bound: Node
-    side: float
+    variable: Variable
+    bijection: Bijection
+    # In the flattened variable, with the shape that the map acts on. None is all of it, as a stack of events.
+    places: Array | None = None
+    # The coordinates of the position that `forward` reads.
+    parents: Array = field(default_factory=lambda: np.empty(0, int))
 
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        return self.bound + self.side * graph.exp(free), graph.sum(free)
+    @cached_property
+    def _run(self) -> slice | None:
+        """Its places, if they follow one another."""
+        if self.places is None:
+            return slice(0, self.variable.size)
+        places = self.places.ravel()
+        return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else None
 
-    def inverse(self, value: Node) -> Node:
-        return graph.log(self.side * (value - self.bound))
+    def read(self, whole: Node, stack: Shape) -> Node:
+        if self.places is None:
+            return graph.reshape(whole, stack)
+        return graph.reshape(graph.flatten(whole)[self._run or self.places.ravel()], self.places.shape)
 
-
-@dataclass(frozen=True)
-class Interval(Transform):
-    """The log odds of the place between two bounds. A value is measured from the nearer one."""
-
-    lower: Node
-    upper: Node
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        width, log_odds = self.upper - self.lower, graph.where(free < 0, free, -free)
-        odds = graph.exp(log_odds)
-        gap = width * (odds / (1 + odds))
-        log_jacobian = graph.sum(log_odds - 2 * graph.log(1 + odds)) + free.size * graph.log(width)
-        return graph.where(free < 0, self.lower + gap, self.upper - gap), log_jacobian
-
-    def inverse(self, value: Node) -> Node:
-        return graph.log(value - self.lower) - graph.log(self.upper - value)
-
-
-def _running_sum(rows: Node) -> Node:
-    return graph.cumsum(rows.T).T
+    def written(self, whole: Node, part: Node) -> Node:
+        flat, part = graph.flatten(whole), graph.flatten(part)
+        if self._run:
+            flat = graph.concatenate([flat[: self._run.start], part, flat[self._run.stop :]])
+        else:
+            flat = graph.scatter(flat, [np.ravel(np.asarray(self.places))], part)
+        return graph.reshape(flat, whole.shape)
 
 
-def _side_by_side(*blocks: Node) -> Node:
-    return graph.concatenate([block.T for block in blocks]).T
+def _fitted(node: Node, variable: Variable, places: Array | None) -> Node:
+    """A bound, offset or multiplier, for those of the variable's elements."""
+    if not node.shape:
+        return node
+    flat = graph.flatten(graph.broadcast(node, variable.shape))
+    return graph.reshape(flat, _stack(variable)) if places is None else flat[places]
 
 
-class Simplex(Transform):
-    """Stick breaking: the log odds of each share against the shares after it. Zero gives equal shares."""
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        log_odds, edge = free - self._even_odds(free.shape[1]), graph.zeros((free.shape[0], 1))
-        log_left = -_running_sum(graph.softplus(log_odds))
-        log_shares = _side_by_side(log_odds, edge) + _side_by_side(log_left, log_left[:, -1:])
-        return graph.exp(log_shares), graph.sum(log_shares)
-
-    def inverse(self, value: Node) -> Node:
-        after = _running_sum(value[:, :0:-1])[:, ::-1]
-        return graph.log(value[:, :-1]) - graph.log(after) + self._even_odds(after.shape[1])
-
-    @staticmethod
-    def _even_odds(length: int) -> Array:
-        return np.asarray(np.log(np.arange(length, 0, -1.0)))
+def _usable(node: Node, target: Target) -> bool:
+    """Discrete variables move while the free coordinates stand still, so no map may read them."""
+    return node.value is not None or not inputs_of([node]) & target.discrete_inputs
 
 
-@dataclass(frozen=True)
-class Increasing(Transform):
-    """The first value, by its own transform, and then the logs of the gaps."""
-
-    first: Transform
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        first, log_jacobian = self.first.forward(free[:, :1])
-        steps = _side_by_side(first, graph.exp(free[:, 1:]))
-        return _running_sum(steps), graph.sum(free[:, 1:]) + log_jacobian
-
-    def inverse(self, value: Node) -> Node:
-        return _side_by_side(self.first.inverse(value[:, :1]), graph.log(value[:, 1:] - value[:, :-1]))
-
-
-@dataclass(frozen=True)
-class Mirrored(Transform):
-    """Another transform's rows, negated and reversed: its lower bound becomes an upper one."""
-
-    original: Transform
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        value, log_jacobian = self.original.forward(free)
-        return -value[:, ::-1], log_jacobian
-
-    def inverse(self, value: Node) -> Node:
-        return self.original.inverse(-value[:, ::-1])
+def mapped_bounds(variable: Variable, target: Target, places: Array | None = None) -> list[Node | None]:
+    """The lower and upper bounds that a map is to keep. Rejection enforces the others."""
+    known = variable.known_limits
+    reach, bounds = np.where((known[0] < 0) & (known[1] > 0), FAR_BOUND, np.inf), list[Node | None]()
+    for node, ends, far in zip(variable.limits, known, (-np.inf, np.inf), strict=True):
+        ends = np.where(abs(ends) < reach, ends, far)
+        ends = ends.reshape(_stack(variable)) if places is None else ends[places]
+        if node.value is None and _usable(node, target):
+            bounds.append(_fitted(node, variable, places))
+        else:
+            alike = (ends == ends.flat[0]).all()
+            bounds.append(None if np.isinf(ends).all() else graph.data(ends.flat[0] if alike else ends))
+    return bounds
 
 
-@dataclass(frozen=True)
-class IncreasingBetween(Transform):
-    """The gaps from one bound through the values to the other are a simplex."""
-
-    lower: Node
-    upper: Node
-
-    def forward(self, free: Node) -> tuple[Node, Operand]:
-        width, (gaps, log_jacobian) = self.upper - self.lower, Simplex().forward(free)
-        return self.lower + width * _running_sum(gaps[:, :-1]), free.size * graph.log(width) + log_jacobian
-
-    def inverse(self, value: Node) -> Node:
-        inner = value[:, 1:] - value[:, :-1]
-        return Simplex().inverse(_side_by_side(value[:, :1] - self.lower, inner, self.upper - value[:, -1:]))
-
-
-def _transform(variable: Variable) -> Transform:
-    if variable.type == "simplex":
-        return Simplex()
-    if variable.type == "angle":
-        return Identity()
-    reach = FAR_BOUND if variable.lower < 0 < variable.upper else math.inf
-    below, above = abs(variable.lower) < reach, abs(variable.upper) < reach
-    lower, upper = graph.data(variable.lower), graph.data(variable.upper)
-    if variable.type == "ordered":
-        if below and above:
-            return IncreasingBetween(lower, upper)
-        if above:
-            return Mirrored(Increasing(HalfLine(-upper, 1.0)))
-        return Increasing(HalfLine(lower, 1.0) if below else Identity())
-    if below:
-        return Interval(lower, upper) if above else HalfLine(lower, 1.0)
-    return HalfLine(upper, -1.0) if above else Identity()
+def _declared(variable: Variable, target: Target, places: Array | None) -> Piece:
+    lower, upper = mapped_bounds(variable, target, places)
+    location, scale = (
+        _fitted(node, variable, places)
+        if node is not None and _usable(node, target)
+        else graph.constant(plain)
+        for node, plain in ((variable.offset, 0.0), (variable.multiplier, 1.0))
+    )
+    if variable.offset is None and variable.multiplier is None:
+        bijection = variable.constraint.bijection(variable.event, lower, upper)
+    else:
+        bijection = located(location, scale, lower, upper)
+    return Piece(variable, bijection, places, target.coordinates_read(variable.parents))
 
 
-def _rows(variable: Variable) -> tuple[int, ...]:
-    if variable.type in ("ordered", "simplex", "permutation"):
-        return variable.size // variable.shape[-1], variable.shape[-1]
-    return (variable.size,)
+def _in_order(pieces: list[Piece], target: Target) -> list[Piece]:
+    """Each after those that it reads."""
+    ordered, pending = list[Piece](), np.zeros(target.dimensions, bool)
 
+    def mark(piece: Piece, waits: bool) -> None:
+        pending[target.places[piece.variable.name]][slice(None) if piece.places is None else piece.places] = (
+            waits
+        )
 
-def _free_shape(variable: Variable) -> tuple[int, ...]:
-    *others, length = _rows(variable)
-    return *others, length - (variable.type == "simplex")
+    for piece in pieces:
+        mark(piece, True)
+    while pieces:
+        waiting = []
+        for piece in pieces:
+            mark(piece, waits := bool(pending[piece.parents].any()))
+            (waiting if waits else ordered).append(piece)
+        assert len(waiting) < len(pieces), "the maps read each other in a circle"
+        pieces = waiting
+    return ordered
 
 
 class Unconstrained:
-    """A target's continuous variables as one vector of free reals. Its discrete ones are held apart.
+    """Discrete variables are held apart. `pieces` take the place of the declared maps for their elements."""
 
-    An angle is its own free coordinate, so the density is periodic in it.
-    """
-
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, pieces: Sequence[Piece] = ()) -> None:
         self.target = target = target.narrowed
-        self._transforms = {v: _transform(v) for v in target.variables if not v.discrete}
         # Where each continuous variable's free coordinates lie.
         self.places: dict[Variable, slice] = {}
-        self.dimensions = 0
-        for variable in self._transforms:
+        self.dimensions, declared = 0, []
+        for variable in (each for each in target.variables if not each.discrete):
             start, self.dimensions = self.dimensions, self.dimensions + math.prod(_free_shape(variable))
             self.places[variable] = slice(start, self.dimensions)
+            taken = [np.ravel(np.asarray(piece.places)) for piece in pieces if piece.variable == variable]
+            rest = np.setdiff1d(np.arange(variable.size), np.concatenate(taken)) if taken else None
+            if self.dimensions > start and (rest is None or rest.size):
+                declared.append(_declared(variable, target, rest))
+        self._pieces = _in_order([*declared, *pieces], target)
+        self._free = graph.placeholder("free coordinates", (self.dimensions,))
         # Which free coordinates are angles, and which are logs of something.
         self.periodic, self.logarithmic = np.zeros((2, self.dimensions), bool)
-        for variable, place in self.places.items():
-            self.periodic[place] = variable.type == "angle"
-            self.logarithmic[place] = not isinstance(self._transforms[variable], Identity)
-            if self._transforms[variable] == Increasing(Identity()):
-                self.logarithmic[place][:: variable.shape[-1]] = False
+        for piece in self._pieces:
+            shape, at = _free_shape(piece.variable), slice(None) if piece.places is None else piece.places
+            place, bijection = self.places[piece.variable], piece.bijection
+            self.periodic[place].reshape(shape)[at] = bijection.periodic(shape[-1])
+            self.logarithmic[place].reshape(shape)[at] = bijection.logarithmic(shape[-1])
 
-    def constrain(self, free: Node) -> tuple[Values, Node]:
-        """The continuous variables by name, and the log Jacobian. Rounding can put a value on its bound."""
+    def _own(self, piece: Piece, free: Node) -> Node:
+        return piece.read(free[self.places[piece.variable]], _free_shape(piece.variable))
+
+    @cached_property
+    def _constrained(self) -> tuple[Values, Node]:
         values, total = {}, graph.constant(0.0)
-        for variable, transform in self._transforms.items():
-            rows = graph.reshape(free[self.places[variable]], _free_shape(variable))
-            value, log_jacobian = transform.forward(rows)
-            values[variable.name] = variable.wrap(graph.reshape(value, variable.shape))
+        for variable, place in self.places.items():
+            fixed = place.start == place.stop
+            values[variable.name] = (
+                graph.data(variable.constants.reshape(variable.shape))
+                if fixed
+                else graph.zeros(variable.shape)
+            )
+        for piece in self._pieces:
+            value, log_jacobian = map(graph.as_node, piece.bijection.forward(self._own(piece, self._free)))
+            if piece.parents.size:
+                value, log_jacobian = (self.target.at(node, values) for node in (value, log_jacobian))
+            values[piece.variable.name] = piece.written(values[piece.variable.name], value)
             total += log_jacobian
         return values, total
 
+    def constrain(self, free: Node) -> tuple[Values, Node]:
+        """The continuous variables by name, and the log Jacobian. Rounding can put a value on its bound."""
+        values, total = self._constrained
+        *found, total = graph.substitute([*values.values(), total], {self._free: free[: self.dimensions]})
+        return dict(zip(values, found, strict=True)), total
+
     def unconstrain(self, position: Node) -> Node:
         values = self.target.split(position)
-        pieces = [
-            graph.flatten(transform.inverse(graph.reshape(values[variable.name], _rows(variable))))
-            for variable, transform in self._transforms.items()
-        ]
-        return graph.concatenate(pieces) if pieces else graph.zeros((0,))
+        free = {variable: graph.zeros((at.stop - at.start,)) for variable, at in self.places.items()}
+        for piece in self._pieces:
+            part = piece.bijection.inverse(piece.read(variable_input(piece.variable), _stack(piece.variable)))
+            free[piece.variable] = piece.written(free[piece.variable], part)
+        return self.target.at(graph.concatenate([graph.zeros((0,)), *free.values()]), values)
+
+    @cached_property
+    def _formula(self) -> Node:
+        """Over the variables' inputs, and over the free coordinates where those keep more digits."""
+        anchored: dict[Node, Anchored] = {}
+        for rank, piece in enumerate(self._pieces):
+            node, bijection = variable_input(piece.variable), piece.bijection
+            if isinstance(bijection, Exponential):
+                node, bijection = graph.log(node), bijection.inner
+            if isinstance(bijection, Located):
+                free = self._own(piece, self._free)
+                anchor, deviation = (graph.broadcast(part, free.shape) for part in bijection.parts(free))
+                if anchor.value is None or anchor.value.any():
+                    old = anchored.get(node) or Anchored(node, graph.zeros(node.shape), rank)
+                    parts = piece.written(old.anchor, anchor), piece.written(old.deviation, deviation)
+                    anchored[node] = Anchored(*parts, rank)
+        if not anchored:
+            return self.target.formula
+        return self.target.rewritten(lambda formula: without_cancellation(formula, anchored))
 
     def point(self, free: Node, discrete: Values | None = None) -> Values:
         """The "position" at these free coordinates and discrete variables, and two log densities there.
@@ -221,7 +216,9 @@ class Unconstrained:
         """
         values, log_jacobian = self.constrain(free)
         values |= discrete or {}
-        inside, formula = self.target.contains(values), self.target.at(self.target.formula, values)
+        given = {variable_input(variable): values[variable.name] for variable in self.target.variables}
+        given[self._free] = free[: self.dimensions]
+        inside, formula = graph.substitute([self.target.inside, self._formula], given)
         return {
             "position": self.target.join(values),
             "log_density": graph.where(inside, formula + log_jacobian, -np.inf),
@@ -230,7 +227,7 @@ class Unconstrained:
 
 
 def _random_integers(variable: Variable, random: Random, radius: Node) -> Node:
-    lower, upper = graph.data(np.ceil(variable.lower)), graph.data(np.floor(variable.upper))
+    lower, upper = -graph.floor(-variable.limits[0]), graph.floor(variable.limits[1])
     nearest_zero = graph.minimum(graph.maximum(lower, 0.0), upper)
     whole_range = (upper - lower < FAR_BOUND) & (radius >= USUAL_RADIUS)
     reach = graph.where(whole_range, FAR_BOUND, graph.floor(radius + 0.5))
@@ -244,7 +241,7 @@ def _random_integers(variable: Variable, random: Random, radius: Node) -> Node:
 
 def _random_permutations(variable: Variable, random: Random) -> Node:
     """The inside-out shuffle of Fisher and Yates."""
-    count, length = _rows(variable)
+    count, length = _stack(variable)
     rows, shares = graph.arange(count), random.uniform((length, count))
 
     def insert(item: Node, carried: Values) -> Values:
@@ -266,8 +263,11 @@ def random_position(target: Target, random: Random, radius: Node) -> Node:
     reach = graph.where(space.periodic, math.pi, graph.where(space.logarithmic, log_radius, radius))
     values, _ = space.constrain(reach * (2 * random.uniform((space.dimensions,)) - 1))
     for variable in target.variables:
-        if variable.type == "integer":
-            values[variable.name] = _random_integers(variable, random, radius)
+        if not variable.size:
+            values[variable.name] = graph.zeros(variable.shape)
+        elif variable.type == "integer":
+            integers = _random_integers(variable, random, radius)
+            values[variable.name] = target.at(integers, values) if variable.parents else integers
         elif variable.type == "permutation":
             values[variable.name] = _random_permutations(variable, random)
     return target.join(values)

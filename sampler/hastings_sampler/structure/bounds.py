@@ -1,11 +1,9 @@
 """Which columns are bounded by their very form, and so have every moment whatever their draws look like."""
 
-import math
 from collections.abc import Sequence
 
 from hastings_sampler import graph
 from hastings_sampler.density.target import Target, variable_input
-from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.traverse import VIEWS
 
@@ -15,13 +13,9 @@ _INHERITED = VIEWS | {"add", "subtract", "multiply", "negative", "absolute", "ma
 _INHERITED |= {"sum", "prod", "max", "min", "matmul", "concatenate", "convert", "sqrt", "exp"}
 
 
-def _is_bounded(variable: Variable) -> bool:
-    return variable.type in ("simplex", "angle", "permutation") or variable.upper - variable.lower < math.inf
-
-
 def bounded_columns(target: Target, derived: Sequence[Node]) -> tuple[bool, ...]:
     """For the variables' columns, and then those of expressions over their inputs."""
-    bounded = {variable_input(variable) for variable in target.narrowed.variables if _is_bounded(variable)}
+    bounded = {variable_input(variable) for variable in target.narrowed.variables if variable.bounded}
     for node in graph.ordered(derived):
         given = node.value is not None or node.kind == "boolean" or node.op in _ALWAYS
         sources = node.args[:1] if node.op == "gather" else node.args if node.op in _INHERITED else [node]

@@ -4,86 +4,20 @@ They come from its `~` statements, and from the squares in its density, however 
 """
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.target import Latent, Target, variable_input
-from hastings_sampler.density.variables import Variable
+from hastings_sampler.density.target import Latent, Target
+from hastings_sampler.density.transforms import Piece
 from hastings_sampler.graph import Array, Node
-from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.graph.lines import Line, lines
-from hastings_sampler.graph.traverse import rebuild
+from hastings_sampler.structure.non_centred import non_centred
+from hastings_sampler.structure.views import Views
 
 _MOST_LATENTS, _MOST_SQUARES = 32, 64
-
-
-@dataclass(frozen=True, eq=False)
-class LatentBlock:
-    """Elements of one variable, or their logs, with a location and a scale that other elements decide."""
-
-    variable: Variable
-    # In the flattened variable, with the block's shape.
-    places: Array
-    logarithmic: bool
-    location: Node
-    scale: Node
-    doubtful: bool
-    # In a series: the multiple of each element that adds to the next one's location, and what comes first.
-    memory: Node | None = None
-    first: Node | None = None
-
-    @property
-    def parts(self) -> list[Node]:
-        """A square may lie on the untaken side of a `where`, so its NaN mustn't rule a point out."""
-        series = (
-            [] if self.memory is None or self.first is None else [finite_or_zero(self.memory), self.first]
-        )
-        return [finite_or_zero(self.location), self.scale, *series]
-
-
-class _Views:
-    """The coordinates of the position that nodes pick out."""
-
-    def __init__(self, target: Target) -> None:
-        self.owners = np.repeat(np.arange(len(target.variables)), [v.size for v in target.variables])
-        numbers = target.split(graph.data(np.arange(target.dimensions)))
-        self._found: dict[Node, Node | None] = {variable_input(v): numbers[v.name] for v in target.variables}
-
-    def of(self, node: Node) -> Array | None:
-        chain = []
-        while node not in self._found and _only_picks(node):
-            chain.append(node)
-            node = node.args[0]
-        found = self._found.get(node)
-        for view in reversed(chain):
-            found = self._found[view] = None if found is None else graph.data(_picked(view, found))
-        return None if found is None else found.value
-
-    def is_base(self, node: Node) -> bool:
-        return self.of(node.args[0] if node.op == "log" else node) is not None
-
-    def read_by(self, nodes: list[Node], leaving: Collection[Node] = ()) -> Array:
-        read = np.zeros(len(self.owners), bool)
-        for node in graph.ordered(
-            nodes, lambda node: node.args if self.of(node) is None and node not in leaving else ()
-        ):
-            if (places := self.of(node)) is not None:
-                read[places] = True
-        return read
-
-
-def _only_picks(node: Node) -> bool:
-    if node.op == "gather":
-        return all(index.value is not None for index in node.args[1:])
-    return node.op in ("slice", "reshape", "transpose")
-
-
-def _picked(view: Node, numbers: Node) -> Array:
-    return np.asarray(rebuild(view, [numbers, *view.args[1:]]).value, int)
 
 
 def _unguarded(node: Node) -> Node:
@@ -94,7 +28,7 @@ def _unguarded(node: Node) -> Node:
     return graph.broadcast(kept[0], node.shape) if len(kept) == 1 else node
 
 
-def _square(node: Node, views: _Views) -> tuple[Line, Line] | None:
+def _square(node: Node, views: Views) -> tuple[Line, Line] | None:
     """The factors of a product, if both are lines in the same whole base."""
     if node.op not in ("multiply", "matmul") or node.loops or not node.varying:
         return None
@@ -124,7 +58,7 @@ def _pull(square: Node, factors: tuple[Line, Line], weight: Node, under_logs: Co
     return _Pull(square, -2 * least * first.slope * second.slope, first.root, steepens)
 
 
-def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: _Views) -> bool:
+def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: Views) -> bool:
     """Whether something else may hold the base in, so that this scale would make a funnel, not undo one."""
     is_standard = any(
         not p.precision.varying and p.mean.value is not None and not p.mean.value.any() for p in pulls
@@ -137,7 +71,7 @@ def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: _Views) -
     return bool((others & views.read_by([base])).any())
 
 
-def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
+def _from_squares(formula: Node, views: Views) -> Iterator[Latent]:
     [formula] = graph.rewrite([formula], _unguarded)
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
     try:
@@ -156,53 +90,46 @@ def _from_squares(formula: Node, views: _Views) -> Iterator[Latent]:
             yield Latent(base, mean if pulls[1:] else pulls[0].mean, scale, doubtful)
 
 
-def _block(latent: Latent, target: Target, views: _Views) -> tuple[LatentBlock, Array] | None:
+def _piece(latent: Latent, target: Target, views: Views) -> tuple[Piece, Array] | None:
     """With its coordinates in the position."""
-    logarithmic = latent.value.op == "log"
-    places = views.of(latent.value.args[0] if logarithmic else latent.value)
-    if places is None or len(np.unique(places)) < places.size:
+    places = views.of(latent.value.args[0] if latent.value.op in ("log", "logit") else latent.value)
+    if places is None or not places.size or len(np.unique(places)) < places.size:
         return None
-    owner = views.owners[places.flat[0]]
-    variable = target.variables[owner]
-    plain = Variable(variable.name, variable.shape, lower=0.0 if logarithmic else -np.inf)
-    if (
-        variable != plain
-        or np.broadcast_shapes(latent.location.shape, latent.scale.shape, places.shape) != places.shape
-    ):
+    variable = target.variables[views.owners[places.flat[0]]]
+    if variable.type != "real" or variable.offset is not None or variable.multiplier is not None:
         return None
-    own = places - np.searchsorted(views.owners, owner)
-    block = LatentBlock(variable, own, logarithmic, latent.location, latent.scale, latent.doubtful)
-    is_series = places.ndim == 1 and len(places) > 1 and not logarithmic
-    for base, slope, offset in lines(latent.location, views.is_base) if is_series else ():
-        earlier = views.of(base)
-        if earlier is not None and earlier.shape == places.shape and (earlier[1:] == places[:-1]).all():
-            first = graph.flatten(variable_input(variable))[int(earlier[0] - places[0] + own[0])]
-            return replace(block, location=offset, memory=slope, first=first), places
-    return block, places
+    own = places - target.places[variable.name].start
+    if (found := non_centred(latent, variable, own, target, views)) is None:
+        return None
+    parents = views.read_by([*found[1], *variable.expressions])
+    for each in reversed(target.variables):
+        if each.parents and parents[target.places[each.name]].any():
+            parents[target.coordinates_read(each.parents)] = True
+    return Piece(variable, found[0], own, np.flatnonzero(parents)), places
 
 
-def _find_blocks(target: Target) -> list[LatentBlock]:
-    """Those of unbounded or positive reals whose parents are continuous, each after its parents."""
-    views, taken = _Views(target), np.zeros(target.dimensions, bool)
+def _find_pieces(target: Target) -> dict[Piece, bool]:
+    """Those whose parents are continuous and don't depend on them in turn, with whether each is doubtful."""
+    views, taken = Views(target), np.zeros(target.dimensions, bool)
     squares = () if target.as_written is None else _from_squares(target.as_written, views)
-    waiting: dict[LatentBlock, tuple[Array, Array]] = {}
+    waiting: dict[Piece, tuple[Array, bool]] = {}
     for latent in [*target.latents, *squares]:
-        if len(waiting) < _MOST_LATENTS and (found := _block(latent, target, views)):
-            block, places = found
-            parents = views.read_by(block.parts)
-            if not ((taken | parents)[places].any() or parents[list(target.discrete)].any()):
-                waiting[block], taken[places] = (places, parents), True
-    blocks: list[LatentBlock] = []
-    while ready := [block for block, (_, parents) in waiting.items() if not (parents & taken).any()]:
-        for block in ready:
-            taken[waiting.pop(block)[0]] = False
-        blocks += ready
-    return blocks
+        if len(waiting) < _MOST_LATENTS and (found := _piece(latent, target, views)):
+            piece, places = found
+            barred = np.isin(piece.parents, places) | np.array(target.discrete)[piece.parents]
+            if not (taken[places].any() or barred.any()):
+                waiting[piece], taken[places] = (places, latent.doubtful), True
+    pieces: dict[Piece, bool] = {}
+    while ready := [piece for piece in waiting if not taken[piece.parents].any()]:
+        for piece in ready:
+            places, pieces[piece] = waiting.pop(piece)
+            taken[places] = False
+    return pieces
 
 
-def centrings(target: Target) -> list[list[LatentBlock]]:
-    """The blocks of each system of coordinates that is worth a try, the likelier first."""
-    blocks = _find_blocks(target.narrowed)
-    if centred := [block for block in blocks if not block.doubtful]:
-        return [centred, []]
-    return [[], blocks] if blocks else [[]]
+def centrings(target: Target) -> list[list[Piece]]:
+    """The non-centred pieces of each system of coordinates that is worth a try, the likelier first."""
+    pieces = _find_pieces(target.narrowed)
+    if likely := [piece for piece, doubtful in pieces.items() if not doubtful]:
+        return [likely, []]
+    return [[], list(pieces)] if pieces else [[]]

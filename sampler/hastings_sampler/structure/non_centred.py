@@ -4,75 +4,58 @@ Where `theta ~ normal(mu, tau)`, the free coordinate is (theta - mu) / tau, whos
 tau (Papaspiliopoulos, Roberts and Sköld, 2007). The target is the same, so only speed depends on the choice.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.target import Target, variable_input
-from hastings_sampler.density.transforms import Unconstrained
-from hastings_sampler.graph import Node, Values
-from hastings_sampler.structure.latents import LatentBlock
-
-# Below this share of its location, a scale leaves too few digits in a value to tell its coordinate from.
-_LEAST_SCALE = 1e-12
-
-
-def _run(block: LatentBlock) -> slice | None:
-    """Its places, if they follow one another."""
-    places = block.places.ravel()
-    return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else None
+from hastings_sampler.density.bijections import Bijection, HalfLine, Interval
+from hastings_sampler.density.located import Affine, Composed, Correlated, Exponential, Series, located
+from hastings_sampler.density.target import Latent, Target, variable_input
+from hastings_sampler.density.transforms import mapped_bounds
+from hastings_sampler.density.variables import Variable
+from hastings_sampler.graph import Array, Node
+from hastings_sampler.graph.elementwise import finite_or_zero
+from hastings_sampler.graph.lines import lines
+from hastings_sampler.structure.views import Views
 
 
-def _read(block: LatentBlock, whole: Node) -> Node:
-    part = graph.reshape(graph.flatten(whole)[_run(block) or block.places.ravel()], block.places.shape)
-    return graph.log(part) if block.logarithmic else part
+def _log(bound: Node | None) -> Node | None:
+    return None if bound is None or (bound.value is not None and not bound.value.any()) else graph.log(bound)
 
 
-def _written(block: LatentBlock, whole: Node, part: Node) -> Node:
-    flat, part = graph.flatten(whole), graph.flatten(graph.exp(part) if block.logarithmic else part)
-    if run := _run(block):
-        return graph.reshape(graph.concatenate([flat[: run.start], part, flat[run.stop :]]), whole.shape)
-    return graph.reshape(graph.scatter(flat, [block.places.ravel()], part), whole.shape)
+def _series(latent: Latent, variable: Variable, places: Array, views: Views) -> Series | None:
+    """If each element's location is a line in the one before."""
+    own = views.of(latent.value)
+    for base, slope, offset in lines(latent.location, views.is_base) if places.shape > (1,) else ():
+        earlier = views.of(base)
+        if own is None or earlier is None or earlier.shape != (own.size,) or (earlier[1:] != own[:-1]).any():
+            continue
+        if 0 <= (first := int(earlier[0] - own[0] + places[0])) < variable.size:
+            start = graph.flatten(variable_input(variable))[first]
+            return Series(latent.location, latent.scale, finite_or_zero(offset), finite_or_zero(slope), start)
+    return None
 
 
-def _series(first: Node, memory: Node, shocks: Node) -> Node:
-    def step(number: Node, carried: Values) -> tuple[Values, Values]:
-        value = {"value": graph.broadcast(memory, shocks.shape)[number] * carried["value"] + shocks[number]}
-        return value, value
+def non_centred(
+    latent: Latent, variable: Variable, places: Array, target: Target, views: Views
+) -> tuple[Bijection, list[Node]] | None:
+    """The map for a latent at these places of its variable, and the nodes that it reads.
 
-    return graph.scan(shocks.size, {"value": first}, step)[1]["value"]
-
-
-class NonCentred(Unconstrained):
-    def __init__(self, target: Target, blocks: Sequence[LatentBlock]) -> None:
-        super().__init__(target)
-        self._blocks = blocks
-
-    def constrain(self, free: Node) -> tuple[Values, Node]:
-        values, log_jacobian = super().constrain(free)
-        for block in self._blocks:
-            given = {variable_input(each): values[each.name] for each in self.places}
-            location, scale, *series = graph.substitute(block.parts, given)
-            standard = _read(block, values[block.variable.name])
-            part = location + scale * standard
-            part = _series(series[1], series[0], part) if series else part
-            values[block.variable.name] = _written(block, values[block.variable.name], part)
-            stretch = graph.sum(graph.log(scale)) * (part.size / scale.size)
-            stretch += graph.sum(part - standard) if block.logarithmic else 0.0
-            log_jacobian += graph.where(
-                graph.all_true(scale > _LEAST_SCALE * abs(location)), stretch, -np.inf
-            )
-        return values, log_jacobian
-
-    def unconstrain(self, position: Node) -> Node:
-        values = self.target.split(position)
-        standard = dict(values)
-        for block in self._blocks:
-            name = block.variable.name
-            location, scale, *series = (self.target.at(part, values) for part in block.parts)
-            part = _read(block, values[name])
-            if series:
-                location += series[0] * graph.concatenate([series[1][None], part[:-1]])
-            standard[name] = _written(block, standard[name], (part - location) / scale)
-        return super().unconstrain(self.target.join(standard))
+    A latent may lie on the untaken side of a `where`, so its location's NaN mustn't rule a point out.
+    """
+    lower, upper = mapped_bounds(variable, target, places)
+    location, scale, is_free = finite_or_zero(latent.location), latent.scale, lower is None and upper is None
+    if latent.correlated:
+        return (Correlated(location, scale), [location, scale]) if is_free else None
+    if np.broadcast_shapes(location.shape, scale.shape, places.shape) != places.shape:
+        return None
+    if latent.value.op == "log":
+        logs = located(location, scale, _log(lower), _log(upper))
+        bijection = Exponential(logs, HalfLine(graph.constant(0.0), 1.0))
+        return (bijection, [location, scale]) if variable.lower >= 0 else None
+    if latent.value.op == "logit":
+        if lower is None or upper is None or (variable.lower, variable.upper) != (0, 1):
+            return None
+        return Composed(Affine(location, scale), Interval(lower, upper)), [location, scale]
+    if is_free and (series := _series(latent, variable, places, views)):
+        return series, [series.level, series.memory, series.first, scale]
+    return located(location, scale, lower, upper), [location, scale]

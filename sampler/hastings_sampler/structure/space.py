@@ -7,12 +7,10 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.transforms import Unconstrained
+from hastings_sampler.density.transforms import Piece, Unconstrained
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Values
-from hastings_sampler.structure.latents import LatentBlock
 from hastings_sampler.structure.lattice import tied_integers
-from hastings_sampler.structure.non_centred import NonCentred
 
 TURN = 2 * math.pi
 # Integers join the free coordinates only if the whole stays this small. Those with few values, such as
@@ -38,10 +36,10 @@ class Space:
     that it is correlated with. The other discrete variables are "held" in the position, for their own moves.
     """
 
-    def __init__(self, target: Target, non_centred: Sequence[LatentBlock] = ()) -> None:
+    def __init__(self, target: Target, non_centred: Sequence[Piece] = ()) -> None:
         self.target = target
-        self.non_centred = list(dict.fromkeys(block.variable.name for block in non_centred))
-        self._continuous = NonCentred(target, non_centred) if non_centred else Unconstrained(target)
+        self.non_centred = list(dict.fromkeys(piece.variable.name for piece in non_centred))
+        self._continuous = Unconstrained(target, non_centred)
         self.relaxed = _relaxed(target, self._continuous.dimensions)
         self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
         rounded = sum(variable.size for variable in self.relaxed)

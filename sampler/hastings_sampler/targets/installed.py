@@ -16,8 +16,8 @@ from hastings_sampler.graph import Array
 from hastings_sampler.language.scope import FlawedColumnError, Names
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
+from hastings_sampler.targets.declarations import declared_data, declared_variables
 from hastings_sampler.targets.spec import TargetSpec
-from hastings_sampler.targets.written import declared_data, declared_variables
 
 ENTRY_POINT_GROUP = "hastings.targets"
 
@@ -57,8 +57,8 @@ class _Function:
 def function_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Target:
     """The function takes an array for each variable, in order, and then by name the data that it asks for."""
     assert spec.function is not None
-    variables = declared_variables(spec, limits)
-    data = declared_data(spec, variables, table, limits)
+    data = declared_data(spec, table, limits)
+    variables = declared_variables(spec, data, limits)
     values = {variable.name: variable_input(variable) for variable in variables}
     inside = Target(variables, graph.constant(0.0)).contains(values)
     function = _Function(spec.function, _arguments(spec.function, data) if spec.data or table else {})

@@ -1,54 +1,15 @@
 """The fields of a target, and the checks that need no more than the fields."""
 
-import math
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
-from hastings_sampler.density.variables import Variable, VariableType
-from hastings_sampler.fields import Fields, Numbers, Whole
-from hastings_sampler.limits import MAX_AXES
+from hastings_sampler.fields import Fields, Numbers
+from hastings_sampler.targets.variables import VariableSpec
 
 _FORMS = ("name", "density", "log_density", "model", "function")
-
-
-def _as_list(shape: Any) -> Any:
-    return list(shape) if isinstance(shape, list | tuple) else [shape]
-
-
-class VariableSpec(Fields):
-    """One variable. Bounds are inclusive for integers only."""
-
-    name: Annotated[str, Field(max_length=200)]
-    shape: Annotated[
-        list[Annotated[Whole, Field(ge=1)]], Field(max_length=MAX_AXES), BeforeValidator(_as_list)
-    ] = Field(default_factory=list)
-    type: VariableType = "real"
-    lower: float | None = None
-    upper: float | None = None
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.type in ("ordered", "simplex", "permutation") and not self.shape:
-            raise ValueError(f'A variable of type {self.type} needs a shape, such as "shape": [3].')
-        if self.type in ("simplex", "permutation") and self.shape[-1] < 2:
-            raise ValueError(f"A {self.type} needs at least 2 elements.")
-        if self.type in ("simplex", "angle", "permutation") and (self.lower, self.upper) != (None, None):
-            raise ValueError(f"A variable of type {self.type} takes no bounds.")
-        variable = self.variable()
-        if variable.lower > variable.upper or (variable.lower == variable.upper and not variable.discrete):
-            raise ValueError(f"No {self.type} value lies between lower {self.lower} and upper {self.upper}.")
-        return self
-
-    def variable(self) -> Variable:
-        lower, upper = -math.inf, math.inf
-        if self.lower is not None:
-            lower = float(math.ceil(self.lower)) if self.type == "integer" else self.lower
-        if self.upper is not None:
-            upper = float(math.floor(self.upper)) if self.type == "integer" else self.upper
-        return Variable(self.name, tuple(self.shape), self.type, lower, upper)
 
 
 class TargetSpec(Fields):

@@ -1,7 +1,7 @@
 """Targets that are written in the language."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.distributions import Distribution
-from hastings_sampler.errors import Location, refuse
+from hastings_sampler.errors import Location
 from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.language.programs import (
     check_work,
@@ -19,63 +19,20 @@ from hastings_sampler.language.programs import (
     lower_model,
     read_expression,
 )
-from hastings_sampler.language.scope import BuildBudget, Names, Scope, Term, check_name
+from hastings_sampler.language.scope import BuildBudget, Scope, Term
 from hastings_sampler.language.source import Source
-from hastings_sampler.limits import MAX_AXES, Limits
+from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
+from hastings_sampler.targets.declarations import declared_data, declared_variables
 from hastings_sampler.targets.spec import TargetSpec
 
 Sampled = Sequence[tuple[Node, Distribution]]
 
 
-def declared_variables(spec: TargetSpec, limits: Limits) -> tuple[Variable, ...]:
-    variables: dict[str, Variable] = {}
-    for number, each in enumerate(spec.variables or []):
-        loc = ("target", "variables", number, "name")
-        check_name(each.name, loc)
-        if each.name in variables:
-            raise refuse(loc, f"The variable {each.name!r} is declared twice.")
-        variables[each.name] = each.variable()
-    if (count := sum(variable.size for variable in variables.values())) > limits.max_dimensions:
-        message = f"The variables have {count:,} coordinates, and the limit is {limits.max_dimensions:,}."
-        raise refuse(("target", "variables"), message)
-    return tuple(variables.values()) or (Variable("x"),)
-
-
-def declared_data(
-    spec: TargetSpec, variables: Sequence[Variable], table: Table | None, limits: Limits
-) -> Names:
-    """The spec's data and the dataset's columns. A declared variable hides a column of the same name."""
-    columns = dict(table or {})
-    if not spec.variables and ("x" in spec.data or "x" in columns):
-        message = 'Without "variables" the variable is x, but x is data too. Declare the variables.'
-        raise refuse(("target", "variables"), message)
-    declared = {variable.name for variable in variables}
-    for name, value in spec.data.items():
-        loc = ("target", "data", name)
-        check_name(name, loc)
-        if name in declared or name in columns:
-            other = "a variable" if name in declared else "a column of the dataset"
-            raise refuse(loc, f"{name!r} is data and also {other}. Rename one of them.")
-        if value.size > limits.max_elements or value.ndim > MAX_AXES:
-            raise refuse(
-                loc, f"An array is past the limit of {limits.max_elements:,} elements or {MAX_AXES} axes."
-            )
-    values = {name: column.values for name, column in columns.items() if column.flaw is None} | spec.data
-    return Names(
-        {
-            name: graph.data(np.asarray(value, float))
-            for name, value in values.items()
-            if name not in declared
-        },
-        {name: column.flaw for name, column in columns.items() if column.flaw is not None},
-    )
-
-
 def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: Location = ()) -> Target:
     """`loc` is where faults in the text are reported, if not at its own field."""
-    variables = declared_variables(spec, limits)
-    data = declared_data(spec, variables, table, limits)
+    data = declared_data(spec, table, limits)
+    variables = declared_variables(spec, data, limits)
     form = next(form for form in ("model", "density", "log_density") if getattr(spec, form) is not None)
     source = Source(getattr(spec, form), loc or ("target", form))
     scope = Scope(source, BuildBudget(limits), data.plus({v.name: variable_input(v) for v in variables}))
@@ -134,9 +91,9 @@ class _Explanation:
 
     def __call__(self, position: Array) -> str:
         values = self.target.split(graph.data(np.asarray(position, float)))
+        if violation := self.target.violation(values):
+            return violation
         for variable in self.target.variables:
-            if not variable.contains(values[variable.name]).value:
-                return f"The variable {variable.name} is outside its constraints: {_constraints(variable)}."
             if advice := self._missing_type(variable, values[variable.name]):
                 return advice
         negative, *found = self._at(values, [self.negative, *(term.value for term in self.terms)])
@@ -163,7 +120,7 @@ class _Explanation:
     def _missing_type(self, variable: Variable, value: Node) -> str:
         for prior in _priors(variable, self.sampled):
             wanted = prior.variable_type
-            if variable.type == "real" and not replace(variable, type=wanted).contains(value).value:
+            if variable.type == "real" and not Variable("", value.shape, wanted).contains(value).value:
                 return f'As {variable.name} has a {prior.name} distribution, give it "type": "{wanted}".'
         return ""
 
@@ -181,16 +138,3 @@ def _fault(log_density: float, negative: bool) -> str:
     if log_density < 0:
         return "the density is zero"
     return "the density is negative" if negative else "the log density is +inf"
-
-
-def _constraints(variable: Variable) -> str:
-    inclusive = "=" if variable.discrete else ""
-    rules = {
-        "integer": ["a whole number"],
-        "ordered": ["increasing"],
-        "simplex": ["positive, with a sum of 1"],
-        "permutation": ["a permutation of 0, 1, 2, ..."],
-    }.get(variable.type, [])
-    rules += [f">{inclusive} {variable.lower:g}"] * (variable.lower > -np.inf)
-    rules += [f"<{inclusive} {variable.upper:g}"] * (variable.upper < np.inf)
-    return f"it must be {' and '.join(rules) or 'finite'}"

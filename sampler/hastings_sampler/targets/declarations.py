@@ -1,0 +1,101 @@
+"""The variables and the data that a spec declares."""
+
+import math
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.density.variables import Variable, check_inhabited, declare, variable_input
+from hastings_sampler.errors import Location, refuse
+from hastings_sampler.graph import Node
+from hastings_sampler.language.programs import check_length, check_work, lower_expression, read_expression
+from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
+from hastings_sampler.language.source import Source
+from hastings_sampler.limits import MAX_AXES, Limits
+from hastings_sampler.table import Table
+from hastings_sampler.targets.spec import TargetSpec
+from hastings_sampler.targets.variables import EXPRESSIONS, VariableSpec
+
+_VARIABLES = ("target", "variables")
+
+
+def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[Variable, ...]:
+    specs = spec.variables or [VariableSpec(name="x")]
+    _check_sizes(specs, limits)
+    names = data.plus({each.name: variable_input(Variable(each.name, tuple(each.shape))) for each in specs})
+    budget, earlier, variables = BuildBudget(limits), set[Node](), list[Variable]()
+    for number, each in enumerate(specs):
+        loc = (*_VARIABLES, number)
+        check_name(each.name, (*loc, "name"))
+        given = {field: _read(getattr(each, field), (*loc, field), names, budget) for field in EXPRESSIONS}
+        try:
+            variable = declare(each.name, tuple(each.shape), each.type, **given)
+            check_inhabited(variable)
+        except ValueError as error:
+            raise refuse(loc, str(error)) from None
+        if not variable.parents <= earlier:
+            later = next(other.name for other in specs[number:] if names[other.name] in variable.parents)
+            rule = "A bound, offset or multiplier may use only the variables before its own"
+            raise refuse(loc, f"{rule}, and those of {each.name} use {later}.")
+        earlier.add(variable_input(variable))
+        variables.append(variable)
+    check_work([node for variable in variables for node in variable.expressions], _VARIABLES, limits)
+    return tuple(variables)
+
+
+def _check_sizes(specs: list[VariableSpec], limits: Limits) -> None:
+    seen = set[str]()
+    for number, each in enumerate(specs):
+        if each.name in seen:
+            raise refuse((*_VARIABLES, number, "name"), f"The variable {each.name!r} is declared twice.")
+        seen.add(each.name)
+        if (
+            not (size := math.prod(each.shape))
+            and math.prod(filter(None, each.shape)) > limits.max_dimensions
+        ):
+            message = (
+                f"This has {size} elements, but its other axes pass the limit of {limits.max_dimensions:,}."
+            )
+            raise refuse((*_VARIABLES, number, "shape"), message)
+    if (count := sum(math.prod(each.shape) for each in specs)) > limits.max_dimensions:
+        message = f"The variables have {count:,} coordinates, and the limit is {limits.max_dimensions:,}."
+        raise refuse(_VARIABLES, message)
+    if not count:
+        raise refuse(_VARIABLES, "The variables have no elements, so there is nothing to sample.")
+    texts = (getattr(each, field) for each in specs for field in EXPRESSIONS)
+    check_length(sum(len(text) for text in texts if isinstance(text, str)), _VARIABLES, limits)
+
+
+def _read(value: str | float | None, loc: Location, names: Names, budget: BuildBudget) -> Node | None:
+    if not isinstance(value, str):
+        return None if value is None else graph.data(value)
+    scope = Scope(Source(value, loc), budget, names)
+    return scope.checked(lower_expression(scope, read_expression(scope.source, budget.limits)))
+
+
+def declared_data(spec: TargetSpec, table: Table | None, limits: Limits) -> Names:
+    """The spec's data and the dataset's columns. A declared variable hides a column of the same name."""
+    columns = dict(table or {})
+    if not spec.variables and ("x" in spec.data or "x" in columns):
+        message = 'Without "variables" the variable is x, but x is data too. Declare the variables.'
+        raise refuse(("target", "variables"), message)
+    declared = {variable.name for variable in spec.variables or []}
+    for name, value in spec.data.items():
+        loc = ("target", "data", name)
+        check_name(name, loc)
+        if name in declared or name in columns:
+            other = "a variable" if name in declared else "a column of the dataset"
+            raise refuse(loc, f"{name!r} is data and also {other}. Rename one of them.")
+        if value.size > limits.max_elements or value.ndim > MAX_AXES:
+            raise refuse(
+                loc, f"An array is past the limit of {limits.max_elements:,} elements or {MAX_AXES} axes."
+            )
+    values = {name: column.values for name, column in columns.items() if column.flaw is None} | spec.data
+    return Names(
+        {
+            name: graph.data(np.asarray(value, float))
+            for name, value in values.items()
+            if name not in declared
+        },
+        {name: column.flaw for name, column in columns.items() if column.flaw is not None},
+    )
