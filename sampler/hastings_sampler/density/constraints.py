@@ -47,7 +47,7 @@ class Constraint:
     least: ClassVar[float] = -math.inf
     # Whether its form alone bounds its values.
     compact: ClassVar[bool] = False
-    # The equations among its elements, which no step in all of them at once would keep. Completes "keep ...".
+    # Those among the elements of a continuous type. Completes "keep ...".
     equations: ClassVar[str] = ""
 
     def fault(self, event: Shape) -> str:

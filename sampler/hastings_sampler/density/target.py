@@ -184,6 +184,18 @@ class Target:
     def contains(self, values: Mapping[str, Node]) -> Node:
         return self.at(self.inside, values)
 
+    def slack(self, position: Node) -> Node:
+        """For each column, its distance from the constraints that `bounds` lacks, as a share of its size."""
+        shares = {}
+        for variable in self.variables:
+            value = variable_input(variable)
+            share = graph.broadcast(variable.constraint.slack(value), variable.shape)
+            for bound in variable.limits if variable.parents and not variable.discrete else ():
+                if bound.value is None:
+                    share = graph.minimum(share, abs(value - bound) / abs(value))
+            shares[variable.name] = share
+        return self.at(self.join(shares), self.split(position))
+
     def violation(self, values: Mapping[str, Node]) -> str:
         """For known values, a sentence on the first variable that breaks its constraints, or an empty one."""
         for variable in self.variables:

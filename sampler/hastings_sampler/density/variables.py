@@ -103,6 +103,11 @@ class Variable:
         return np.asarray(self.each(self.constraint.independent(self.event)) & (lower < upper))
 
     @property
+    def equations(self) -> str:
+        """Those among its elements, which no step in all of them at once would keep. Completes "keep ..."."""
+        return "" if self.constraint.independent(self.event).all() else self.constraint.equations
+
+    @property
     def rule(self) -> str:
         """Completes "it must be ..."."""
         rules, equal = [self.constraint.words], "=" * self.discrete
@@ -172,7 +177,7 @@ def declare(
     check_form(type, shape, nodes)
     for field, node in nodes.items():
         _check_expression(field, node, shape)
-    variable = Variable(name, tuple(shape), type)
+    variable = Variable(name, tuple(shape), type if math.prod(shape) else "real")
     if not (variable.size and nodes):
         return variable
     least, lowers = _bound(variable, nodes.get("lower"), 1)
