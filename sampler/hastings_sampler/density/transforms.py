@@ -73,19 +73,19 @@ def _fitted(node: Node, variable: Variable, places: Array | None) -> Node:
     return graph.reshape(flat, _stack(variable)) if places is None else flat[places]
 
 
-def _usable(node: Node, target: Target) -> bool:
+def _usable(node: Node, held: frozenset[Node]) -> bool:
     """Discrete variables move while the free coordinates stand still, so no map may read them."""
-    return node.value is not None or not inputs_of([node]) & target.discrete_inputs
+    return node.value is not None or not inputs_of([node]) & held
 
 
-def mapped_bounds(variable: Variable, target: Target, places: Array | None = None) -> list[Node | None]:
+def mapped_bounds(variable: Variable, held: frozenset[Node], places: Array | None) -> list[Node | None]:
     """The lower and upper bounds that a map is to keep. Rejection enforces the others."""
     known = variable.known_limits
     reach, bounds = np.where((known[0] < 0) & (known[1] > 0), FAR_BOUND, np.inf), list[Node | None]()
     for node, ends, far in zip(variable.limits, known, (-np.inf, np.inf), strict=True):
         ends = np.where(abs(ends) < reach, ends, far)
         ends = ends.reshape(_stack(variable)) if places is None else ends[places]
-        if node.value is None and _usable(node, target):
+        if node.value is None and _usable(node, held):
             bounds.append(_fitted(node, variable, places))
         else:
             alike = (ends == ends.flat[0]).all()
@@ -93,19 +93,15 @@ def mapped_bounds(variable: Variable, target: Target, places: Array | None = Non
     return bounds
 
 
-def _declared(variable: Variable, target: Target, places: Array | None) -> Piece:
-    lower, upper = mapped_bounds(variable, target, places)
+def _declared(variable: Variable, held: frozenset[Node], places: Array | None) -> Bijection:
+    lower, upper = mapped_bounds(variable, held, places)
     location, scale = (
-        _fitted(node, variable, places)
-        if node is not None and _usable(node, target)
-        else graph.constant(plain)
+        _fitted(node, variable, places) if node is not None and _usable(node, held) else graph.constant(plain)
         for node, plain in ((variable.offset, 0.0), (variable.multiplier, 1.0))
     )
     if variable.offset is None and variable.multiplier is None:
-        bijection = variable.constraint.bijection(variable.event, lower, upper)
-    else:
-        bijection = located(location, scale, lower, upper)
-    return Piece(variable, bijection, places, target.coordinates_read(variable.parents))
+        return variable.constraint.bijection(variable.event, lower, upper)
+    return located(location, scale, lower, upper)
 
 
 def _in_order(pieces: list[Piece], target: Target) -> list[Piece]:
@@ -143,7 +139,8 @@ class Unconstrained:
             taken = [np.ravel(np.asarray(piece.places)) for piece in pieces if piece.variable == variable]
             rest = np.setdiff1d(np.arange(variable.size), np.concatenate(taken)) if taken else None
             if self.dimensions > start and (rest is None or rest.size):
-                declared.append(_declared(variable, target, rest))
+                bijection = _declared(variable, target.discrete_inputs, rest)
+                declared.append(Piece(variable, bijection, rest, target.coordinates_read(variable.parents)))
         self._pieces = _in_order([*declared, *pieces], target)
         self._free = graph.placeholder("free coordinates", (self.dimensions,))
         # Which free coordinates are angles, and which are logs of something.
@@ -253,21 +250,31 @@ def _random_permutations(variable: Variable, random: Random) -> Node:
     return graph.reshape(order, variable.shape)
 
 
-def random_position(target: Target, random: Random, radius: Node) -> Node:
+def random_position(target: Target, random: Random, radius: Node, given: Node | None = None) -> Node:
     """A spread-out position of the right form for every type of variable, about `radius` from the origin.
 
-    A bounded value's distance from its bound ranges from about 1 / radius to radius.
+    A bounded value's distance from its bound ranges from about 1 / radius to radius. Bounds that read other
+    variables take those from the position `given`, where that isn't NaN.
     """
     space = Unconstrained(target)
     log_radius = graph.minimum(radius, USUAL_RADIUS + abs(graph.log(radius / USUAL_RADIUS)))
     reach = graph.where(space.periodic, math.pi, graph.where(space.logarithmic, log_radius, radius))
-    values, _ = space.constrain(reach * (2 * random.uniform((space.dimensions,)) - 1))
-    for variable in target.variables:
-        if not variable.size:
-            values[variable.name] = graph.zeros(variable.shape)
-        elif variable.type == "integer":
-            integers = _random_integers(variable, random, radius)
-            values[variable.name] = target.at(integers, values) if variable.parents else integers
-        elif variable.type == "permutation":
-            values[variable.name] = _random_permutations(variable, random)
+    free = reach * (2 * random.uniform((space.dimensions,)) - 1)
+    values, _ = space.constrain(free)
+    read = frozenset[Node]().union(*(variable.parents for variable in target.variables))
+    for variable in space.target.variables:
+        if variable.type == "permutation":
+            value = _random_permutations(variable, random)
+        elif variable.discrete:
+            value = _random_integers(variable, random, radius)
+        elif variable.parents:
+            own = graph.reshape(free[space.places[variable]], _free_shape(variable))
+            value = graph.reshape(_declared(variable, frozenset(), None).forward(own)[0], variable.shape)
+        else:
+            value = values[variable.name]
+        value = target.at(value, values) if variable.parents else value
+        if given is not None and variable_input(variable) in read:
+            known = graph.reshape(given[target.places[variable.name]], variable.shape)
+            value = graph.where(graph.is_nan(known), value, known)
+        values[variable.name] = value
     return target.join(values)

@@ -42,7 +42,7 @@ def non_centred(
 
     A latent may lie on the untaken side of a `where`, so its location's NaN mustn't rule a point out.
     """
-    lower, upper = mapped_bounds(variable, target, places)
+    lower, upper = mapped_bounds(variable, target.discrete_inputs, places)
     location, scale, is_free = finite_or_zero(latent.location), latent.scale, lower is None and upper is None
     if latent.correlated:
         return (Correlated(location, scale), [location, scale]) if is_free else None
