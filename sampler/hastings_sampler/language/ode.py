@@ -4,12 +4,18 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.language import solver
-from hastings_sampler.language.events import next_event
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.scope import LowerBlock, Scope, too_much_work
-from hastings_sampler.language.source import LanguageError
-from hastings_sampler.language.syntax import Assignment, Ode, Rate
+from hastings_sampler.language.solver import explicit
+from hastings_sampler.language.solver.solve import Effort, solve
+from hastings_sampler.language.solver.system import System
+from hastings_sampler.language.source import LanguageError, Span
+from hastings_sampler.language.syntax import Assignment, Loop, Ode, Rate
+
+TOLERANCE = 1e-6
+UNSOLVED = "the ODE could not be solved"
+# A solve fails after so many steps. One is refused if the limit on work would leave it fewer than the least.
+_STEPS, _LEAST_STEPS = 100_000, 1_000
 
 
 def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
@@ -21,23 +27,32 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
     rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
 
-    def derivative(now: Node, values: Values) -> Values:
-        given = {time: now} | {state[name]: value for name, value in values.items()}
-        return graph.substitute_named(rates, given)
-
-    event = next_event(rates.values(), time, state.values())
-    events = None if event is None else lambda now: graph.substitute([event], {time: now})[0]
-    for value in start.values():
-        scope.budget.allow(ode.times.span, times.shape + value.shape)
-    step_work = 6 * graph.count_work(list(rates.values())) + 60 * sum(value.size for value in start.values())
-    worst = scope.iterations.count * solver.most_steps(times.size) * step_work
-    if worst > 10 * scope.budget.limits.max_work:
-        raise LanguageError(ode.span, too_much_work(worst / 10, scope.budget.limits))
-    solution, solved = solver.solve(derivative, events, start, begin, times)
-    reason = "the ODE could not be solved: it blows up, is undefined, or is too stiff"
-    scope.check(ode.span, solved, "undefined", reason)
+    solution = solve_checked(scope, ode.span, System(time, state, rates), start, begin, times)
     for each in ode.states:
         scope.assign(each.name, solution[each.name.name])
+
+
+def solve_checked(
+    scope: Scope,
+    span: Span,
+    system: System,
+    start: Values,
+    begin: Node,
+    times: Node,
+    tolerance: float = TOLERANCE,
+    steps: float = 0,
+) -> Values:
+    """Each state at the times, along a new first axis. It may take `steps` more than usual."""
+    limits = scope.budget.limits
+    for value in start.values():
+        scope.budget.allow(span, times.shape + value.shape)
+    work = 10 * limits.max_work / max(scope.iterations.count, 1)
+    if (least := (_LEAST_STEPS + times.size) * explicit.work(system)) > work:
+        raise LanguageError(span, too_much_work(least * scope.iterations.count / 10, limits))
+    effort = Effort(tolerance, _STEPS + steps + 10 * times.size, work)
+    solution, solved = solve(system, start, begin, times, effort, graph.constant(True))
+    scope.check(span, solved, "undefined", UNSOLVED)
+    return solution
 
 
 def _check_names(scope: Scope, ode: Ode) -> None:
@@ -73,7 +88,7 @@ def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Va
     states = [state.name.name for state in ode.states]
     rates: Values = {}
     for statement in ode.body:
-        if isinstance(statement, Assignment):
+        if isinstance(statement, Assignment | Loop):
             lower_block(inner, [statement])
         elif not isinstance(statement, Rate):
             raise LanguageError(

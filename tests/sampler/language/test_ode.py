@@ -81,7 +81,7 @@ def test_a_solve_in_each_pass_of_a_loop():
     assert in_kernel(build(model=model), [[0.5]]) == pytest.approx(3 / np.e, rel=1e-6)
 
 
-@pytest.mark.parametrize(("rate", "x"), [("x * u^2", 1), ("sqrt(1 - x*t)", 1), ("-x * (u - cos(t))", 1e9)])
+@pytest.mark.parametrize(("rate", "x"), [("x * u^2", 1), ("sqrt(1 - x*t)", 1), ("0.3 - (u > 2.5 - x)", 1)])
 def test_a_solve_that_fails_rejects_even_if_nothing_reads_it(rate, x):
     target = build(model=f"ode u = 1 from t = 0 at [0.5, 2, 3] {{ u' = {rate} }}")
     assert np.isnan(in_kernel(target, [[x], [0.1]])).tolist() == [True, False]

@@ -1,0 +1,1 @@
+"""Solves differential equations on graph values. Each lane takes its own steps. See docs/odes.md."""

@@ -1,0 +1,198 @@
+"""A whole solve: legs of explicit steps, and of stiff ones for as long as those are the cheaper."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph.functions.logistic import held as stop_gradient
+from hastings_sampler.graph.functions.pieces import at_least, at_most
+from hastings_sampler.graph.loops import _trace
+from hastings_sampler.language.solver import explicit, rosenbrock
+from hastings_sampler.language.solver.stepping import Point, Stepper
+from hastings_sampler.language.solver.system import (
+    Method,
+    System,
+    differential,
+    largest,
+    nudged,
+)
+
+# There is no absolute tolerance, which would depend on units, only this fraction of an element's own size.
+_FLOOR = 1e-40
+# The size that is assumed where all the states start at zero.
+_LEAST_SIZE = 1e-30
+# The steps in a leg, at least.
+_LEG = 100
+# A solve fails after so many legs whose steps are so small a part of the time so far.
+_CRAWLS, _CRAWLING = 6, 1e-11
+# With a larger Jacobian, there is no stiff method.
+_MOST_ELEMENTS = 100_000
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The error that a step may make in each element, as a part of it, and what a solve may cost."""
+
+    tolerance: float
+    steps: float
+    work: float
+
+
+def solve(
+    system: System, start: Values, begin: Node, times: Node, effort: Effort, wanted: Node
+) -> tuple[Values, Node]:
+    """Each state at the times, along a new first axis, and whether the solve got to the last of them."""
+    solver = _Solver(system, begin, times, effort)
+    last, solution = graph.scan(graph.data(times.size), solver.first(start, begin, wanted), solver.reach)
+    return solution, last["elapsed"] >= solver.ends[-1]
+
+
+def _pack(**parts: Values) -> Values:
+    return {f"{part} {name}": value for part, values in parts.items() for name, value in values.items()}
+
+
+def _unpack(carried: Values, part: str) -> Values:
+    return {key.removeprefix(f"{part} "): x for key, x in carried.items() if key.startswith(f"{part} ")}
+
+
+def _point(carried: Values) -> Point:
+    numbers = [carried[name] for name in Point._fields[2:] if name in carried]
+    return Point(_unpack(carried, "state"), _unpack(carried, "slope"), *numbers)
+
+
+def _going(carried: Values, end: Node) -> Node:
+    return (carried["elapsed"] < end) & (carried["budget"] > 0.0)
+
+
+class _Solver:
+    """Besides a point and the floors, its loops carry:
+
+    budget: the part of the effort that is left.
+    leg: the explicit steps left in this leg, or less than 0 after stiff ones.
+    reviewed, pace: where this leg began, and the mean step of the last explicit one.
+    credit: the explicit steps that the stiff method has saved. It goes on while that is positive.
+    """
+
+    def __init__(self, system: System, begin: Node, times: Node, effort: Effort) -> None:
+        self.system, self.times, self.effort, self.ends = system, times, effort, stop_gradient(times - begin)
+        self.stepper = Stepper(system, begin, self.ends[-1], effort.tolerance)
+        calls_out = graph.calls_out(system.rates.values())
+        # Of a stiff step, in explicit ones, or 0 if there are to be none.
+        self.price = 0.0
+        if rosenbrock.elements(system) <= _MOST_ELEMENTS and not calls_out:
+            self.price = rosenbrock.work(system) / explicit.work(system)
+        # Trying the stiff method in vain then costs little.
+        self.leg = float(max(_LEG, int(16 * self.price)))
+
+    def _flat(self, point: Point) -> Values:
+        numbers = Point._fields[2 : 6 if self.stepper.forcing.has_switches else 4]
+        return _pack(state=point.state, slope=point.slope) | {name: getattr(point, name) for name in numbers}
+
+    def first(self, start: Values, begin: Node, wanted: Node) -> Values:
+        time, zero = self.stepper.begin, graph.constant(0.0)
+        if begin.varying:
+            slope = self.system.slope(time, start)
+            start = {name: x - differential(stop_gradient(slope[name]) * begin) for name, x in start.items()}
+        usual = at_least(largest(list(start.values())), _LEAST_SIZE)
+        sizes = {name: stop_gradient(graph.where(abs(x) > 0.0, abs(x), usual)) for name, x in start.items()}
+        return (
+            self._flat(Point(start, self.system.slope(time, start), zero, 1e-3 * self.ends[-1]))
+            | _pack(floor={name: _FLOOR * size + 1e-300 for name, size in sizes.items()})
+            | {"budget": graph.where(wanted, 1.0, 0.0), "leg": graph.where(wanted, self.leg, 0.0)}
+            | {"reviewed": zero, "pace": zero, "credit": zero}
+        )
+
+    def reach(self, number: Node, carried: Values) -> tuple[Values, Values]:
+        end = self.ends[number]
+
+        def legs(_: Node, now: Values) -> tuple[Values, Values, Node]:
+            after = self._explicit_leg(now, end)
+            after = graph.when(_going(after, end), after, lambda x: self._change_over(x, end), typical=1e-3)
+            return after, {}, _going(now, end)
+
+        carried = _trace(int(self.effort.steps), carried, legs, 1)[0]
+        state, slope, _, _, _, _ = _point(carried)
+        if self.times.varying:
+            later = {name: differential(stop_gradient(x) * self.times[number]) for name, x in slope.items()}
+            state = {name: x + later[name] for name, x in state.items()}
+        return carried, state
+
+    def _step(self, method: Method, carried: Values, end: Node) -> Values:
+        after = self.stepper.advance(method, _point(carried), _unpack(carried, "floor"), end)
+        return self._flat(after) | {"leg": carried["leg"] - 1.0}
+
+    def _steps(
+        self, carried: Values, going: Callable[[Values], Node], step: Callable[[Values], Values], *more: str
+    ) -> Values:
+        start = self._flat(_point(carried)) | {name: carried[name] for name in ("leg", *more)}
+        typical = 2 + 60 / self.times.size
+        return carried | graph.while_loop(
+            going, start, lambda _, now: step(carried | now), limit=int(self.leg), typical=typical
+        )
+
+    def _explicit_leg(self, carried: Values, end: Node) -> Values:
+        return self._steps(
+            carried,
+            lambda now: (now["elapsed"] < end) & (now["leg"] > 0.0),
+            lambda now: self._step(explicit.attempt, now, end),
+        )
+
+    def _cost(self, steps: float, work: float) -> Node:
+        return graph.data(max(steps / self.effort.steps, work / self.effort.work))
+
+    def _change_over(self, carried: Values, end: Node) -> Values:
+        stiff = carried["credit"] > 0.0
+        after = carried | {
+            name: graph.where(stiff, carried[name], stop_gradient(x))
+            for name, x in self._review(carried).items()
+        }
+        after = self._stiff_leg(after, end) if self.price else after
+        back = (after["credit"] <= 0.0) & (after["budget"] > 0.0)
+        return after | {
+            "leg": graph.where(back, self.leg, after["leg"]),
+            "reviewed": after["elapsed"],
+            "step": graph.where(back, at_most(after["step"], carried["step"]), after["step"]),
+        }
+
+    def _review(self, carried: Values) -> Values:
+        """What follows from a leg of explicit steps. The stiff method gets credit for two attempts."""
+        pace = (carried["elapsed"] - carried["reviewed"]) * (1 / self.leg)
+        cost = self.leg * self._cost(1, explicit.work(self.system))
+        return _pack(floor=self._floors(_point(carried), _unpack(carried, "floor"))) | {
+            "budget": carried["budget"]
+            - graph.where(pace > _CRAWLING * carried["elapsed"], cost, 1 / _CRAWLS),
+            "pace": pace + 1e-300,
+            "credit": graph.constant(2 * self.price),
+            "step": at_least(carried["step"], 2 * self.price * pace),
+        }
+
+    def _stiff_leg(self, carried: Values, end: Node) -> Values:
+        def step(now: Values) -> Values:
+            after = self._step(rosenbrock.attempt, now, end)
+            saved = (after["elapsed"] - now["elapsed"]) / now["pace"] - self.price
+            # Now and then the explicit method gets a turn, as its pace may have changed.
+            credit = graph.where(after["leg"] > -_LEG, at_most(now["credit"] + saved, 20 * self.price), 0.0)
+            cost = self._cost(min(self.price, 4), rosenbrock.work(self.system))
+            return after | {"credit": stop_gradient(credit), "budget": now["budget"] - cost}
+
+        return self._steps(
+            carried, lambda now: _going(now, end) & (now["credit"] > 0.0), step, "credit", "budget"
+        )
+
+    def _floors(self, point: Point, floors: Values) -> Values:
+        """Each rises with its element's size, and to its rate's rounding if that holds the steps back."""
+
+        def probe(number: Node, noises: Values) -> Values:
+            shift = 7e-16 * (graph.convert(number, "real") - 3.5)
+            near = nudged(point.state, {name: shift * x for name, x in point.state.items()})
+            slope = self.system.slope(self.stepper.time(point), near)
+            return {name: at_least(x, abs(slope[name] - point.slope[name])) for name, x in noises.items()}
+
+        noises = graph.repeat(8, {name: graph.zeros(x.shape) for name, x in floors.items()}, probe)
+        raised = {}
+        for name, x in point.state.items():
+            noise = 1e3 * point.step * noises[name]
+            swamps = (noise > self.effort.tolerance * abs(x)) & graph.is_finite(noise)
+            raised[name] = at_least(floors[name], graph.where(swamps, noise, _FLOOR * abs(x)))
+        return raised
