@@ -26,11 +26,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node, Random, Shape
 from hastings_sampler.stan.types import FUNCTION, INT, REAL, Type, common_type, promotions
+
+if TYPE_CHECKING:
+    from hastings_sampler.language.site import Site
 
 Builder = Callable[..., Any]
 # The result's type from the arguments', or None if they don't fit.
@@ -45,22 +48,31 @@ _FAMILIES = {
 _COMMA = re.compile(r",(?![,\]])\s*")
 
 
-class Call(Protocol):
+@dataclass(frozen=True)
+class Call:
     """What a builder that is added with `call=True` gets before its arguments."""
 
-    @property
-    def types(self) -> Sequence[Type]:
-        """The arguments' types, before promotion."""
+    site: "Site"
+    # The arguments' types, before promotion.
+    types: Sequence[Type]
 
     @property
     def random(self) -> Random:
-        """Only for a name that ends in `_rng`."""
+        return self.site.random
 
     def require(self, holds: Node, reason: str) -> None:
         """Rejects unless every element holds, as Stan does on a domain error. `reason` is a clause."""
+        self.site.reject_unless(holds, reason)
 
     def allow(self, shape: Shape, work: float = 0) -> None:
         """Refuses an array, or work, past the limits. Call it before building what may be vast."""
+        self.site.allow(shape, work)
+
+
+class Match(NamedTuple):
+    overload: "Overload"
+    result: Type
+    promotions: int
 
 
 @dataclass(frozen=True)
@@ -75,11 +87,25 @@ class Overload:
     # For a `function` parameter: from the arguments' types, those that it is called with and the one it must
     # give. The builder gets it as a Python function from nodes to a node.
     callback: Callable[[Sequence[Type]], tuple[Sequence[Type], Type]] | None = None
+    # Whether the builder calls that function inside loops of its own, where a failed check gives NaN.
+    closed: bool = False
+    # The place of an argument whose last element may be repeated to repeat the result's last row.
+    repeatable: int | None = None
     # For a `_lpdf` or `_lpmf` that is one of our distributions: that, from the arguments after the first.
     family: Callable[..., Distribution] | None = None
 
-    def match(self, types: Sequence[Type]) -> tuple[int, Type] | None:
-        """The promotions that these arguments need, and the result's type."""
+    @property
+    def usage(self) -> str:
+        """Its parameters, for a message."""
+        parameters, meanings = [], dict[str, str]()
+        for letter, pattern in map(_lettered, _parsed(self.signature)[0]):
+            parameters.append(meanings.setdefault(letter, pattern) if letter else pattern)
+        return f"({', '.join(parameters)})"
+
+    def run(self, site: "Site", types: Sequence[Type], arguments: Sequence[Any]) -> Any:
+        return self.build(Call(site, types), *arguments) if self.call else self.build(*arguments)
+
+    def match(self, types: Sequence[Type]) -> Match | None:
         parameters, result = _parsed(self.signature)
         if parameters[-1:] == ("...",):
             parameters = parameters[:-1]
@@ -99,7 +125,7 @@ class Overload:
         if len(letters) < len(shared):
             return None
         found = self.rule(types) if self.rule else _result(result, letters, types)
-        return found and (total, found)
+        return found and Match(self, found, total)
 
 
 @dataclass
@@ -152,13 +178,10 @@ def same_size(*values: Node) -> Shape:
     return shapes[0] if shapes else ()
 
 
-def resolve(overloads: Iterable[Overload], types: Sequence[Type]) -> tuple[Overload, Type] | None:
-    """The first of those that need the fewest promotions, with its result's type."""
-    matches = [(found, overload) for overload in overloads if (found := overload.match(types))]
-    if not matches:
-        return None
-    (_, result), overload = min(matches, key=lambda match: match[0][0])
-    return overload, result
+def resolve(overloads: Iterable[Overload], types: Sequence[Type]) -> Match | None:
+    """The first of those that need the fewest promotions."""
+    matches = filter(None, (overload.match(types) for overload in overloads))
+    return min(matches, key=lambda match: match.promotions, default=None)
 
 
 @cache

@@ -7,6 +7,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _AXES = {"vector": 1, "row_vector": 1, "matrix": 2}
+# The words that declare a variable: the type that each gives, and how many sizes it may take.
+DECLARED: dict[str, tuple[str, tuple[int, ...]]] = {
+    **{name: (name, (_AXES.get(name, 0),)) for name in ("int", "real", *_AXES)},
+    **dict.fromkeys(
+        ("simplex", "unit_vector", "sum_to_zero_vector", "ordered", "positive_ordered"), ("vector", (1,))
+    ),
+    **dict.fromkeys(("corr_matrix", "cov_matrix", "cholesky_factor_corr"), ("matrix", (1,))),
+    **dict.fromkeys(
+        ("sum_to_zero_matrix", "row_stochastic_matrix", "column_stochastic_matrix"), ("matrix", (2,))
+    ),
+    "cholesky_factor_cov": ("matrix", (1, 2)),
+    **dict.fromkeys(("complex", "complex_vector", "complex_row_vector", "complex_matrix"), ("complex", ())),
+}
 
 
 class Type(NamedTuple):
@@ -34,6 +47,12 @@ class Type(NamedTuple):
     def real(self) -> "Type":
         """With reals in place of integers."""
         return self._replace(base="real") if self.base == "int" else self
+
+    @property
+    def leaves(self) -> list[tuple[str, "Type"]]:
+        """The arrays that hold it, with paths such as `.2.1`. An array of tuples is a tuple of arrays."""
+        numbered = enumerate((part.array(self.dims) for part in self.parts), 1)
+        return [(f".{n}{path}", leaf) for n, part in numbered for path, leaf in part.leaves] or [("", self)]
 
     def array(self, dims: int = 1) -> "Type":
         """With more array dimensions, or fewer if `dims` is negative."""

@@ -31,6 +31,11 @@ def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits
         raise refuse(("target", "dataset"), 'There is no table for this dataset. Give its numbers as "data".')
     if spec.function is not None:
         return installed.function_target(spec, table, limits)
+    if spec.stan is not None:
+        # Its tables of names take a while to load.
+        from hastings_sampler.targets.stan import stan_target
+
+        return stan_target(spec, table, limits)
     if spec.name is None:
         return written_target(spec, table, limits)
     if spec.name in MODELS:

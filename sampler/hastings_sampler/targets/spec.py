@@ -3,31 +3,42 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from hastings_sampler.fields import Fields, Numbers
+from hastings_sampler.stan.data import as_read
 from hastings_sampler.targets.variables import VariableSpec
 
-_FORMS = ("name", "density", "log_density", "model", "function")
+_FORMS = ("name", "density", "log_density", "model", "stan", "function")
+# A list of lines is joined as it is read.
+_LINES: dict[str, Any] = {"anyOf": [{"type": "string"}, {"type": "array"}]}
 
 
 class TargetSpec(Fields):
-    """A `name` with its `params`, or `variables` with one of `density`, `log_density` and `model`."""
+    """A `name` with `params`; `variables` with a `density`, `log_density` or `model`; or a `stan` program."""
 
     name: str | None = None
     params: dict[str, Any] = Field(default_factory=dict)
     variables: Annotated[list[VariableSpec], Field(min_length=1)] | None = None
+    stan: str | None = Field(None, json_schema_extra=_LINES)
     data: dict[str, Numbers] = Field(default_factory=dict)
     dataset: str | None = None
     density: str | None = None
     log_density: str | None = None
-    # Lines are joined as they are read.
-    model: str | None = Field(None, json_schema_extra={"anyOf": [{"type": "string"}, {"type": "array"}]})
+    model: str | None = Field(None, json_schema_extra=_LINES)
     # No JSON value is callable, so code can only be given from Python.
     function: SkipJsonSchema[Callable[..., Any] | None] = None
 
-    @field_validator("model", mode="before")
+    @field_validator("data", mode="wrap")
+    @classmethod
+    def _stan_data(cls, data: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+        """A program reads only what it declares, so a fault in any value can wait until then."""
+        if info.data.get("stan") is None or not isinstance(data, dict):
+            return handler(data)
+        return {name: as_read(value) for name, value in data.items()}
+
+    @field_validator("model", "stan", mode="before")
     @classmethod
     def _join_lines(cls, model: Any) -> Any:
         if not isinstance(model, list):
@@ -56,9 +67,13 @@ class TargetSpec(Fields):
         forms = [form for form in _FORMS if getattr(self, form) is not None]
         if len(forms) != 1:
             given = f", not {' and '.join(forms)} together" if forms else ""
-            raise ValueError(f"A target needs exactly one of name, density, log_density and model{given}.")
+            raise ValueError(
+                f"A target needs exactly one of name, density, log_density, model and stan{given}."
+            )
         if self.name is None and self.params:
             raise ValueError('Only a named target has "params". Give a written one its numbers as "data".')
         if self.name is not None and (self.variables or self.data):
             raise ValueError('A named target takes "params", not "variables" or "data".')
+        if self.stan is not None and self.variables:
+            raise ValueError('A Stan program declares its own parameters, so it takes no "variables".')
         return self

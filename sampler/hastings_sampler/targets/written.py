@@ -1,7 +1,7 @@
 """Targets that are written in the language."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,24 +36,28 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
     form = next(form for form in ("model", "density", "log_density") if getattr(spec, form) is not None)
     source = Source(getattr(spec, form), loc or ("target", form))
     scope = Scope(source, BuildBudget(limits), data.plus({v.name: variable_input(v) for v in variables}))
-    negative = graph.constant(False)
+    negative = None
     if form == "model":
         lower_model(scope, [variable.name for variable in variables])
     else:
         negative = _lower_formula(scope, is_log=form == "log_density")
+    return replace(target_of(scope, variables, negative), names=data.plus(scope.assigned))
+
+
+def target_of(scope: Scope, variables: tuple[Variable, ...], negative: Node | None = None) -> Target:
+    """The target whose log density is the scope's terms. `negative` holds where a `density` is."""
+    source, negative = scope.source, graph.constant(False) if negative is None else negative
     added = [term.value for term in scope.terms if term.effect == "add"]
     formula = scope.checked(sum(added, graph.constant(0.0)))
-    check_work([formula], source.loc, limits)
+    check_work([formula], source.loc, scope.budget.limits)
     explanation = _Explanation(
         Target(variables, formula, as_written=formula), source, scope.terms, scope.sampled, negative
     )
-    names = data.plus(scope.assigned)
     return Target(
         variables,
         graph.simplify(formula),
-        names,
-        explanation,
-        explanation.faults,
+        explain=explanation,
+        faults=explanation.faults,
         latents=tuple(scope.latents),
         as_written=formula,
     )

@@ -1,0 +1,232 @@
+"""A Stan program's text to a tree of phrases, by an LALR grammar. This module loads lark.
+
+The grammar is looser than Stan's, which keeps its table small and lets the checker say what is wrong.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, Tree, UnexpectedCharacters, UnexpectedToken
+from lark.parsers.lalr_interactive_parser import InteractiveParser
+
+from hastings_sampler.language.source import LanguageError, Source, Span
+from hastings_sampler.stan.types import DECLARED
+
+GRAMMAR = r"""
+program: section*
+section: NAME+ block
+block: "{" statement* "}"
+?statement: block
+    | type declarator ("," declarator)* ";" -> declaration
+    | type NAME "(" [parameters] ")" (block | empty) -> definition
+    | expression (EQUALS | COMPOUND) expression ";" -> assignment
+    | expression "~" call [truncation] ";" -> sampling
+    | expression ";" -> effect
+    | "if" "(" expression ")" statement [otherwise] -> if
+    | "while" "(" expression ")" statement -> while
+    | "for" "(" NAME "in" (expression | range) ")" statement -> for
+    | "profile" "(" STRING ")" block -> profile
+    | "return" [expression] ";" -> return
+    | JUMP ";" -> jump
+    | empty
+empty: ";"
+otherwise: "else" statement
+truncation: NAME indices
+declarator: NAME [indices] [initial]
+initial: EQUALS expression
+parameters: parameter ("," parameter)*
+parameter: [NAME] type NAME
+
+type: TYPE [bounds] [indices]
+    | "array" indices type -> array_type
+    | "tuple" "(" type ("," type)* ","? ")" -> tuple_type
+bounds: LESS bound ("," bound)* GREATER
+bound: NAME EQUALS sum
+
+?expression: disjunction | disjunction "?" expression ":" expression -> conditional
+?disjunction: conjunction (OR conjunction)*
+?conjunction: equality (AND equality)*
+?equality: comparison (EQUALITY comparison)*
+?comparison: sum ((LESS | GREATER | AT_MOST_OR_LEAST) sum)*
+?sum: product (SIGN product)*
+?product: division (TIMES division)*
+?division: factor (DIVIDE factor)*
+?factor: (SIGN | NOT) factor -> prefix | atom | atom POWER factor -> power
+?atom: NUMBER | NAME | STRING | call
+    | "(" expression ")" -> group
+    | "(" expression "," [items] ")" -> tuple
+    | "{" items "}" -> array
+    | "[" [items] "]" -> row
+    | atom indices -> index
+    | atom NUMBER -> part
+    | atom PRIME -> postfix
+call: NAME "(" [items] [given] ")"
+given: "|" [items]
+items: expression ("," expression)*
+indices: "[" [position] ("," [position])* "]"
+?position: expression | range
+range: [expression] ":" [expression]
+
+%declare TYPE JUMP
+NAME: /[a-zA-Z][a-zA-Z0-9_]*/
+NUMBER: /([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?i?/
+STRING: /"[^"\n]*"/
+COMPOUND.3: /(\.?[*\/]|[-+])=/
+EQUALITY.2: /[=!]=/
+AT_MOST_OR_LEAST.2: /[<>]=/
+DIVIDE.2: /\\|%\/%/
+TIMES: /\.?(\*|\/(?!\*))|%/
+POWER: /\.?\^/
+SIGN: /[-+]/
+OR: "||"
+AND: "&&"
+NOT: "!"
+LESS: "<"
+GREATER: ">"
+EQUALS: "="
+PRIME: "'"
+COMMENT.4: /\/\/[^\n]*|\/\*[\s\S]*?\*\/|#(?!include)[^\n]*/
+%ignore /[\s\ufeff]+/
+%ignore COMMENT
+"""
+
+_KEPT = {
+    *("NAME", "NUMBER", "STRING", "TYPE", "JUMP", "EQUALS", "COMPOUND", "EQUALITY", "AT_MOST_OR_LEAST"),
+    *("DIVIDE", "TIMES", "POWER", "SIGN", "OR", "AND", "NOT", "LESS", "GREATER", "PRIME"),
+}
+_WORDS = dict.fromkeys([*DECLARED, "void"], "TYPE") | {"break": "JUMP", "continue": "JUMP"}
+_CLOSING = {"(": ")", "[": "]", "{": "}"}
+_HABITS = {
+    "&": "Write `&&`.",
+    "|": "Write `||`. One bar follows the outcome of a density, as in `normal_lpdf(y | mu, sigma)`.",
+    "=": "To compare, write `==`. Arguments have no names.",
+    "*": "A power is `a ^ b`.",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Phrase:
+    """A rule of the grammar, or a token with its `text`. An optional part that is absent is None."""
+
+    kind: str
+    parts: list[Any]
+    span: Span
+    depth: int = 0
+    text: str = ""
+
+
+class _Builder(Transformer[Token, Any]):
+    def __default__(self, data: str, children: list[Any], meta: Any) -> Any:
+        if data.startswith("_"):
+            return Tree(data, children)
+        spans = [_span(each) for each in children if each is not None] or [Span(0, 0)]
+        parts = [
+            Phrase(each.type, [], _span(each), 0, str(each)) if isinstance(each, Token) else each
+            for each in children
+            if not isinstance(each, Token) or each.type in _KEPT
+        ]
+        depth = max((each.depth for each in parts if each), default=0)
+        nests = data not in ("items", "indices", "given", "otherwise", "initial", "declarator")
+        return Phrase(str(data), parts, Span(spans[0].start, spans[-1].end), depth + nests)
+
+
+def _span(part: Any) -> Span:
+    return part.span if isinstance(part, Phrase) else Span(part.start_pos, part.end_pos)
+
+
+@cache
+def _lark() -> Lark:
+    return Lark(
+        GRAMMAR, start="program", parser="lalr", lexer="basic", transformer=_Builder(), keep_all_tokens=True
+    )
+
+
+def _tokens(text: str, opened: list[Token]) -> Iterator[Token]:
+    """`opened` tracks the brackets not yet closed. The removed `<-` becomes `=` where it can't be `< -`."""
+    on_left, skip = True, False
+    for token in _lark().parse_interactive(text).lexer_thread.lex(None):  # type: ignore[no-untyped-call]
+        outside = not opened or opened[-1] == "{"
+        token.type = _WORDS.get(token.value, token.type)
+        if skip:
+            skip = False
+            continue
+        if on_left and outside and text.startswith("<-", token.start_pos):
+            token, skip = token.update("EQUALS", "="), True
+        if (outside and token in ("=", "~", "return", ";")) or token.type == "COMPOUND":
+            on_left = token == ";"
+        yield token
+        if token in _CLOSING:
+            opened.append(token)
+        elif token in _CLOSING.values() and opened:
+            opened.pop()
+
+
+def _unexpected(
+    source: Source, parser: InteractiveParser, before: Token, token: Token, opened: list[Token]
+) -> LanguageError:
+    span, wanted = _span(token), parser.accepts()  # type: ignore[no-untyped-call]
+    later = source.place(span)[0] > source.place(_span(before))[0]
+    if (
+        "SEMICOLON" in wanted
+        and before not in (";", "{", "}")
+        and (later or token == "}" or token.type == "TYPE")
+    ):
+        return LanguageError(_span(before), "A `;` is missing after this.")
+    if opened and (
+        token.type == "$END"
+        or (token in (";", ")", "]", "}") and token != _CLOSING[opened[-1]] and opened[-1] != "{")
+    ):
+        return LanguageError(_span(opened[-1]), f"This `{opened[-1]}` is not closed.")
+    if token.type == "$END":
+        return LanguageError(_span(before), "The program ends too soon. A block is `model { ... }`.")
+    hint = _HABITS.get(token, "")
+    if token.type != "NAME" and token[0].isalpha() and "NAME" in wanted and opened:
+        hint = "It is a reserved word."
+    elif not opened:
+        hint = "Everything belongs in a block, such as `model { ... }`."
+    elif token.type in ("NAME", "NUMBER") and "TIMES" in wanted:
+        hint = "An operator or a `;` may be missing."
+        if before.type == "NAME" and (close := get_close_matches(before, DECLARED, 1)):
+            return LanguageError(_span(before), f"There is no type `{before}`. The nearest is `{close[0]}`.")
+    return LanguageError(span, f"`{source.quote(span)}` was not expected here. {hint}".strip())
+
+
+def _unreadable(source: Source, at: int) -> LanguageError:
+    for start, message in (
+        ("#include", "`#include` is not supported, as no file is ever read. Paste the file's text here."),
+        ("/*", "This comment is never closed."),
+        ('"', "This string is not closed on its line."),
+    ):
+        if source.text.startswith(start, at):
+            return LanguageError(Span(at, at + len(start)), message)
+    span = Span(at, at + 1)
+    hint = _HABITS.get(source.text[at], "")
+    return LanguageError(span, f"`{source.quote(span)}` was not expected here. {hint}".strip())
+
+
+def _check_nesting(program: Phrase, max_nesting: int) -> None:
+    for section in program.parts:
+        for statement in section.parts[-1].parts:
+            if statement.depth > max_nesting:
+                message = f"This is nested {statement.depth} deep, and the limit is {max_nesting}."
+                raise LanguageError(statement.span, message)
+
+
+def parse(source: Source, max_nesting: int) -> Phrase:
+    parser = _lark().parse_interactive()
+    opened: list[Token] = []
+    before = Token("", "", start_pos=0, end_pos=0)
+    try:
+        for token in _tokens(source.text, opened):
+            parser.feed_token(token)
+            before = token
+        program: Phrase = parser.feed_token(before.update("$END", ""))
+    except UnexpectedToken as error:
+        raise _unexpected(source, parser, before, error.token, opened) from None
+    except UnexpectedCharacters as error:
+        raise _unreadable(source, error.pos_in_stream or 0) from None
+    _check_nesting(program, max_nesting)
+    return program
