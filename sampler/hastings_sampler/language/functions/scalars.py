@@ -1,0 +1,80 @@
+"""Functions of numbers, which act on each element of an array."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.distributions.bessel import log_scaled_bessel
+from hastings_sampler.distributions.logs import log_power
+from hastings_sampler.graph import Node
+from hastings_sampler.language.functions.base import Function, common_shape, is_whole, known_length
+
+
+def _of_standard_score(function: Callable[[Node], Node]) -> Function:
+    def build(x: Node, mean: Node, sd: Node) -> Node:
+        if sd.value is not None and not (sd.value > 0).all():
+            raise ValueError("`sd` must be positive.")
+        return function((x - mean) * graph.where(sd > 0, 1 / sd, np.nan))
+
+    return Function(build, "x, mean=0, sd=1")
+
+
+def _log_mix(share: Node, a: Node, b: Node) -> Node:
+    return graph.logaddexp(graph.log(share) + a, graph.log1p(-share) + b)
+
+
+def _lmgamma(k: Node, x: Node) -> Node:
+    """The log of the multivariate gamma function of dimension k."""
+    steps = graph.arange(_lmgamma_shape(k, x)[-1])
+    terms = graph.lgamma(x[*(slice(None),) * x.ndim, None] - 0.5 * steps)
+    kept = graph.where(steps < k[*(slice(None),) * k.ndim, None], terms, 0.0)
+    value = k * (k - 1) * (math.log(math.pi) / 4) + graph.sum(kept, -1)
+    return graph.where(is_whole(k, 0, np.inf), value, np.nan)
+
+
+def _lmgamma_shape(k: Node, x: Node) -> tuple[int, ...]:
+    return (*common_shape(k, x), known_length(graph.maximum(graph.max(k), 0.0), "The dimension"))
+
+
+def _log_bessel_i(order: Node, x: Node) -> Node:
+    """For a real order from -1, and x >= 0."""
+    order = graph.where(graph.equal(order, -1.0), 1.0, order)
+    value = log_scaled_bessel(order + 1, x) + x + log_power(0.5 * x, order) - graph.lgamma(order + 1)
+    return graph.where((order > -1) & ((x > 0) | (order >= 0) & (x >= 0)), value, np.nan)
+
+
+def _bessel_i(order: Node, x: Node) -> Node:
+    sign = graph.where((x < 0) & ~is_whole(0.5 * order, -np.inf, np.inf), -1.0, 1.0)
+    value = sign * graph.exp(_log_bessel_i(abs(order), abs(x)))
+    return graph.where(is_whole(order, -np.inf, np.inf), value, np.nan)
+
+
+_OF_ONE = """
+    exp log log1p expm1 log2 log10 sqrt cbrt floor ceil round trunc is_nan
+    sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
+    erf erfc normal_quantile normal_log_quantile lgamma tgamma digamma trigamma lambert_w0 lambert_wm1
+    logit inv_logit softplus log1m_exp
+"""
+_OF_TWO = {
+    "a, b": "logaddexp log_diff_exp minimum maximum fmod hypot lbeta",
+    "y, x": "atan2",
+    "n, k": "lchoose",
+    "x, n": "log_rising rising_factorial",
+    "order, x": "bessel_j bessel_y bessel_k",
+}
+ELEMENTWISE_FUNCTIONS: dict[str, Function] = {
+    **{name: Function(getattr(graph, name)) for name in _OF_ONE.split()},
+    **{name: Function(getattr(graph, name), each) for each in _OF_TWO for name in _OF_TWO[each].split()},
+    "abs": Function(graph.absolute),
+    "cloglog": Function(lambda p: graph.log(-graph.log1p(-p))),
+    "inv_cloglog": Function(lambda x: -graph.expm1(-graph.exp(x))),
+    "log_mix": Function(_log_mix, "share, a, b"),
+    "lmgamma": Function(_lmgamma, "k, x", _lmgamma_shape),
+    "bessel_i": Function(_bessel_i, "order, x"),
+    "log_bessel_i": Function(_log_bessel_i, "order, x"),
+    "where": Function(graph.where, "condition, a, b"),
+    "normal_cdf": _of_standard_score(graph.normal_cdf),
+    "normal_logcdf": _of_standard_score(graph.normal_logcdf),
+}
