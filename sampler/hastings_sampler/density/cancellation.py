@@ -37,9 +37,13 @@ class Anchored:
     rank: int
 
     @cached_property
+    def nodes(self) -> set[Node]:
+        return set(graph.ordered([self.anchor]))
+
+    @cached_property
     def numbers(self) -> Array:
         """The magnitudes that the anchor is made from."""
-        known = [node.value for node in graph.ordered([self.anchor]) if node.size <= self.anchor.size]
+        known = [node.value for node in self.nodes if node.size <= self.anchor.size]
         return np.abs(np.concatenate([[], *(value.ravel() for value in known if value is not None)]))
 
 
@@ -123,17 +127,19 @@ class _Carrier:
 
     def _added(self, node: Node, side: int, parts: _Parts) -> _Parts:
         other, subtracts = node.args[1 - side], node.op == "subtract"
+        cancels = parts.cancels or self._may_cancel(other, parts.origin)
+        # What the anchor is made from must be rounded just as it is there.
+        other = other if other in parts.origin.nodes else self.new[other]
         base = rebuild(node, [other, parts.base] if side else [parts.base, other])
         if subtracts and parts.base is graph.broadcast(other, node.shape):
             base = graph.zeros(node.shape)
         deviation = graph.broadcast(-parts.deviation if subtracts and side else parts.deviation, node.shape)
-        cancels = parts.cancels or self._may_cancel(other, parts.origin)
         return _Parts(parts.origin, base, deviation, parts.size + abs(other), cancels)
 
     def _may_cancel(self, term: Node, origin: Anchored) -> bool:
         sources = self._inputs(origin.anchor)
         if term.varying or not sources:
-            return bool(sources & self._inputs(term)) or not term.varying
+            return not self._inputs(term) & ~sources
         return term.value is not None and bool(np.isin(abs(term.value), origin.numbers).any())
 
 

@@ -13,6 +13,9 @@ from hastings_sampler.density.variables import Variable, column_names
 from hastings_sampler.density.variables import variable_input as variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
 
+# A distance that is lost in rounding, even from zero.
+_TINY = 1e-280
+
 
 @dataclass(frozen=True)
 class Quantity:
@@ -192,7 +195,7 @@ class Target:
             share = graph.broadcast(variable.constraint.slack(value), variable.shape)
             for bound in variable.limits if variable.parents and not variable.discrete else ():
                 if bound.value is None:
-                    share = graph.minimum(share, abs(value - bound) / abs(value))
+                    share = graph.minimum(share, (abs(value - bound) - _TINY) / abs(value))
             shares[variable.name] = share
         return self.at(self.join(shares), self.split(position))
 

@@ -13,6 +13,9 @@ from hastings_sampler.graph.traverse import rebuild
 class Views:
     def __init__(self, target: Target) -> None:
         self.owners = np.repeat(np.arange(len(target.variables)), [v.size for v in target.variables])
+        self._bounded = np.isfinite(target.bounds).any(axis=0)
+        for variable in (each for each in target.variables if each.parents):
+            self._bounded[target.places[variable.name]] = True
         numbers = target.split(graph.data(np.arange(target.dimensions)))
         self._found: dict[Node, Node | None] = {variable_input(v): numbers[v.name] for v in target.variables}
 
@@ -28,6 +31,9 @@ class Views:
 
     def is_base(self, node: Node) -> bool:
         return self.of(node.args[0] if node.op == "log" else node) is not None
+
+    def is_bounded(self, node: Node) -> bool:
+        return (places := self.of(node)) is not None and bool(self._bounded[places].any())
 
     def read_by(self, nodes: list[Node], leaving: Collection[Node] = ()) -> Array:
         read = np.zeros(len(self.owners), bool)
