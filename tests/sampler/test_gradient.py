@@ -202,15 +202,12 @@ def test_when_has_a_gradient(varying, switch, expected):
     assert Kernel({"y": slope})({"x": [3.0], "on": [switch] if varying else switch})["y"] == [expected]
 
 
-def test_while_loops_and_calls_are_refused_only_if_they_depend_on_the_variable():
+def test_a_call_is_refused_only_if_it_depends_on_the_variable():
     x, other = graph.placeholder("x"), graph.placeholder("other")
-    halved = graph.while_loop(lambda c: c["v"] > 1, {"v": other}, lambda _, c: {"v": c["v"] / 2}, limit=9)[
-        "v"
-    ]
-    for factor in (halved, graph.call(np.sqrt, [other], ())):
-        assert graph.gradient(x * factor, [x]) == [factor]
-        with pytest.raises(graph.NotDifferentiableError):
-            graph.gradient(x * factor, [other])
+    factor = graph.call(np.sqrt, [other], ())
+    assert graph.gradient(x * factor, [x]) == [factor]
+    with pytest.raises(graph.NotDifferentiableError):
+        graph.gradient(x * factor, [other])
 
 
 def test_a_view_that_the_graph_saw_through_is_refused_rather_than_missed():

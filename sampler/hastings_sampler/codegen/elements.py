@@ -22,6 +22,7 @@ from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unrol
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.node import OPEN
 
 # What a loop adds to the code of its body.
 _LOOP_WORK = 12
@@ -121,6 +122,10 @@ class Elements:
         clamped = []
         for index, length in zip(indices, base.shape, strict=False):
             value = self.at(index, broadcast_position(position[:leading], index.shape))
+            if length == OPEN:
+                # Only a gradient reads a tape, and only the rows that were written.
+                clamped.append(value)
+                continue
             last = as_value(self.builder.add(self.memory.size(length), -1))
             value = self.apply("at_least", [value, as_value(0)], "integer")
             clamped.append(self.apply("at_most", [value, last], "integer"))

@@ -13,9 +13,13 @@ from hastings_sampler.codegen.lowering import lower
 from hastings_sampler.codegen.machine import Machine, MachineCode, host
 from hastings_sampler.codegen.memory import Slot
 from hastings_sampler.codegen.module import write_module
+from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array, Node, Shape, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN
+from hastings_sampler.limits import Limits
 
+MOST_TAPE_BYTES = Limits().max_kernel_bytes
+_GROWTH = 2
 _CACHED_KERNELS = 128
 _CALLBACK = ctypes.CFUNCTYPE(None)
 
@@ -55,7 +59,9 @@ def _structure_key(outputs: Mapping[str, Node], nodes: Sequence[Node]) -> Hashab
 
     def attribute(node: Node) -> Hashable:
         if node.op == "loop":
-            return tuple(numbers.get(bound) for bound in (node.attr.index, *node.attr.carried))
+            return tuple(
+                numbers.get(bound) for bound in (node.attr.index, *node.attr.carried, *node.attr.journals)
+            )
         return None if node.op == "call" else node.attr
 
     rows = tuple((n.op, attribute(n), n.shape, n.kind, *[numbers[arg] for arg in n.args]) for n in nodes)
@@ -94,8 +100,12 @@ class Kernel:
         self._errors: list[BaseException] = []
         self._inputs: dict[int, Node] = {}
         self._results: dict[int, str] = {}
+        # By the slot that holds their rows, the slots of some tapes and the cells in a row of each.
+        self._tapes: dict[int, dict[int, int]] = {}
         for number, slot in enumerate(slots):
             self._bind(number, slot, nodes)
+        for number in self._tapes:
+            self._make_room(number, 0, self._table[number])
 
     def _point(self, slot: int, array: Array) -> None:
         self._held[slot], self._table[slot] = array, _address(array)
@@ -106,6 +116,10 @@ class Kernel:
                 self._table[number] = size
             case Slot("scratch", int(count)):
                 self._point(number, _aligned(count))
+            case Slot("room", int(rows)):
+                self._table[number], self._tapes[number] = rows, {}
+            case Slot("tape", int(count)):
+                self._tapes[max(self._tapes)][number] = count
             case Slot("output", str(name)):
                 self._results[number] = name
             case Slot("array", int(node)) if nodes[node].op == "input":
@@ -116,6 +130,28 @@ class Kernel:
                 callback = _CALLBACK(self._callback(number, nodes[node]))
                 self._callbacks.append(callback)
                 self._table[number] = ctypes.cast(callback, ctypes.c_void_p).value or 0
+
+    def _make_room(self, room: int, needed: int, wanted: int) -> None:
+        tapes = self._tapes[room]
+        others = [slot for each in self._tapes.values() if each is not tapes for slot in each]
+        free = MOST_TAPE_BYTES - sum(self._held[slot].nbytes for slot in others if slot in self._held)
+        self._table[room] = rows = min(wanted, free // max(8 * sum(tapes.values()), 1))
+        for slot, count in tapes.items():
+            self._point(slot, _aligned(rows * count if rows >= needed else 0))
+        if rows < needed:
+            self._table[room] = 0
+            raise SamplingError(
+                "too_large",
+                f"A loop ran so long that its gradient needs over {MOST_TAPE_BYTES / 2**30:g} GiB of memory.",
+            )
+
+    def _run(self) -> None:
+        """A kernel is a pure function, so one that outgrows a tape simply runs again with a longer one."""
+        self._code.run(self._table)
+        while short := [room for room in self._tapes if self._table[room] < 0]:
+            needed = -self._table[short[0]]
+            self._make_room(short[0], needed, _GROWTH * needed)
+            self._code.run(self._table)
 
     def _callback(self, slot: int, node: Node) -> Callable[[], None]:
         *operands, result = (
@@ -161,7 +197,7 @@ class Kernel:
             if results[name].shape != (count, *shape):
                 raise ValueError(f"{name} needs room of shape {(count, *shape)}")
             self._table[slot] = _address(results[name])
-        self._code.run(self._table)
+        self._run()
         if self._errors:
             raise self._errors.pop()
         return {name: a.astype(DTYPES[self._outputs[name].kind], copy=False) for name, a in results.items()}

@@ -53,6 +53,8 @@ def _fused(node: Node) -> Node:
 
 def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
     def rule(node: Node) -> Node:
+        if node.op == "stop_gradient":
+            return node.args[0]
         if node.op in COMPOSITES:
             composite = COMPOSITES[node.op]
             return graph.rewrite([composite.expansion(*node.args)], rule, leaving=node.args)[0]

@@ -21,17 +21,28 @@ from hastings_sampler.codegen.builder import (
 )
 from hastings_sampler.codegen.instructions import instruction
 from hastings_sampler.graph import Shape
+from hastings_sampler.graph.node import OPEN
 
 # Sizes up to this are written into the code. Larger ones come from the table, so one kernel serves them all.
 WRITTEN_SIZE = 64
 _STACK_BYTES = 256 << 10
+_SPARE_ROWS = 16
 
 
 class Slot(NamedTuple):
-    """What the caller puts in one slot. A "scratch" slot's `subject` is its count of 8-byte cells."""
+    """What the caller puts in one slot. A "scratch" slot's `subject` is its count of 8-byte cells.
 
-    role: Literal["lanes", "size", "scratch", "array", "output", "call"]
+    A "room" slot has the rows that fit in the tapes which follow it, and its subject is a guess at those.
+    A "tape" slot's is the cells in one row.
+    """
+
+    role: Literal["lanes", "size", "scratch", "array", "output", "call", "room", "tape"]
     subject: Hashable = None
+
+
+class Room(NamedTuple):
+    slot: int
+    rows: Value
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,12 @@ class Buffer:
     stride: Index
     # The depth of the frame throughout which its contents stay as they are.
     depth: int
+    # Where it was first allocated, if it has been renamed.
+    origin: Value | None = None
+
+    @property
+    def home(self) -> Value:
+        return self.origin or self.address
 
 
 class Memory:
@@ -57,7 +74,7 @@ class Memory:
 
     def slot(self, slot: Slot) -> Value:
         self.slots.append(slot)
-        kind = "integer" if slot.role in ("lanes", "size") else "pointer"
+        kind = "integer" if slot.role in ("lanes", "size", "room") else "pointer"
         address = self.offset(Value("%table", "pointer"), len(self.slots) - 1)
         return self.builder.pure(f"load {self.builder.type(kind, False)}, ptr {address.text}", kind, False, 0)
 
@@ -77,6 +94,28 @@ class Memory:
             self._stack_bytes += 8 * count * stride
             address = self.builder.allocate(f"[{count} x {self.builder.type(_stored(kind), wide)}]")
         return Buffer(address, shape, kind, wide, stride, self.builder.depth)
+
+    def renamed(self, buffer: Buffer) -> Buffer:
+        """The same memory for new contents, so that no load of the old ones is taken for theirs."""
+        address = self.builder.assign(f"getelementptr i8, ptr {buffer.address.text}, i64 0", "pointer", False)
+        return replace(buffer, address=address, depth=self.builder.depth, origin=buffer.home)
+
+    def room(self, typical: float) -> Room:
+        return Room(len(self.slots), self.slot(Slot("room", 2 * math.ceil(typical) + _SPARE_ROWS)))
+
+    def tape(self, row: Shape, kind: str, wide: bool) -> Buffer:
+        """As many rows as the last `room` has."""
+        stride = self.builder.width if wide else 1
+        address = self.slot(Slot("tape", math.prod(row) * stride))
+        return Buffer(address, (OPEN, *row), kind, wide, stride, self.builder.depth)
+
+    def reserve(self, room: Room, rows: Value) -> None:
+        """If the rows don't fit, the kernel stops, and leaves minus their number for its caller."""
+        builder = self.builder
+        with builder.only_if(builder.binary("icmp sgt", rows, room.rows, "boolean"), 0):
+            address = self.offset(Value("%table", "pointer"), room.slot)
+            builder.emit(f"store {builder.typed(builder.binary('sub', 0, rows))}, ptr {address.text}")
+            builder.emit(f"ret void\n{builder.name()}:")
 
     def offset(self, address: Value, cells: Index) -> Value:
         if cells == 0:

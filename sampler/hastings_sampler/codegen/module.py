@@ -114,6 +114,15 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
 
 
 def scratch_bytes(outputs: Mapping[str, Node], lanes: int) -> int:
-    """The memory that a kernel would need for the arrays that it stores, without compiling it."""
+    """The memory that a kernel would need for the arrays that it stores, and for tapes as they start out."""
     slots = write_module(lower(outputs, single=lanes == 1), lanes, 2).slots
-    return 8 * sum(count for role, count in slots if role == "scratch" and isinstance(count, int))
+    cells = rows = 0
+    for slot in slots:
+        match slot:
+            case Slot("scratch", int(count)):
+                cells += count
+            case Slot("room", int(count)):
+                rows = count
+            case Slot("tape", int(count)):
+                cells += rows * count
+    return 8 * cells

@@ -23,7 +23,7 @@ def copy(elements: Elements, source: Node, buffer: Buffer) -> None:
         elements.memory.store(buffer, flat, elements.at(source, position))
 
 
-def change(elements: Elements, scatter: Node, buffer: Buffer, position: Position) -> None:
+def _change(elements: Elements, scatter: Node, buffer: Buffer, position: Position) -> None:
     """Applies one of a scatter's values to the buffer that holds its base."""
     base, values, *indices = scatter.args
     value = elements.at(values, position)
@@ -100,7 +100,7 @@ class Nest:
         if reduces_rows(node):
             elements.accumulate(self.totals[node], position)
         elif _is_change(sink):
-            change(elements, node, self.filling[node], position)
+            _change(elements, node, self.filling[node], position)
         else:
             buffer = self.filling[node]
             buffer = _piece(elements, buffer, node, part) if node.op == "concatenate" else buffer

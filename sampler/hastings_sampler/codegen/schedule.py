@@ -2,21 +2,24 @@
 
 Work is put in levels, each as early as its operands allow. The work of a level that runs over the same
 number of rows shares a nest, so a likelihood and its gradient take one sweep over the data. An array is
-stored only if it is read other than row by row, or by two nests.
+stored only if it is read other than row by row, or by two nests. A scatter or a loop changes an array in
+place if all else that reads the array can be done first.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.arrays import REDUCTIONS
+from hastings_sampler.graph.in_place import overwritten, users_among, writes_last
 from hastings_sampler.graph.traverse import VIEWS, Regions
 
 _LEAVES = frozenset({"constant", "data", "input", "bound", "arange"})
 # These fill their buffers by themselves, from operands that are complete.
-_WHOLE = frozenset({"loop", "call"})
+_WHOLE = frozenset({"loop", "call", "note", "history", "recall"})
 # Longer chains of unstored arrays are cut, since writing one out recurses.
 _LONGEST_CHAIN = 40
 
@@ -34,6 +37,8 @@ class Level:
     """Done in this order."""
 
     scalars: list[Node] = field(default_factory=list)
+    # For a scatter or a loop, the operands whose buffers it takes over.
+    taken: dict[Node, list[Node]] = field(default_factory=dict)
     nests: dict[int, list[Sink]] = field(default_factory=lambda: defaultdict(list))
     whole: list[Node] = field(default_factory=list)
 
@@ -66,8 +71,10 @@ def _row_by_row(node: Node, position: int) -> bool:
 
 
 class _Schedule:
-    def __init__(self, nodes: Sequence[Node], regions: Regions) -> None:
-        self.regions = regions
+    def __init__(
+        self, nodes: Sequence[Node], needed: set[Node], regions: Regions, owned: Collection[Node]
+    ) -> None:
+        self.nodes, self.needed, self.regions, self.owned = nodes, needed, regions, owned
         self.levels: dict[int, Level] = defaultdict(Level)
         # The first level in which a node can be computed, and the first in which it can be read at will.
         self.ready: dict[Node, int] = {}
@@ -76,6 +83,8 @@ class _Schedule:
         # The levels whose nests compute a node, and the nodes that must be readable at will.
         self.users: dict[Node, set[int]] = defaultdict(set)
         self.readable: set[Node] = set()
+        # The views that are stored, since they outlast what they show, and in which levels.
+        self.copied: dict[Node, int] = {}
         chains: dict[Node, int] = {}
         for node in nodes:
             chains[node] = 1 + max([chains.get(arg, 0) for arg in node.args if arg.shape], default=0)
@@ -83,6 +92,10 @@ class _Schedule:
                 chains[node] = 0
                 self.readable.add(node)
             self.place(node)
+
+    @cached_property
+    def readers(self) -> dict[Node, list[Node]]:
+        return users_among(self.nodes, self.regions.operands)
 
     def row_level(self, node: Node) -> int:
         """The first level whose nests can have the node row by row."""
@@ -95,7 +108,9 @@ class _Schedule:
         if node.op in _LEAVES:
             return
         if node.op in _WHOLE:
-            level = self.after(self.regions.operands(node))
+            free = self.free_levels(node)
+            level = max([self.after(self.regions.operands(node)), *free.values()])
+            self.levels[level].taken[node] = list(free)
             self.levels[level].whole.append(node)
             self.ready[node] = self.complete[node] = level + 1
         elif node.op == "result":
@@ -118,11 +133,48 @@ class _Schedule:
         if node.op != "scatter":
             return []
         base, values, *indices = node.args
+        if free := self.free_levels(node):
+            level = max(free[base], self.row_level(values), self.after(indices))
+            self.levels[level].taken[node] = [base]
+            return [(level, Sink(node, values, 1))]
         first = self.row_level(base)
         # The base is copied in one level and changed in a later one, unless it is one number throughout.
         second = max(first + (not is_filled(base)), self.row_level(values), self.after(indices))
         changes = [(second, Sink(node, values, 1))]
         return changes if is_filled(base) else [(first, Sink(node, base)), *changes]
+
+    def free_levels(self, writer: Node) -> dict[Node, int]:
+        """The arrays that a writer can change in place, each with the first level in which it can."""
+        return {
+            array: self.last_read(array, writer)
+            for array in overwritten(writer)
+            if (array in self.complete or array in self.owned) and array not in self.needed
+            if [reader for reader in self.readers[array] if reader not in self.complete] == [writer]
+        }
+
+    def last_read(self, array: Node, writer: Node) -> int:
+        """The level by which all is read from an array. What is made of it and needed later is stored."""
+        level, pending = (
+            self.after([array]),
+            [reader for reader in self.readers[array] if reader is not writer],
+        )
+        seen = set(pending)
+        while pending:
+            node = pending.pop()
+            if node.shape and node not in self.sinks and node.op not in _WHOLE and node not in self.copied:
+                if node in self.needed or not all(reader in self.complete for reader in self.readers[node]):
+                    self.store(node)
+                else:
+                    pending += [reader for reader in self.readers[node] if reader not in seen]
+                    seen.update(self.readers[node])
+            level = max(level, self.complete[node])
+        return level
+
+    def store(self, node: Node) -> None:
+        self.readable.add(node)
+        if is_view(node):
+            self.copied[node] = self.complete[node]
+            self.ready[node] = self.complete[node] = self.complete[node] + 1
 
     def assign(self, node: Node) -> None:
         """Settles a node, once all that use it are settled."""
@@ -138,7 +190,9 @@ class _Schedule:
 
     def assign_inline(self, node: Node) -> None:
         levels, whole = self.users[node], node in self.readable
-        if node.shape and not is_view(node) and (whole or len(levels) > 1):
+        if node in self.copied:
+            self.levels[self.copied[node]].nests[node.shape[0]].append(Sink(node, node))
+        elif node.shape and not is_view(node) and (whole or len(levels) > 1):
             level = self.ready[node]
             self.levels[level].nests[node.shape[0]].append(Sink(node, node))
             levels, whole = {level}, False
@@ -153,10 +207,16 @@ def is_filled(node: Node) -> bool:
     return node.op == "broadcast" and node.args[0].op == "constant"
 
 
-def schedule(nodes: Sequence[Node], needed: Iterable[Node], regions: Regions) -> list[Level]:
-    """The levels after which every needed node can be read at will. Nodes not listed already can."""
-    plan = _Schedule(nodes, regions)
-    plan.readable.update(needed)
+def schedule(
+    nodes: Sequence[Node], needed: Iterable[Node], regions: Regions, owned: Collection[Node] = ()
+) -> list[Level]:
+    """The levels after which every needed node can be read at will. Nodes not listed already can.
+
+    Of the arrays that were there before, only those that are `owned` may be changed in place.
+    """
+    nodes = writes_last(nodes, regions.operands)
+    plan = _Schedule(nodes, set(needed), regions, owned)
+    plan.readable.update(plan.needed)
     for node in reversed(nodes):
         plan.assign(node)
     return [plan.levels[level] for level in sorted(plan.levels)]

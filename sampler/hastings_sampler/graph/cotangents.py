@@ -166,12 +166,12 @@ def add_to(base: Node, parts: Sequence[Cotangent], shape: Shape) -> Node:
     base = reduce(add, dense) if dense and is_constant(base, 0) else reduce(add, dense, base)
     for part in parts:
         if part.placed:
-            indices = part.indices or _grid(part.ranges)
+            indices = part.indices or grid(part.ranges)
             base = arrays.scatter(arrays.broadcast(base, shape), indices, part.whole(), add=True)
     return base
 
 
-def _grid(ranges: Sequence[range]) -> list[Node]:
+def grid(ranges: Sequence[range]) -> list[Node]:
     return [
         arrays.reshape(arrays.arange(len(r)) * r.step + r.start, (len(r),) + (1,) * (len(ranges) - 1 - axis))
         for axis, r in enumerate(ranges)

@@ -162,6 +162,8 @@ absolute = Elementwise("absolute", np.abs, lambda y, a: (where(a < 0, -1.0, 1.0)
 # 0 stands for the infinite slope at 0, so that a zero distance under a root leaves a gradient finite.
 sqrt = Elementwise("sqrt", np.sqrt, lambda y, a: (where(equal(y, 0.0), 0.0, 0.5 * (1 / y)),), cost=12)
 floor = Elementwise("floor", np.floor)
+# Its operand, with no derivative.
+stop_gradient = Elementwise("stop_gradient", np.positive, expansion=lambda a: a, cost=0)
 
 less = Elementwise("less", np.less, takes="number", gives="boolean")
 less_equal = Elementwise("less_equal", np.less_equal, takes="number", gives="boolean")

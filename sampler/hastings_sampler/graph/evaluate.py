@@ -16,6 +16,9 @@ from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import DTYPES, Array, Node
 from hastings_sampler.graph.traverse import Regions
 
+# The version before a write, the elements that it replaced, and its indices.
+_Note = tuple[Array, Array, *tuple[Array, ...]]
+
 
 def _aligned(values: Sequence[Array], ndim: int) -> list[Array]:
     """With axes put in after the lanes, so that the others broadcast from the right."""
@@ -46,6 +49,32 @@ def _slice(node: Node, x: Array) -> Array:
     return x[:, *(slice(r.start, r.stop if r.stop >= 0 else None, r.step) for r in slice_ranges(node))]
 
 
+class _History:
+    """An array at any of its versions, by exchanging elements with its journal: see journals.py."""
+
+    def __init__(self, journal: list[_Note], array: Array) -> None:
+        lanes = max(len(each) for each in (array, *(part for _, *parts in journal for part in parts)))
+        self._array, self._done, self._undone = _spread(array, lanes).copy(), list(journal), list[_Note]()
+
+    def _exchange(self, note: _Note) -> _Note:
+        version, values, *indices = note
+        where = _positions(self._array, indices)
+        replaced, self._array[where] = self._array[where], values
+        return version, replaced, *indices
+
+    def recall(self, version: Array, *indices: Array) -> Array:
+        while self._done and self._done[-1][0] >= version:
+            self._undone.append(self._exchange(self._done.pop()))
+        while self._undone and self._undone[-1][0] < version:
+            self._done.append(self._exchange(self._undone.pop()))
+        return self._array[_positions(self._array, indices)] if indices else self._array.copy()
+
+
+def _note(node: Node, journal: list[_Note], version: Array, array: Array, *indices: Array) -> Array:
+    journal.append((version, array[_positions(array, indices)], *indices))
+    return np.asarray(version + node.attr)
+
+
 _RULES: dict[str, Callable[..., Any]] = {
     "arange": lambda node: np.arange(node.size)[None],
     "convert": lambda node, x: x.astype(DTYPES[node.kind]),
@@ -59,6 +88,9 @@ _RULES: dict[str, Callable[..., Any]] = {
     "gather": lambda node, x, *indices: x[_positions(x, indices)],
     "scatter": _scatter,
     "call": lambda node, *args: np.asarray(node.attr[0](*args), np.float64),
+    "note": _note,
+    "history": lambda node, journal, array, version: _History(journal, array),
+    "recall": lambda node, history, *args: history.recall(*args),
     "result": lambda node, results: results[node.attr],
 }
 
@@ -128,12 +160,14 @@ class Evaluator:
             self._bodies[loop] = [n for n in body if n in needed], [n for n in body if n not in needed]
         return self._bodies[loop]
 
-    def _loop(self, node: Node, outer: dict[Node, Any], deadline: float) -> list[Array]:
+    def _loop(self, node: Node, outer: dict[Node, Any], deadline: float) -> list[Any]:
         count, starts, nexts, rows, condition = node.attr.split(node)
         before, after = self._body(node)
         values = {captured: outer[captured] for captured in self._regions.captured(node)}
         carried = [outer[start] for start in starts]
         stacks: list[list[Array]] = [[] for _ in rows]
+        values |= {journal: [] for journal in node.attr.journals}
+        trips = 0
         for index in range(int(outer[count][0])):
             values.update(zip(node.attr.carried, carried, strict=True))
             values[node.attr.index] = np.array([index])
@@ -143,10 +177,11 @@ class Evaluator:
                 break
             for each in after:
                 self._compute(each, values, deadline)
-            carried = [values[each] for each in nexts]
+            carried, trips = [values[each] for each in nexts], index + 1
             for stack, row in zip(stacks, rows, strict=True):
                 stack.append(values[row])
-        return carried + [_stacked(stack, row) for stack, row in zip(stacks, rows, strict=True)]
+        stacked = [_stacked(stack, row) for stack, row in zip(stacks, rows, strict=True)]
+        return [*carried, *stacked, *(values[each] for each in node.attr.journals[::-1]), np.array([trips])]
 
 
 def _stacked(rows: list[Array], row: Node) -> Array:

@@ -5,49 +5,19 @@ the loop. A carried value keeps the shape and kind that it starts with.
 """
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
 
-from hastings_sampler.graph.arrays import broadcast
+from hastings_sampler.graph.arrays import broadcast, gather
 from hastings_sampler.graph.elementwise import common_kind, convert, where
-from hastings_sampler.graph.node import OPEN, Array, Kind, Node, Operand, Shape, as_node, make
+from hastings_sampler.graph.loop_nodes import Loop, bound, loop_node, result, writes
+from hastings_sampler.graph.node import OPEN, Array, Node, Operand, as_node, make
+from hastings_sampler.graph.traverse import ordered, rebuild
 
 Values = dict[str, Node]
 
 _numbers = itertools.count()
-
-
-@dataclass(frozen=True, eq=False)
-class Loop:
-    """What a "loop" node binds.
-
-    The node's args are the count, the carried values at the start, those after an iteration, the values to
-    stack, and last whether to make an iteration: the loop ends early when that is false in every lane. Its
-    "result" nodes number the final carried values and then the stacks.
-    """
-
-    number: int
-    index: Node
-    carried: tuple[Node, ...]
-    # The iterations to expect, for counting work.
-    typical: float
-
-    def split(self, node: Node) -> tuple[Node, tuple[Node, ...], tuple[Node, ...], tuple[Node, ...], Node]:
-        """A loop node's count, starts, nexts, values to stack, and condition."""
-        args, size = node.args, len(self.carried)
-        return args[0], args[1 : 1 + size], args[1 + size : 1 + 2 * size], args[1 + 2 * size : -1], args[-1]
-
-
-def _bound(number: int, shape: Shape, kind: Kind, *, varying: bool) -> Node:
-    node = Node("bound", (), None, shape, kind)
-    node.varying, node.loops = varying, frozenset([number])
-    return node
-
-
-def loop_node(loop: Loop, args: tuple[Node, ...]) -> Node:
-    node = make("loop", args, loop, (), "real")
-    node.varying, node.loops = True, node.loops - {loop.number}
-    return node
+# An array this small is as quickly chosen whole as written under a mask.
+_FEW_ELEMENTS = 8
 
 
 def _next_value(carried: Node, value: Operand) -> Node:
@@ -56,19 +26,24 @@ def _next_value(carried: Node, value: Operand) -> Node:
     return broadcast(convert(value, carried.kind), carried.shape)
 
 
-def _trace(
+def trace(
     count: int | Node,
     start: Mapping[str, Operand],
     body: Callable[[Node, Values], tuple[Mapping[str, Operand], Mapping[str, Operand], Operand]],
     typical: float | None,
+    uniform: Collection[str] = (),
 ) -> tuple[Values, Values]:
+    """`scan`, whose body also gives a condition: the loop ends, before its body, where no lane meets it."""
     number, iterations = next(_numbers), convert(count, "integer")
     if iterations.varying or iterations.shape:
         raise TypeError("a loop's count must be one number for all lanes")
     length = OPEN if iterations.value is None else max(int(iterations.value), 0)
     starts = {name: as_node(value) for name, value in start.items()}
-    carried = {name: _bound(number, node.shape, node.kind, varying=True) for name, node in starts.items()}
-    index = _bound(number, (), "integer", varying=False)
+    carried = {
+        name: bound(number, node.shape, node.kind, varying=name not in uniform)
+        for name, node in starts.items()
+    }
+    index = bound(number, (), "integer", varying=False)
     after, stacked, condition = body(index, dict(carried))
     nexts = [_next_value(node, after[name]) for name, node in carried.items()]
     rows = {name: as_node(value) for name, value in stacked.items()}
@@ -76,8 +51,11 @@ def _trace(
     node = loop_node(loop, (iterations, *starts.values(), *nexts, *rows.values(), as_node(condition)))
     forms = [(value.shape, value.kind) for value in starts.values()]
     forms += [((length, *row.shape), row.kind) for row in rows.values()]
-    results = [make("result", (node,), position, *form) for position, form in enumerate(forms)]
+    results = [result(node, position, *form) for position, form in enumerate(forms)]
     return dict(zip(starts, results, strict=False)), dict(zip(rows, results[len(starts) :], strict=True))
+
+
+_trace = trace
 
 
 def scan(
@@ -86,13 +64,15 @@ def scan(
     body: Callable[[Node, Values], tuple[Mapping[str, Operand], Mapping[str, Operand]]],
     *,
     typical: float | None = None,
+    uniform: Collection[str] = (),
 ) -> tuple[Values, Values]:
     """Runs `body(index, carried) -> (carried, rows)`; gives the last carried values and the rows stacked.
 
     `count` is the same in every lane. If it isn't known, `typical` stands for it when work is counted, and a
     stack's first axis is OPEN: such a stack can only be an output, from a count that is an input.
+    The carried values named in `uniform` are the same in every lane too, so they can count inner loops.
     """
-    return _trace(count, start, lambda index, carried: (*body(index, carried), True), typical)
+    return trace(count, start, lambda index, carried: (*body(index, carried), True), typical, uniform)
 
 
 def repeat(
@@ -101,9 +81,36 @@ def repeat(
     body: Callable[[Node, Values], Mapping[str, Operand]],
     *,
     typical: float | None = None,
+    uniform: Collection[str] = (),
 ) -> Values:
     """`scan` with nothing to stack."""
-    return scan(count, start, lambda index, carried: (body(index, carried), {}), typical=typical)[0]
+    return trace(count, start, lambda index, carried: (body(index, carried), {}, True), typical, uniform)[0]
+
+
+def masked(condition: Node, after: Mapping[str, Operand], before: Mapping[str, Operand]) -> Values:
+    """`where(condition, after[name], before[name])` for each name, at the cost of the elements written.
+
+    Where scatters lead from one to the other, they write back the old elements in the lanes left out. A name
+    that `before` lacks keeps its value only where the condition holds.
+    """
+    values = {name: as_node(value) for name, value in after.items()}
+    written = {
+        name: scatters
+        for name, old in before.items()
+        if isinstance(old, Node) and old.size > _FEW_ELEMENTS and condition.value is None
+        if not condition.shape and (scatters := writes(old, values[name]))
+    }
+    if scatters := {scatter: 1.0 for each in written.values() for scatter in each}:
+        oldest = min(scatter.serial for scatter in scatters)
+        new = {old: old for old in before.values() if isinstance(old, Node)}
+        for node in ordered(values.values(), lambda x: () if x.serial < oldest or x in new else x.args):
+            if node.serial >= oldest and node not in new:
+                args = [new.get(arg, arg) for arg in node.args]
+                if node in scatters:
+                    args[1] = where(condition, args[1], False if node.attr else gather(args[0], *args[2:]))
+                new[node] = rebuild(node, args)
+        values = {name: new.get(value, value) for name, value in values.items()}
+    return values | {n: where(condition, values[n], old) for n, old in before.items() if n not in written}
 
 
 def while_loop(
@@ -113,14 +120,17 @@ def while_loop(
     *,
     limit: int,
     typical: float = 2,
+    uniform: Collection[str] = (),
 ) -> Values:
     """Runs `body(index, carried)` in each lane while `condition(carried)` holds there, up to `limit`."""
 
-    def masked(index: Node, carried: Values) -> tuple[Values, Values, Node]:
-        active, after = condition(dict(carried)), body(index, dict(carried))
-        return {name: where(active, after[name], value) for name, value in carried.items()}, {}, active
+    def iteration(index: Node, carried: Values) -> tuple[Mapping[str, Operand], Values, Node]:
+        active, after = convert(condition(dict(carried)), "boolean"), body(index, dict(carried))
+        after = {name: _next_value(value, after[name]) for name, value in carried.items()}
+        # A condition that is the same in all lanes now may come to vary by a substitution.
+        return after if uniform and not active.varying else masked(active, after, carried), {}, active
 
-    return _trace(limit, start, masked, typical)[0]
+    return trace(limit, start, iteration, typical, uniform)[0]
 
 
 def when(
@@ -129,14 +139,17 @@ def when(
     body: Callable[[Values], Mapping[str, Operand]],
     *,
     typical: float = 0.5,
+    uniform: Collection[str] = (),
 ) -> Values:
     """`body(values)` in the lanes where `condition` holds, and `values` in the others.
 
     The body is skipped if no lane needs it, but only the part of it that depends on `values`.
     """
-    if condition.varying:
-        return while_loop(lambda _: condition, values, lambda _, given: body(given), limit=1, typical=typical)
-    return repeat(condition, values, lambda _, given: body(given), typical=typical)
+    if not condition.varying:
+        return repeat(condition, values, lambda _, given: body(given), typical=typical, uniform=uniform)
+    return while_loop(
+        lambda _: condition, values, lambda _, given: body(given), limit=1, typical=typical, uniform=uniform
+    )
 
 
 def call(

@@ -28,6 +28,7 @@ _KINDS: dict[str, Kind] = {"f": "real", "i": "integer", "u": "integer", "b": "bo
 # The length of an axis that only the running kernel knows: see `scan`.
 OPEN = -1
 
+_UNFOLDED = frozenset({"input", "loop", "result", "note"})
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 
@@ -215,7 +216,9 @@ def make(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, kind: Ki
 
 
 def _fold(node: Node) -> Node:
-    if node.op in ("input", "loop", "result"):
+    if node.op in _UNFOLDED:
+        if node.op in ("result", "note"):
+            node.varying = node.op == "result" and node.args[0].attr.varies(node.args[0], node.attr)
         return node
     if 0 in node.shape:
         return data(np.empty(node.shape, DTYPES[node.kind]))

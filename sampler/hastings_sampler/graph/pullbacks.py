@@ -3,20 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.cotangents import Cotangent, nonzero
-from hastings_sampler.graph.elementwise import ELEMENTWISE, equal, where
-from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.elementwise import ELEMENTWISE, broadcast_shape, equal, where
+from hastings_sampler.graph.node import OPEN, Node, data
 
 Pullback = Callable[[Node, Cotangent, int], Cotangent]
 
 
 class NotDifferentiableError(ValueError):
-    """The graph depends on a variable through a while loop or a call out."""
+    """The graph depends on a variable through a call out, or through the tape of another gradient."""
 
 
 def _elementwise(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
@@ -68,6 +69,8 @@ def _slice(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
 
 
 def _gather(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
+    if OPEN in node.args[0].shape:
+        return _taped(node, cotangent, operand)
     return replace(cotangent.through(lambda value: value, node.shape), indices=node.args[1:])
 
 
@@ -76,22 +79,37 @@ def _concatenate(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     return cotangent.through(lambda value: value[start : start + node.args[operand].shape[0]], node.shape)
 
 
+@lru_cache(4)
+def _turns(shape: tuple[int, ...]) -> Node:
+    """One node for the pullbacks of both operands, so that they share the write."""
+    return data(np.arange(float(math.prod(shape))).reshape(shape))
+
+
 def _scatter(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     indices = node.args[2:]
     if operand == 0 and node.attr:
         return cotangent
-    if operand == 0:
-        kept = cotangent.through(lambda value: arrays.scatter(value, indices, 0.0), node.shape)
-        return kept.given(nonzero(kept.value))
+    written = broadcast_shape(indices)
     picked = cotangent.through(lambda value: arrays.gather(value, *indices), node.shape)
-    written = node.args[1].shape[: node.args[1].ndim - node.ndim + len(indices)]
-    if node.attr or not written:
+    if operand == 1 and (node.attr or math.prod(written) == 1):
         return picked
-    # Of the values that are written to one place, only the last counts.
-    turns = arrays.reshape(arrays.arange(math.prod(written)), written)
-    last = arrays.scatter(arrays.broadcast(0, node.shape[: len(indices)]), indices, turns)
-    stays = equal(arrays.gather(last, *indices), turns)
-    return picked.given(arrays.reshape(stays, written + (1,) * (node.ndim - len(indices))))
+    # Of the values that are written to one place, only the last counts. Writing their turns shows which.
+    known = math.prod(written) == 1 or all(index.value is not None for index in indices)
+
+    def marked(value: Node) -> Node:
+        """In the cotangent itself, as a new array would cost more than the write."""
+        return value if known else arrays.scatter(value, indices, _turns(node.args[1].shape))
+
+    if operand == 0:
+        kept = cotangent.through(lambda value: arrays.scatter(marked(value), indices, 0.0), node.shape)
+        return kept.given(nonzero(kept.value))
+    if known:
+        order = arrays.reshape(arrays.arange(math.prod(written)), written)
+        last = arrays.scatter(arrays.broadcast(0, node.shape[: len(indices)]), indices, order)
+        stays = equal(arrays.gather(last, *indices), order)
+        return picked.given(arrays.reshape(stays, written + (1,) * (node.ndim - len(indices))))
+    last = arrays.gather(cotangent.through(marked, node.shape).value, *indices)
+    return picked.given(equal(last, _turns(last.shape)))
 
 
 def _kept_shape(node: Node) -> tuple[int, ...]:
@@ -126,6 +144,12 @@ def _call(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     raise NotDifferentiableError("a call out of the kernel has no derivative")
 
 
+def _taped(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
+    raise NotDifferentiableError(
+        "a loop whose length isn't known, or that fills an array, has one derivative"
+    )
+
+
 _PULLBACKS: dict[str, Pullback] = {
     "where": _where,
     "broadcast": lambda node, cotangent, _: cotangent.summed(node.shape, node.args[0].shape),
@@ -142,6 +166,8 @@ _PULLBACKS: dict[str, Pullback] = {
     "sum_log": lambda node, cotangent, _: _sum(node, cotangent, 0).times(1 / node.args[0]),
     "matmul": _matmul,
     "call": _call,
+    "history": _taped,
+    "recall": _taped,
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE, where
-from hastings_sampler.graph.loops import loop_node
+from hastings_sampler.graph.loop_nodes import loop_node
 from hastings_sampler.graph.node import Node, make
 
 VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice"})
@@ -75,6 +75,10 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
             return where(*args)
         case "loop":
             return loop_node(node.attr, tuple(args))
+        case "result" if node.attr >= (carried := len(node.args[0].attr.carried)):
+            # The loop may have come to carry more.
+            position = node.attr - carried + len(args[0].attr.carried)
+            return make("result", tuple(args), position, node.shape, node.kind)
         case "broadcast":
             return arrays.broadcast(args[0], node.shape)
         case "reshape":
@@ -84,11 +88,30 @@ def rebuild(node: Node, args: Sequence[Node]) -> Node:
     return make(node.op, tuple(args), node.attr, node.shape, node.kind)
 
 
-def _replace(outputs: Sequence[Node], done: dict[Node, Node], rule: Callable[[Node], Node]) -> list[Node]:
-    for node in ordered(outputs, lambda node: () if node in done else node.args):
+def _replace(
+    outputs: Sequence[Node], done: dict[Node, Node], rule: Callable[[Node], Node], oldest: int = 0
+) -> list[Node]:
+    for node in ordered(outputs, lambda node: () if node in done or node.serial < oldest else node.args):
         if node not in done:
-            done[node] = rule(rebuild(node, [done[arg] for arg in node.args]))
+            done[node] = node if node.serial < oldest else rule(rebuild(node, [done[x] for x in node.args]))
     return [done[output] for output in outputs]
+
+
+def redirect(
+    outputs: Sequence[Node], source: Callable[[Node], Node], inside: Callable[[Node], bool]
+) -> list[Node]:
+    """Rebuilds each node that is `inside` as its `source`, whose args are redirected in their turn."""
+    sources: dict[Node, Node] = {}
+
+    def children(node: Node) -> Sequence[Node]:
+        if inside(node):
+            sources[node] = source(node)
+        return sources[node].args if node in sources else ()
+
+    new: dict[Node, Node] = {}
+    for node in ordered(outputs, children):
+        new[node] = rebuild(sources[node], [new[x] for x in sources[node].args]) if node in sources else node
+    return [new[output] for output in outputs]
 
 
 def rewrite(
@@ -103,7 +126,10 @@ def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> li
     for old, new in replacements.items():
         if (old.shape, old.kind) != (new.shape, new.kind):
             raise TypeError(f"{new} can't stand in for {old}")
-    return _replace(outputs, dict(replacements), lambda node: node)
+    if not replacements:
+        return list(outputs)
+    # A node is newer than all that it depends on.
+    return _replace(outputs, dict(replacements), lambda node: node, min(old.serial for old in replacements))
 
 
 def substitute_named(outputs: Mapping[str, Node], replacements: Mapping[Node, Node]) -> dict[str, Node]:
@@ -132,6 +158,8 @@ def _work(node: Node) -> float:
         return COMPOSITES[node.op].cost(*(arg.shape for arg in node.args))
     if node.op == "call":
         return float(node.attr[1] * max(node.size, 1))
+    if node.op in ("note", "recall"):
+        return 8 * max(node.size, node.attr or 0)
     if node.op == "scatter":
         return 4 * node.args[1].size
     return node.args[0].size if node.op in arrays.REDUCTIONS else node.size
