@@ -73,6 +73,8 @@ class Builder:
         self.width, self.vector = width, vector
         self.frames = [Frame()]
         self.declarations: dict[str, None] = {}
+        # Whether the code being written hardly ever runs, and so had better be short than quick.
+        self.cold = False
         self._allocations: list[str] = []
         self._names = 0
 

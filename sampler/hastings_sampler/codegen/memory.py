@@ -69,6 +69,8 @@ class Memory:
         self.slots: list[Slot] = []
         # Which lanes are in range, inside a loop that gives its elements to the lanes.
         self.mask: Value | None = None
+        # Larger sizes come from the table.
+        self.written: float = WRITTEN_SIZE
         self._sizes: dict[int, Value] = {}
         self._stack_bytes = 0
 
@@ -79,7 +81,7 @@ class Memory:
         return self.builder.pure(f"load {self.builder.type(kind, False)}, ptr {address.text}", kind, False, 0)
 
     def size(self, size: int) -> Index:
-        if abs(size) <= WRITTEN_SIZE:
+        if abs(size) <= self.written:
             return size
         if size not in self._sizes:
             self._sizes[size] = self.slot(Slot("size", size))

@@ -1,5 +1,6 @@
 """A whole LLVM module: the kernel's entry, which runs a graph on each block of lanes, and its functions."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -36,10 +37,14 @@ class _Functions:
         text = f"call {builder.type(kind, wide)} @{name}({', '.join(map(builder.typed, args))})"
         known = builder.frames[depth].known
         if text not in known:
-            known[text] = builder.pure(f"{text} {self._attribute(op, depth)}", kind, wide, depth)
+            known[text] = builder.pure(
+                f"{text} {self._attribute(op, depth, builder.cold)}", kind, wide, depth
+            )
         return known[text]
 
-    def _attribute(self, op: str, depth: int) -> str:
+    def _attribute(self, op: str, depth: int, cold: bool) -> str:
+        if cold and ELEMENTWISE[op].cost > _ALWAYS_INLINED:
+            return "noinline"
         group = f"#{len(self.calls)}"
         self.calls[group] = depth, ELEMENTWISE[op].cost
         return group
@@ -54,7 +59,7 @@ class _Functions:
 
 
 class _InnerFunctions(_Functions):
-    def _attribute(self, op: str, depth: int) -> str:
+    def _attribute(self, op: str, depth: int, cold: bool) -> str:
         return "alwaysinline" if depth == 0 else "noinline"
 
 
@@ -64,6 +69,8 @@ def _function(op: str, kind: str, arity: int, width: int, vector: int) -> tuple[
     parameters, result = expansion(op, kind, arity, vector)
     builder, functions = Builder(width, vector), _InnerFunctions()
     elements = Elements(builder, functions, single=width == 1)
+    # A function has no table.
+    elements.memory.written = math.inf
     values = [Value(f"%x{number}", kind, width > 1) for number in range(arity)]
     elements.values.update(zip(parameters, values, strict=True))
     writer = RegionWriter(elements)

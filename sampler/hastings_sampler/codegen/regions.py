@@ -16,6 +16,9 @@ from hastings_sampler.graph.loop_nodes import TRIPS
 from hastings_sampler.graph.node import OPEN, constant
 from hastings_sampler.graph.traverse import Regions, ordered
 
+# A loop with fewer typical iterations hardly ever runs.
+_COLD = 0.01
+
 
 def _is_map(loop: Node, width: int) -> bool:
     """Whether a loop carries nothing and gives one number an iteration, so that the lanes can take them."""
@@ -114,7 +117,8 @@ class RegionWriter:
         iteration = _Iteration(self, node, buffers, room)
         self._journals.begin(node)
         stop = memory.size(int(count.attr)) if count.op == "constant" else elements.at(count)
-        outer = dict(elements.buffers), dict(elements.values)
+        outer = dict(elements.buffers), dict(elements.values), builder.cold
+        builder.cold |= node.attr.typical < _COLD
         if elements.single and _is_map(node, builder.width):
             once = builder.only_if(literal(True, "boolean"), 1) if stop == builder.width else None
             with (
@@ -127,7 +131,7 @@ class RegionWriter:
             due = builder.only_if(elements.at(count.args[0]), node.attr.typical) if conditional else None
             with due or builder.loop(stop) as (index, end):
                 iteration.write(index, end)
-        elements.buffers, elements.values = outer
+        elements.buffers, elements.values, builder.cold = outer
         for result in results:
             if result.attr < TRIPS:
                 self._journals.end(result)

@@ -42,7 +42,7 @@ class Unroller:
         if independent and self.spreads(length):
             return self._taken_together(self._spread(length, work))
         worthwhile = _LEAST_JAMMED_WORK <= work <= MOST_JAMMED_WORK and min(length, self._most_jammed) > 1
-        if independent and worthwhile and not (self.single or self._together):
+        if independent and worthwhile and not (self.single or self._together or self._builder.cold):
             return self._taken_together(self._jammed(length, work))
         return self._firsts(length, 1, work)
 
