@@ -151,6 +151,14 @@ def test_effects_that_press_on_their_bounds_keep_their_distribution():
     ]
 
 
+def test_a_vector_that_sums_to_zero_takes_its_scale():
+    variables = [{"name": "s", "lower": 0}, {"name": "x", "shape": [8], "type": "sum_to_zero_vector"}]
+    model = "s ~ lognormal(0, 4); x ~ normal(0, s); target += log(s)"
+    assert check(
+        Case({"variables": variables, "model": model}, [(0, stats.lognorm(4))]), {"kind": "auto"}
+    ).passed
+
+
 COUNTS = np.array([6, 4, 5, 7, 5, 4])
 
 

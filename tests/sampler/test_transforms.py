@@ -11,6 +11,8 @@ CONTINUOUS = [
     Variable("x", (2, 2), lower=-3),
     Variable("x", (3,), upper=2),
     Variable("x", (3,), lower=1, upper=4),
+    Variable("x", (3,), lower=-1, upper=40),
+    Variable("x", (3,), upper=-2),
     Variable("x", (2,), lower=-1e30, upper=1e30),
     Variable("x", (2,), "angle"),
     Variable("x", (4,), "simplex"),
@@ -116,6 +118,28 @@ def test_values_near_either_bound_keep_their_digits():
     assert constrain(Variable("x", lower=0, upper=1), [[-200.0]])["position"][0, 0] == tiny
     assert -constrain(Variable("x", lower=-1, upper=0), [[200.0]])["position"][0, 0] == tiny
     assert constrain(Variable("x", (2,), "simplex"), [[200.0]])["position"][0, 1] == tiny
+
+
+@pytest.mark.parametrize("bounds", [(-1e5, 1e5), (-3, 700), (-100, np.inf), (-np.inf, 0.5)])
+def test_values_near_zero_keep_their_digits_between_wide_bounds(bounds):
+    found = constrain(Variable("x", (), "real", *bounds), [[1e-30], [3e-30]])
+    np.testing.assert_allclose(found["back"][:, 0], [1e-30, 3e-30], rtol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("variables", "near", "clear"),
+    [
+        ([declare("x", (2,), "ordered")], [5, 5 + 1e-14], [5, 5 + 1e-9]),
+        ([declare("x", (2,), "ordered")], [-1e9, 1e-8], [-1e9, 1e-3]),
+        ([A := declare("a"), declare("x", lower=variable_input(A))], [0, 1e-300], [0, 1e-30]),
+        ([declare("x", (2, 2), "cov_matrix")], [1, 2, 2, 4 + 1e-14], [1, 2, 2, 4.001]),
+    ],
+)
+def test_slack_tells_where_a_joint_constraint_is_within_rounding(variables, near, clear):
+    target = Target(tuple(variables), graph.constant(0.0))
+    slack = target.slack(graph.placeholder("position", (target.dimensions,)))
+    found = graph.evaluate({"slack": slack}, {"position": np.array([near, clear])})["slack"]
+    assert (found < 2**-43).any(axis=1).tolist() == [True, False]
 
 
 def test_a_value_rounded_onto_its_bound_has_no_density():

@@ -95,6 +95,32 @@ class Interval(Bijection):
 
 
 @dataclass(frozen=True)
+class AroundZero(Bijection):
+    """`Interval` for bounds on either side of zero, or `HalfLine` for one bound, which zero is within.
+
+    The coordinate is shifted to be 0 at zero, so that small values keep their digits.
+    """
+
+    bound: Node
+    upper: Node | None
+
+    def forward(self, free: Node) -> tuple[Node, Operand]:
+        if self.upper is None:
+            return -self.bound * graph.expm1(free), graph.sum(free) + total(graph.log(abs(self.bound)), free)
+        below, above, downwards = -1 / self.bound, 1 / self.upper, free < 0
+        log_odds = graph.where(downwards, free, -free)
+        change = graph.expm1(log_odds)
+        divisor = (below + above) + change * graph.where(downwards, above, below)
+        log_jacobian = graph.sum(log_odds - 2 * graph.log(divisor)) + total(graph.log(below + above), free)
+        return graph.where(downwards, change, -change) / divisor, log_jacobian
+
+    def inverse(self, value: Node) -> Node:
+        return graph.log1p(-value / self.bound) - (
+            0.0 if self.upper is None else graph.log1p(-value / self.upper)
+        )
+
+
+@dataclass(frozen=True)
 class PartlyBounded(Bijection):
     """Each element by the map that suits whichever of its bounds are finite."""
 
@@ -130,6 +156,11 @@ def may_be_infinite(bound: Node) -> bool:
     return any(node.value is not None and np.isinf(node.value).any() for node in nodes)
 
 
+def _leaves_room(distance: Node) -> bool:
+    """Whether zero is known to be at a moderate distance from a bound, and so a fair place to start."""
+    return distance.value is not None and bool(((distance.value > 1e-6) & (distance.value < 1e6)).all())
+
+
 def between(lower: Node | None, upper: Node | None) -> Bijection:
     """The elementwise map for these bounds."""
     if any(bound is not None and may_be_infinite(bound) for bound in (lower, upper)):
@@ -137,6 +168,10 @@ def between(lower: Node | None, upper: Node | None) -> Bijection:
             graph.constant(-np.inf) if lower is None else lower,
             graph.constant(np.inf) if upper is None else upper,
         )
+    if lower is None and upper is not None and _leaves_room(upper):
+        return AroundZero(upper, None)
+    if lower is not None and _leaves_room(-lower) and (upper is None or _leaves_room(-upper / lower)):
+        return AroundZero(lower, upper)
     if lower is not None:
         return HalfLine(lower, 1.0) if upper is None else Interval(lower, upper)
     return Identity() if upper is None else HalfLine(upper, -1.0)

@@ -34,6 +34,15 @@ TOLERANCE = 1e-8
 _MATRIX = (-2, -1)
 
 
+def slack_from(bound: Node, x: Node) -> Node:
+    """The distance of x from a bound that it is measured from, as a share of its size.
+
+    It is small too where x is within the bound's rounding error of zero, and so has lost its digits.
+    """
+    share = graph.minimum((abs(x - bound) - 1e-280) / abs(x), 128 * abs(x / bound))
+    return graph.where(graph.is_finite(bound), share, np.inf)
+
+
 class Constraint:
     """Real numbers, unless a subclass says otherwise. An "event" is one number, vector or matrix."""
 
@@ -47,6 +56,8 @@ class Constraint:
     least: ClassVar[float] = -math.inf
     # Whether its form alone bounds its values.
     compact: ClassVar[bool] = False
+    # Whether its values form a subspace, so that its map is linear.
+    linear: ClassVar[bool] = False
     # Those among the elements of a continuous type. Completes "keep ...".
     equations: ClassVar[str] = ""
 
@@ -114,8 +125,7 @@ class Ordered(Constraint):
         return bijections.IncreasingBetween(lower, upper)
 
     def slack(self, x: Node) -> Operand:
-        before = graph.concatenate([graph.broadcast(-np.inf, x.T[:1].shape), x.T[:-1]]).T
-        return (x - before) / abs(x)
+        return graph.concatenate([graph.broadcast(np.inf, x.T[:1].shape), slack_from(x.T[:-1], x.T[1:])]).T
 
 
 class PositiveOrdered(Ordered):
@@ -216,6 +226,7 @@ class UnitVector(_LastIsDecided):
 
 class SumToZero(_LastIsDecided):
     words, equations = "a vector that sums to 0", "its sum at 0"
+    linear = True
 
     def holds(self, x: Node, closed: bool = False) -> Node:
         """Rounding grows with the elements, so the room for it does too."""

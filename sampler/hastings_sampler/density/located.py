@@ -8,7 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.bijections import Bijection, HalfLine, may_be_infinite, total
 from hastings_sampler.density.cancellation import snapped
-from hastings_sampler.graph import Node, Operand, Values
+from hastings_sampler.graph import Array, Node, Operand, Values
 
 
 def _beyond(value: Node, location: Node) -> Node:
@@ -149,6 +149,9 @@ class Composed(Bijection):
 
     def inverse(self, value: Node) -> Node:
         return self.inner.inverse(self.outer.inverse(value))
+
+    def logarithmic(self, length: int) -> Array | bool:
+        return self.outer.logarithmic(length)
 
 
 class Exponential(Composed):

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.constraints import slack_from
 from hastings_sampler.density.edges import Implied, implied_by
 from hastings_sampler.density.variables import Variable, column_names
 from hastings_sampler.density.variables import variable_input as variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
-
-# A distance that is lost in rounding, even from zero.
-_TINY = 1e-280
 
 
 @dataclass(frozen=True)
@@ -195,7 +193,7 @@ class Target:
             share = graph.broadcast(variable.constraint.slack(value), variable.shape)
             for bound in variable.limits if variable.parents and not variable.discrete else ():
                 if bound.value is None:
-                    share = graph.minimum(share, (abs(value - bound) - _TINY) / abs(value))
+                    share = graph.minimum(share, slack_from(bound, value))
             shares[variable.name] = share
         return self.at(self.join(shares), self.split(position))
 

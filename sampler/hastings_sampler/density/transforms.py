@@ -43,25 +43,27 @@ class Piece:
     # The coordinates of the position that `forward` reads.
     parents: Array = field(default_factory=lambda: np.empty(0, int))
 
+    @property
+    def elements(self) -> Array:
+        return np.arange(self.variable.size) if self.places is None else self.places.ravel()
+
     @cached_property
     def _run(self) -> slice | None:
         """Its places, if they follow one another."""
-        if self.places is None:
-            return slice(0, self.variable.size)
-        places = self.places.ravel()
+        places = self.elements
         return slice(int(places[0]), int(places[-1]) + 1) if (np.diff(places) == 1).all() else None
 
     def read(self, whole: Node, stack: Shape) -> Node:
         if self.places is None:
             return graph.reshape(whole, stack)
-        return graph.reshape(graph.flatten(whole)[self._run or self.places.ravel()], self.places.shape)
+        return graph.reshape(graph.flatten(whole)[self._run or self.elements], self.places.shape)
 
     def written(self, whole: Node, part: Node) -> Node:
         flat, part = graph.flatten(whole), graph.flatten(part)
         if self._run:
             flat = graph.concatenate([flat[: self._run.start], part, flat[self._run.stop :]])
         else:
-            flat = graph.scatter(flat, [np.ravel(np.asarray(self.places))], part)
+            flat = graph.scatter(flat, [self.elements], part)
         return graph.reshape(flat, whole.shape)
 
 
@@ -109,9 +111,7 @@ def _in_order(pieces: list[Piece], target: Target) -> list[Piece]:
     ordered, pending = list[Piece](), np.zeros(target.dimensions, bool)
 
     def mark(piece: Piece, waits: bool) -> None:
-        pending[target.places[piece.variable.name]][slice(None) if piece.places is None else piece.places] = (
-            waits
-        )
+        pending[target.places[piece.variable.name].start + piece.elements] = waits
 
     for piece in pieces:
         mark(piece, True)
@@ -136,7 +136,7 @@ class Unconstrained:
         for variable in (each for each in target.variables if not each.discrete):
             start, self.dimensions = self.dimensions, self.dimensions + math.prod(_free_shape(variable))
             self.places[variable] = slice(start, self.dimensions)
-            taken = [np.ravel(np.asarray(piece.places)) for piece in pieces if piece.variable == variable]
+            taken = [piece.elements for piece in pieces if piece.variable == variable]
             rest = np.setdiff1d(np.arange(variable.size), np.concatenate(taken)) if taken else None
             if self.dimensions > start and (rest is None or rest.size):
                 bijection = _declared(variable, target.discrete_inputs, rest)

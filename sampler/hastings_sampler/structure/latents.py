@@ -14,7 +14,7 @@ from hastings_sampler.density.variables import inputs_of
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.structure.conjugates import from_conjugates
 from hastings_sampler.structure.deviations import from_patterns, from_squares
-from hastings_sampler.structure.non_centred import non_centred
+from hastings_sampler.structure.non_centred import non_centred, stretched
 from hastings_sampler.structure.views import Views
 
 _MOST_LATENTS, _FAR = 32, 1e6
@@ -55,7 +55,9 @@ def _piece(latent: Latent, target: Target, views: Views) -> tuple[Piece, Array] 
     if places is None or not places.size or len(np.unique(places)) < places.size:
         return None
     variable = target.variables[views.owners[places.flat[0]]]
-    if variable.type != "real" or variable.offset is not None or variable.multiplier is not None:
+    if variable.type != "real":
+        return (piece, places) if (piece := stretched(latent, variable, views)) else None
+    if variable.offset is not None or variable.multiplier is not None:
         return None
     own = places - target.places[variable.name].start
     if (found := non_centred(latent, variable, own, target, views)) is None:

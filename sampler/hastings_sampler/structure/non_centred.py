@@ -10,7 +10,7 @@ from hastings_sampler import graph
 from hastings_sampler.density.bijections import Bijection, HalfLine, Interval
 from hastings_sampler.density.located import Affine, Composed, Correlated, Exponential, Series, located
 from hastings_sampler.density.target import Latent, Target, variable_input
-from hastings_sampler.density.transforms import mapped_bounds
+from hastings_sampler.density.transforms import Piece, mapped_bounds
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.elementwise import finite_or_zero
@@ -59,3 +59,15 @@ def non_centred(
     if is_free and (series := _series(latent, variable, places, views)):
         return series, [series.level, series.memory, series.first, scale]
     return located(location, scale, lower, upper), [location, scale]
+
+
+def stretched(latent: Latent, variable: Variable, views: Views) -> Piece | None:
+    """A whole variable with a linear map, such as one that sums to zero, can take one scale."""
+    is_plain = latent.scale.size == 1 and latent.location.value is not None and not latent.correlated
+    if not (is_plain and variable.constraint.linear and variable.independent.any()):
+        return None
+    if latent.value.size < variable.size or views.of(latent.value) is None:
+        return None
+    scaling = Affine(graph.constant(0.0), graph.reshape(latent.scale, ()))
+    bijection = Composed(scaling, variable.constraint.bijection(variable.event, None, None))
+    return Piece(variable, bijection, None, np.flatnonzero(views.read_by([latent.scale])))

@@ -39,6 +39,8 @@ def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[V
             raise refuse(loc, f"{rule}, and those of {each.name} use {later}.")
         earlier.add(variable_input(variable))
         variables.append(variable)
+    if not any(np.isnan(variable.constants).any() for variable in variables):
+        raise refuse(_VARIABLES, "No element of the variables can vary, so there is nothing to sample.")
     check_work([node for variable in variables for node in variable.expressions], _VARIABLES, limits)
     return tuple(variables)
 
@@ -60,8 +62,6 @@ def _check_sizes(specs: list[VariableSpec], limits: Limits) -> None:
     if (count := sum(math.prod(each.shape) for each in specs)) > limits.max_dimensions:
         message = f"The variables have {count:,} coordinates, and the limit is {limits.max_dimensions:,}."
         raise refuse(_VARIABLES, message)
-    if not count:
-        raise refuse(_VARIABLES, "The variables have no elements, so there is nothing to sample.")
     texts = (getattr(each, field) for each in specs for field in EXPRESSIONS)
     check_length(sum(len(text) for text in texts if isinstance(text, str)), _VARIABLES, limits)
 
