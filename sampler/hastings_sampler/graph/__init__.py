@@ -45,6 +45,7 @@ from hastings_sampler.graph.elementwise import (
     shift_left,
     shift_right,
     sqrt,
+    stop_gradient,
     subtract,
     where,
 )
@@ -80,7 +81,7 @@ from hastings_sampler.graph.functions.normal import (
 from hastings_sampler.graph.functions.powers import cbrt, log2, log10, power
 from hastings_sampler.graph.functions.trigonometry import acos, asin, atan, atan2, cos, hypot, sin, tan
 from hastings_sampler.graph.functions.whole import ceil, fmod, round, trunc
-from hastings_sampler.graph.gradient import gradient, value_and_gradient
+from hastings_sampler.graph.gradient import gradient, jacobian, value_and_gradient
 from hastings_sampler.graph.linear_algebra import (
     cholesky,
     cumsum,
@@ -98,7 +99,7 @@ from hastings_sampler.graph.linear_algebra import (
     solve_lower,
     solve_upper,
 )
-from hastings_sampler.graph.loops import Values, call, repeat, scan, when, while_loop
+from hastings_sampler.graph.loops import Values, call, masked, repeat, scan, when, while_loop
 from hastings_sampler.graph.matrix_functions import matrix_exp, matrix_power
 from hastings_sampler.graph.node import (
     Array,
@@ -195,6 +196,7 @@ __all__ = [
     "invert",
     "is_finite",
     "is_nan",
+    "jacobian",
     "lambert_w0",
     "lambert_wm1",
     "lbeta",
@@ -217,6 +219,7 @@ __all__ = [
     "logit",
     "logsumexp",
     "lower_triangle",
+    "masked",
     "matmul",
     "matrix_exp",
     "matrix_power",
@@ -258,6 +261,7 @@ __all__ = [
     "sort",
     "sqrt",
     "stack",
+    "stop_gradient",
     "stream_keys",
     "substitute",
     "substitute_named",

@@ -17,7 +17,7 @@ from hastings_sampler.graph.linear_algebra import (
     square_shape,
 )
 from hastings_sampler.graph.loops import Values, repeat, scan, while_loop
-from hastings_sampler.graph.node import Array, Node, data
+from hastings_sampler.graph.node import Array, Node, constant, data
 from hastings_sampler.graph.sorting import argsort
 
 # Jacobi's method converges quadratically, so after a sweep whose cosines were all this small it is done.
@@ -110,7 +110,8 @@ def _orthogonalised(rows: Node, length: int) -> Node:
     def sweep(index: Node, carried: Values) -> Values:
         return repeat(2 * half - 1, {"rows": carried["rows"], "skew": False}, play_round)
 
-    start = {"rows": arrays.concatenate([rows, arrays.zeros((count % 2, rows.shape[1]))]), "skew": True}
+    padded = arrays.concatenate([rows, arrays.zeros((count % 2, rows.shape[1]))])
+    start = {"rows": padded, "skew": constant(True)}
     after = while_loop(lambda c: c["skew"], start, sweep, limit=_MOST_SWEEPS, typical=_USUAL_SWEEPS)
     return where(after["skew"], np.nan, after["rows"][:count])
 

@@ -1,5 +1,21 @@
 """Calls of Stan's functions. They are tried on the values that are declared here."""
 
+# `mix` makes one number of any value, in which each element has a weight of its own.
+FUNCTIONS = """
+    real mix(real x) { return x; }
+    real mix(vector x) { return dot_product(x, sin(cumulative_sum(rep_vector(1, rows(x))))); }
+    real mix(row_vector x) { return 2 * mix(x'); }
+    real mix(matrix x) { return rows(x) * mix(to_vector(x)); }
+    real mix(array[] real x) { return 3 * mix(to_vector(x)); }
+    real mix(array[,] real x) { return 2 * mix(to_matrix(x)); }
+    real mix(array[] vector x) { return mix(x[1]) - 2 * mix(x[size(x)]); }
+    real part(array[] real x, int first, int last, vector v, real b) {
+        return b * to_row_vector(x) * v[first:last];
+    }
+    vector job(vector shared, vector own, array[] real x, array[] int k) {
+        return shared * own[k[1]] + x[2];
+    }
+"""
 PARAMETERS = """
     real a; real b; vector[3] v; vector[3] w; vector[2] u; row_vector[3] r; array[3] real x;
     matrix[3, 3] A; matrix[3, 2] B; matrix[2, 3] C; array[2] vector[3] vs; array[4] vector[3] ws;
@@ -15,11 +31,15 @@ LOCALS = """
     vector[2] D = reverse(sqrt(eigenvalues_sym(B' * B))); real d = sqrt(dot_self(vs[2] - ws[3]));
     real far = sqrt(5 * dot_self((vs[2] - ws[3]) ./ ss)); real gap = sqrt(3) * abs(x[1] - ls[2]) / p;
 """
-DATA = "int n; array[4] int k; array[2, 2] int ks; matrix[3, 4] Z; array[3] int cs; array[4] int us;"
+DATA = """
+    int n; array[4] int k; array[2, 2] int ks; array[2, 2] real ys;
+    matrix[3, 4] Z; array[3] int cs; array[4] int us;
+"""
 VALUES = {
     "n": 2,
     "k": [3, 0, 5, 1],
     "ks": [[1, 2], [3, 4]],
+    "ys": [[0.5, 2], [3, -1]],
     "Z": [[1.5, 0, 0, 2], [0, 0, 0, 0], [0, -3, 0, 0]],
     "cs": [1, 3, 2],
     "us": [1, 3, 3, 4],
@@ -69,7 +89,12 @@ inverse(A); log_determinant(A); mdivide_left_tri_low(A, v); mdivide_right_tri_lo
 cholesky_decompose(S); mdivide_left_spd(S, B); mdivide_right_spd(r, S); inverse_spd(S); matrix_exp(A)
 eigenvalues_sym(S); square(eigenvectors_sym(S)); gp_exp_quad_cov(x, s, p)
 csr_matrix_times_vector(3, 3, v, cs, us, w); csr_extract_w(Z); csr_extract_v(Z); csr_extract_u(Z)
-gp_exp_quad_cov(vs, ws, s, p)
+lower_bound_constrain(v, a); upper_bound_constrain(a, b); lower_upper_bound_constrain(v, w, w + 2)
+lower_bound_unconstrain(ss, -1); upper_bound_unconstrain(ps, 2); lower_upper_bound_unconstrain(ps, -s, 1)
+lower_bound_constrain(v, negative_infinity()); offset_multiplier_constrain(v, a, ss)
+offset_multiplier_unconstrain(v, a, s); ordered_constrain(vs); positive_ordered_constrain(v)
+simplex_constrain(v); sum_to_zero_constrain(vs); unit_vector_constrain(v); hypergeometric_1F0(a, p)
+reduce_sum(part, x, 1, v, b); reduce_sum_static(part, x, n, v, b); map_rect(job, u, vs, ys, ks)
 """
 # Those that stanli lacks, each with a formula for it.
 FORMULAS = {
@@ -104,6 +129,12 @@ FORMULAS = {
     "gp_dot_prod_cov(vs, ws, s)[2, 3]": "s^2 + vs[2]' * ws[3]",
     "gp_dot_prod_cov(x, s)[1, 2]": "s^2 + x[1] * x[2]",
     "csr_to_dense_matrix(3, 3, v, cs, us)": "[[v[1], 0, v[2]], [0, 0, 0], [0, v[3], 0]]",
+    "hypergeometric_2F1(1, 1, 2, p) + hypergeometric_2F1(a, s, s, -3)": "-log1m(p) / p + 4^-a",
+    "hypergeometric_3F2([a, s, 2], [s, 2], p) + hypergeometric_pFq([s], [s], a)": "(1 - p)^-a + exp(a)",
+    "[fabs(a), multiply_log(a, s), if_else(n, a, b)]": "[abs(a), a * log(s), a]",
+    "cov_exp_quad(x, s, p) + binomial_coefficient_log(9, p)": "gp_exp_quad_cov(x, s, p) + lchoose(9, p)",
+    **{f"{name}_unconstrain({name}_constrain(v))": "v" for name in ("simplex", "ordered", "sum_to_zero")},
+    "positive_ordered_unconstrain(cumulative_sum(ss)) + unit_vector_unconstrain(g)[1]": "w + g[1]",
     **{
         f"hmm_marginal(C, {G}, g)": f"log(((g .* exp(C[:, 1]))' * {G} .* exp(C[:, 2])') * {G} * exp(C[:, 3]))"
         for G in ("G", "G0")

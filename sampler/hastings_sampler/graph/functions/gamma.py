@@ -67,7 +67,11 @@ def _reflect_digamma(mirrored: Node, magnitude: Node) -> Node:
     return where(magnitude < _NEAR_POLE, -mirrored, mirrored + 1.0 / magnitude + math.pi * cotangent)
 
 
-@function(special("digamma"), lambda y, x: (trigamma(x),), cost=88)
+def _digamma_derivative(y: Node, x: Node) -> tuple[Node]:
+    return (trigamma(x),)
+
+
+@function(special("digamma"), _digamma_derivative, cost=88)
 def digamma(x: Node) -> Node:
     size = abs(x)
     below_one, inverse = size < 1.0, 1.0 / size

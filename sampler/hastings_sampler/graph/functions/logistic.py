@@ -12,6 +12,7 @@ from hastings_sampler.graph.elementwise import (
     is_finite,
     multiply_add,
     reinterpret,
+    stop_gradient,
     where,
 )
 from hastings_sampler.graph.exponential import exp, join_log, log_of_normal, reduced_expm1, split_exponent
@@ -117,10 +118,7 @@ def tanh(x: Node) -> Node:
     return times_sign(excess / (excess + 2.0), x)
 
 
-@function(np.positive, None, cost=0)
-def held(x: Node) -> Node:
-    """x, which a gradient takes for a constant."""
-    return x
+held = stop_gradient
 
 
 def logsumexp(operand: Operand, axis: int | None = None) -> Node:
@@ -131,7 +129,7 @@ def logsumexp(operand: Operand, axis: int | None = None) -> Node:
         return x[*before, 0]
     if x.shape[axis] == 2:
         return logaddexp(x[*before, 0], x[*before, 1])
-    largest = held(arrays.max(x, axis))
+    largest = stop_gradient(arrays.max(x, axis))
     total = arrays.sum(exp_of_negative(x - (largest[*before, None] if largest.shape else largest)), axis)
     return where(is_finite(largest), log_of_normal(total) + largest, largest)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.functions.hypergeometric import hypergeometric, hypergeometric_2f1
 from hastings_sampler.language.functions import FUNCTIONS
 from hastings_sampler.stan import operators
 from hastings_sampler.stan.functions.table import ROW, TABLE
@@ -101,9 +102,10 @@ for _name, _operator in zip(_OPERATORS[::2], _OPERATORS[1::2], strict=True):
 for _arity, _entries in _SHARED.items():
     for _name, _, _own in (entry.partition(":") for entry in _entries.split()):
         TABLE.elementwise(_name, FUNCTIONS[_own or _name].build, _arity)
-for _arity, _builders in enumerate((_OF_ONE, _OF_TWO), 1):
-    for _name, _build in _builders.items():
-        TABLE.elementwise(_name, _build, _arity)
+for _name, _unary in _OF_ONE.items():
+    TABLE.elementwise(_name, _unary)
+for _name, _binary in _OF_TWO.items():
+    TABLE.elementwise(_name, _binary, 2)
 
 TABLE.elementwise("abs", graph.absolute, whole=None)
 TABLE.elementwise("minus", graph.negative, whole=None)
@@ -130,3 +132,15 @@ def _log_mix(shares: Node, logs: Node) -> Node:
     """An array of vectors holds several observations, and gives the sum for them all."""
     same_size(shares, graph.zeros(logs.shape[-1:]))
     return graph.sum(graph.logsumexp(_only_if(shares <= 1, graph.log(shares)) + logs, -1))
+
+
+TABLE.add("hypergeometric_1F0", "real, real -> real", lambda a, z: _only_if(abs(z) < 1, (1 - z) ** -a))
+TABLE.add("hypergeometric_2F1", "real, real, real, real -> real", hypergeometric_2f1)
+TABLE.add("hypergeometric_pFq", f"{ROW}, {ROW}, real -> real", hypergeometric)
+
+
+@TABLE.define("hypergeometric_3F2", f"{ROW}, {ROW}, real -> real")
+def _hypergeometric_3f2(a: Node, b: Node, z: Node) -> Node:
+    if (a.size, b.size) != (3, 2):
+        raise ValueError(f"This takes 3 upper parameters and 2 lower ones, not {a.size:,} and {b.size:,}.")
+    return hypergeometric(a, b, z)
