@@ -69,6 +69,16 @@ def _zip(function: Callable[..., Node], *samples: Samples) -> list[Node]:
     return list(map(function, *samples))
 
 
+def _is_function(node: Node) -> bool:
+    """Beyond arithmetic and roots."""
+    return node.op in ELEMENTWISE and ELEMENTWISE[node.op].cost > graph.sqrt.cost
+
+
+def _has_features(node: Node) -> bool:
+    kinks = ("floor", "absolute", "maximum", "minimum", "max", "min", "divide")
+    return node.kind != "real" or node.op in kinks or _is_function(node)
+
+
 def _stand_in(like: Node) -> Node:
     return graph.placeholder(f"sample {next(_numbers)}", like.shape)
 
@@ -81,6 +91,11 @@ class Forcing:
         self._step, self._slope = _stand_in(span), {name: _stand_in(x) for name, x in system.state.items()}
         self._samples = {x: [x, *map(_stand_in, [x] * 4)] for x in (system.time, *system.state.values())}
         self._samples[system.time][4] = self._samples[system.time][3]
+        # A product that some function reads has its dips at its factors' zeros, so steps stop there too.
+        readers = (node for node in graph.ordered(system.rates.values()) if _has_features(node))
+        self._watched = set(
+            graph.ordered(arg for node in readers for arg in node.args[node.op == "divide" :])
+        )
         strain, reach, gap = self._watch(self._regions.top(system.rates.values()))
         self.has_strain, self.has_switches = strain is not _CALM.strain, reach is not _CALM.reach
         self.has_delay = gap is not _CALM.gap and not graph.calls_out([gap])
@@ -100,6 +115,24 @@ class Forcing:
             given |= zip(self._samples[node], (y, early, late, end, moved[name]), strict=True)
             given[self._slope[name]] = slope[name]
         return graph.substitute(self._outlook, given)
+
+    def rounded(self, time: Node, state: Values, side: Node) -> Values:
+        """The slope with the time, the states and the terms of each sum off by a few roundings."""
+        system, shares = self._system, itertools.count(1)
+
+        def shaken(node: Node) -> Node:
+            if node.op not in ("add", "subtract") or node.args[0] is system.time:
+                return node
+            return node + node.args[0] * (
+                side * ((-1) ** (share := next(shares)) * (1 + share * 0.618 % 1) * 4e-16)
+            )
+
+        nodes = graph.ordered(system.rates.values())
+        still = [node for node in nodes if node not in self._samples and node.op != "loop"]
+        rates = graph.rewrite(list(system.rates.values()), shaken, leaving=still)
+        near = nudged(state, {name: (1e-15 * side) * x for name, x in state.items()})
+        given = system.given(time + (2e-16 * side) * time, near)
+        return dict(zip(state, graph.substitute(rates, given), strict=True))
 
     def _delay(self, gap: Node) -> Node:
         by_time, *by_state = graph.gradient(gap, [self._system.time, *self._system.state.values()])
@@ -181,17 +214,31 @@ class Forcing:
                 yield self._switch(_zip(graph.subtract, x, others[0]), jumps=False)
             case "max" | "min":
                 yield self._switch(_behind_leader(node, x), jumps=False)
+            case "multiply" | "multiply_add" if node in self._watched and self._is_product(node):
+                factors = filter(self._has_own_zeros, dict.fromkeys(node.args[:2]))
+                yield from (self._switch(self._of(factor), jumps=False) for factor in factors)
             case "divide" if node.args[1] in self._samples:
                 size = abs(others[0][0])
                 yield self._strain(others[0], graph.where(size < _VAST, 0.75 * size, np.inf), np.inf)
             case "real_power":
+                if node in self._watched and self._has_own_zeros(x[0]):
+                    yield self._switch(x, jumps=False)
                 yield self._smooth([y * (abs(base) - 1.0) for base, y in zip(x, others[0], strict=True)])
             case "known_power":
                 yield self._smooth(_zip(graph.multiply, others[0], others[1]))
             case op if op in _WAVES:
                 yield self._strain((x, *others)[-1], 2.0, 2.0)
-            case op if op in ELEMENTWISE and ELEMENTWISE[op].cost > graph.sqrt.cost:
+            case _ if _is_function(node):
                 yield from (self._smooth(each) for each in (x, *others) if each[0] in self._samples)
+
+    def _is_product(self, node: Node) -> bool:
+        return node.op.startswith("multiply") and all(arg in self._samples for arg in node.args[:2])
+
+    def _has_own_zeros(self, node: Node) -> bool:
+        """Not if they are those of a product, at which steps stop already, or if it has none."""
+        while node.op in ("multiply", "divide", "negative", "sqrt") and not self._is_product(node):
+            node = next((arg for arg in node.args if arg in self._samples), graph.constant(1.0))
+        return node in self._samples and node.op not in ("multiply", "exp", "real_power", "absolute")
 
     def _matters(self, x: Samples, fall: Node, rise: Node) -> Node:
         """Not if, at this pace, the whole solve would move it by no more than the states' errors do."""
@@ -227,7 +274,8 @@ class Forcing:
         before, height, drop = graph.constant(3.0), 6.0 * left, ahead
         for meets, *leg in reversed(legs):
             before, height, drop = map(graph.where, [meets] * 3, leg, (before, height, drop))
-        reach = (before + height / drop) * (1 / 3)
+        # A polygon that bends much may meet zero far sooner than the curve does.
+        reach = at_least((before + height / drop) * (1 / 3), at_most(bend / (100.0 * abs(end)), 0.06))
         matters = self._matters(x, *_extent(x)) & (reach >= 0.0) & (first | second | third | (approach > 0.0))
         outlook = _CALM._replace(reach=graph.min(graph.where(matters, reach, np.inf)))
         if jumps and any(each.varying and not each.args for each in self._sources(x[0])):

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.functions.logistic import held as stop_gradient
@@ -15,7 +17,6 @@ from hastings_sampler.language.solver.system import (
     System,
     differential,
     largest,
-    nudged,
 )
 
 # There is no absolute tolerance, which would depend on units, only this fraction of an element's own size.
@@ -184,15 +185,17 @@ class _Solver:
         """Each rises with its element's size, and to its rate's rounding if that holds the steps back."""
 
         def probe(number: Node, noises: Values) -> Values:
-            shift = 7e-16 * (graph.convert(number, "real") - 3.5)
-            near = nudged(point.state, {name: shift * x for name, x in point.state.items()})
-            slope = self.system.slope(self.stepper.time(point), near)
-            return {name: at_least(x, abs(slope[name] - point.slope[name])) for name, x in noises.items()}
+            side = 2.0 * graph.convert(number, "real") - 1.0
+            slope = self.stepper.forcing.rounded(self.stepper.time(point), point.state, side)
+            return {name: at_most(x, abs(slope[name] - point.slope[name])) for name, x in noises.items()}
 
-        noises = graph.repeat(8, {name: graph.zeros(x.shape) for name, x in floors.items()}, probe)
+        # The less of two sides, as a switch may lie on one.
+        noises = graph.repeat(
+            2, {name: graph.broadcast(np.inf, x.shape) for name, x in floors.items()}, probe
+        )
         raised = {}
         for name, x in point.state.items():
-            noise = 1e3 * point.step * noises[name]
+            noise = (10.0 * point.step + 1e-7 * point.elapsed) * noises[name]
             swamps = (noise > self.effort.tolerance * abs(x)) & graph.is_finite(noise)
             raised[name] = at_least(floors[name], graph.where(swamps, noise, _FLOOR * abs(x)))
         return raised

@@ -78,9 +78,11 @@ class Stepper:
             return after
         clear = graph.where(taken ^ flips, (reach - taken) * step - 0.5 * margin, np.inf)
         # Rounding may hide where a switch flips. The margin then grows until a hop gets over it.
-        stuck = (step < 1e3 * margin) | (flips & (reach > 0.999))
+        short = step < 1e3 * margin
+        stuck = graph.where(flips, reach > 0.999, short & (clear > 1e3 * margin))
         margins = graph.where(stuck, at_most(2.0 * point.margins, 1e4), point.margins)
-        return after._replace(clear=stop_gradient(clear), margins=graph.where(hops & flips, 1.0, margins))
+        passed = taken & (flips | ~short)
+        return after._replace(clear=stop_gradient(clear), margins=graph.where(passed, 1.0, margins))
 
     def _try(
         self, method: Method, point: Point, floor: Values, step: Node, hops: Node, can_shrink: Node
