@@ -27,7 +27,7 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
     rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
 
-    solution = solve_checked(scope, ode.span, System(time, state, rates), start, begin, times)
+    solution = solve_checked(scope, ode.span, System.of(time, state, rates), start, begin, times)
     for each in ode.states:
         scope.assign(each.name, solution[each.name.name])
 

@@ -30,6 +30,17 @@ class System:
     state: Values
     rates: Values
 
+    @classmethod
+    def of(cls, time: Node, state: Values, rates: Values) -> "System":
+        """With the jumps of `fmod` laid open."""
+
+        def opened(node: Node) -> Node:
+            if node.op != "fmod" or {time, *state.values()}.isdisjoint(graph.ordered(node.args)):
+                return node
+            return node.args[0] - node.args[1] * graph.trunc(node.args[0] / node.args[1])
+
+        return cls(time, state, dict(zip(rates, graph.rewrite(list(rates.values()), opened), strict=True)))
+
     def given(self, time: Node, state: Values) -> dict[Node, Node]:
         return {self.time: time} | {self.state[name]: value for name, value in state.items()}
 
