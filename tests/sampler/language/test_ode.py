@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 from scipy.integrate import solve_ivp
 
-from hastings_sampler import graph
 from hastings_sampler.codegen import Kernel
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.errors import SpecError
@@ -142,7 +141,9 @@ def test_robertsons_kinetics_over_twelve_decades():
         slow, fast = 0.04 * y[0] - 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
         return -slow, slow - fast, fast
 
-    block = "ode u = [1, 0, 0] from t = 0 at times { a = x*u[0] - 1e4*u[1]*u[2]; b = 3e7*u[1]^2; u' = [-a, a - b, b] }"
+    block = """ode u = [1, 0, 0] from t = 0 at times {
+        a = x*u[0] - 1e4*u[1]*u[2]; b = 3e7*u[1]^2; u' = [-a, a - b, b]
+    }"""
     times = 4 * 10.0 ** np.arange(-1, 11)
     assert solution(block, times, 0.04) == pytest.approx(
         reference(rates, [1, 0, 0], times).T, rel=1e-5, abs=0
@@ -181,7 +182,8 @@ def test_the_evaluator_agrees_with_a_kernel_on_a_stiff_switched_solve():
 
 
 def test_a_solve_in_each_of_many_passes_of_a_loop():
-    model = "k = exp(x + w); for i in range(744) { ode u = i from t = 0 at [1, 2] { u' = -k[i]*u }; target += u[1] }"
+    model = """k = exp(x + w)
+    for i in range(744) { ode u = i from t = 0 at [1, 2] { u' = -k[i]*u }; target += u[1] }"""
     w = np.linspace(-1, 0, 744)
     expected = np.arange(744) @ np.exp(-2 * np.exp(0.5 + w))
     assert in_kernel(build(model=model, data={"w": w}), [[0.5]]) == pytest.approx(expected, rel=2e-6)

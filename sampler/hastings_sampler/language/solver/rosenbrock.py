@@ -9,8 +9,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.graph.elementwise import ELEMENTWISE, finite_or_zero
-from hastings_sampler.graph.functions.logistic import held as stop_gradient
+from hastings_sampler.graph.elementwise import ELEMENTWISE, finite_or_zero, stop_gradient
+from hastings_sampler.graph.gradient import jacobian
 from hastings_sampler.language.solver.system import Attempt, System, differential
 
 _GAMMA = 0.21193756319429014
@@ -83,15 +83,11 @@ class _Layout:
 
 def _jacobian(layout: _Layout, time: Node, state: Node) -> Node:
     """(rate, state, column)."""
-
-    def row(number: Node, _: Values) -> tuple[Values, Values]:
-        picked = graph.equal(graph.arange(layout.rows), number)[:, None]
-        found = graph.value_and_gradient(
-            lambda point: graph.sum(graph.where(picked, layout.slope(time, point), 0.0)), state
-        )
-        return {}, {"row": finite_or_zero(found[1])}
-
-    return graph.scan(layout.rows, {}, row)[1]["row"]
+    found = finite_or_zero(jacobian(lambda point: graph.sum(layout.slope(time, point), 1), state)[1])
+    loops = [node for node in layout.system.reading(layout.system.state.values()) if node.op == "loop"]
+    # A loop of unknown length has no second derivative. Without one, the gradient is of a lower order.
+    known = all(loop.args[end].value is not None for loop in loops for end in (0, -1))
+    return found if known else stop_gradient(found)
 
 
 def _drift(layout: _Layout, time: Node, state: Node, slope: Node, step: Node) -> Node:

@@ -3,26 +3,20 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.graph.functions.logistic import held as stop_gradient
+from hastings_sampler.graph.elementwise import stop_gradient
 from hastings_sampler.graph.functions.pieces import at_least, at_most
-from hastings_sampler.graph.loops import _trace
+from hastings_sampler.graph.loops import trace
 from hastings_sampler.language.solver import explicit, rosenbrock
+from hastings_sampler.language.solver.floors import first_floors, raised_floors
 from hastings_sampler.language.solver.stepping import Point, Stepper
 from hastings_sampler.language.solver.system import (
     Method,
     System,
     differential,
-    largest,
 )
 
-# There is no absolute tolerance, which would depend on units, only this fraction of an element's own size.
-_FLOOR = 1e-40
-# The size that is assumed where all the states start at zero.
-_LEAST_SIZE = 1e-30
 # The steps in a leg, at least.
 _LEG = 100
 # A solve fails after so many legs whose steps are so small a part of the time so far.
@@ -95,11 +89,9 @@ class _Solver:
         if begin.varying:
             slope = self.system.slope(time, start)
             start = {name: x - differential(stop_gradient(slope[name]) * begin) for name, x in start.items()}
-        usual = at_least(largest(list(start.values())), _LEAST_SIZE)
-        sizes = {name: stop_gradient(graph.where(abs(x) > 0.0, abs(x), usual)) for name, x in start.items()}
         return (
             self._flat(Point(start, self.system.slope(time, start), zero, 1e-3 * self.ends[-1]))
-            | _pack(floor={name: _FLOOR * size + 1e-300 for name, size in sizes.items()})
+            | _pack(floor=first_floors(start))
             | {"budget": graph.where(wanted, 1.0, 0.0), "leg": graph.where(wanted, self.leg, 0.0)}
             | {"reviewed": zero, "pace": zero, "credit": zero}
         )
@@ -112,7 +104,7 @@ class _Solver:
             after = graph.when(_going(after, end), after, lambda x: self._change_over(x, end), typical=1e-3)
             return after, {}, _going(now, end)
 
-        carried = _trace(int(self.effort.steps), carried, legs, 1)[0]
+        carried = trace(int(self.effort.steps), carried, legs, 1)[0]
         state, slope, _, _, _, _ = _point(carried)
         if self.times.varying:
             later = {name: differential(stop_gradient(x) * self.times[number]) for name, x in slope.items()}
@@ -160,7 +152,7 @@ class _Solver:
         """What follows from a leg of explicit steps. The stiff method gets credit for two attempts."""
         pace = (carried["elapsed"] - carried["reviewed"]) * (1 / self.leg)
         cost = self.leg * self._cost(1, explicit.work(self.system))
-        return _pack(floor=self._floors(_point(carried), _unpack(carried, "floor"))) | {
+        return _pack(floor=raised_floors(self.stepper, _point(carried), _unpack(carried, "floor"))) | {
             "budget": carried["budget"]
             - graph.where(pace > _CRAWLING * carried["elapsed"], cost, 1 / _CRAWLS),
             "pace": pace + 1e-300,
@@ -180,22 +172,3 @@ class _Solver:
         return self._steps(
             carried, lambda now: _going(now, end) & (now["credit"] > 0.0), step, "credit", "budget"
         )
-
-    def _floors(self, point: Point, floors: Values) -> Values:
-        """Each rises with its element's size, and to its rate's rounding if that holds the steps back."""
-
-        def probe(number: Node, noises: Values) -> Values:
-            side = 2.0 * graph.convert(number, "real") - 1.0
-            slope = self.stepper.forcing.rounded(self.stepper.time(point), point.state, side)
-            return {name: at_most(x, abs(slope[name] - point.slope[name])) for name, x in noises.items()}
-
-        # The less of two sides, as a switch may lie on one.
-        noises = graph.repeat(
-            2, {name: graph.broadcast(np.inf, x.shape) for name, x in floors.items()}, probe
-        )
-        raised = {}
-        for name, x in point.state.items():
-            noise = (10.0 * point.step + 1e-7 * point.elapsed) * noises[name]
-            swamps = (noise > self.effort.tolerance * abs(x)) & graph.is_finite(noise)
-            raised[name] = at_least(floors[name], graph.where(swamps, noise, _FLOOR * abs(x)))
-        return raised

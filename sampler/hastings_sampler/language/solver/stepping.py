@@ -9,8 +9,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph.elementwise import stop_gradient
 from hastings_sampler.graph.exponential import ONE_BITS
-from hastings_sampler.graph.functions.logistic import held as stop_gradient
 from hastings_sampler.graph.functions.pieces import at_least, at_most
 from hastings_sampler.language.solver.forcing import Forcing
 from hastings_sampler.language.solver.system import (

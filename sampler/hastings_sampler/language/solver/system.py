@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,11 +88,16 @@ def largest(values: Sequence[Node]) -> Node:
     return graph.reinterpret(reduce(graph.maximum, sizes))
 
 
+def share(numbers: Any) -> Any:
+    """For each whole number, a factor of size 1/2 to 1 that is unlike its neighbours'."""
+    return (-1.0) ** numbers * (0.5 + numbers * 0.618 % 0.5)
+
+
 def nudged(state: Values, amounts: Values) -> Values:
     """Each element moved by its own share of its amount, so that no sum or difference hides the moves."""
     moved, first = {}, 0
     for name, value in state.items():
         numbers = first + np.arange(value.size).reshape(value.shape)
-        moved[name] = value + amounts[name] * graph.data((-1.0) ** numbers * (0.5 + numbers * 0.618 % 0.5))
+        moved[name] = value + amounts[name] * graph.data(share(numbers))
         first += value.size
     return moved
