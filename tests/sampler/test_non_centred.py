@@ -81,6 +81,35 @@ def test_so_does_a_square_that_is_scaled_afterwards_while_floats_hold_it(square)
     np.testing.assert_allclose(found["density"], -(0.4**2 + 1.2**2 + 0.8**2 + 2.1**2) / 2)
 
 
+OTHERS = {
+    "rows": ("target += multivariate_normal_logpdf(x[[[0, 1], [2, 3]]], m, [[s + 1, 0.5], [0.5, 2]])", {}),
+    "beta": ("x ~ beta(s, 2 * s)", {"lower": 0, "upper": 1}),
+    "gamma": ("x ~ gamma(s, rate=exp(m[0]))", {"lower": 0}),
+    "bounded lognormal": ("x ~ lognormal(m[0], s)", {"lower": 0.5, "upper": 9}),
+    "untaken": ("target += where(m[0] > 0, sum(normal_logpdf(x, sqrt(m[0]), m[0] * s)), 0)", {}),
+    "untaken factor": (
+        "target += where(m[0] > 0, multivariate_normal_logpdf(x[:2], m, [[m[0], 0], [0, s]]), 0)",
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [*MODELS, *DECLARED, *OTHERS])
+def test_at_usual_scales_the_density_is_as_written_and_the_jacobian_is_right(name):
+    model, fields = (DECLARED | OTHERS).get(name) or (MODELS[name], {})
+    target = build_target(TargetSpec.model_validate(hierarchy(model, **fields)))
+    pieces = max(centrings(target), key=len)
+    assert pieces or "offset" in fields
+    point = Unconstrained(target, pieces).point(graph.placeholder("free", (7,)))
+    point["as written"] = target.log_density(point["position"])
+    for sign in (1, -1):
+        free = sign * np.array([0.3, 0.6, 1.3, 0.4, -1.2, 0.8, 1.1]) + 1e-7 * np.eye(8, 7, -1)
+        found = graph.evaluate(point, {"free": free})
+        np.testing.assert_allclose(found["declared_density"], found["as written"], rtol=1e-12)
+        log_jacobian = np.linalg.slogdet((found["position"][1:] - found["position"][0]) / 1e-7)[1]
+        assert found["log_density"][0] - found["declared_density"][0] == pytest.approx(log_jacobian, abs=1e-4)
+
+
 def test_a_covariance_factor_is_undone_too():
     model = "x ~ multivariate_normal(m[g], s^2 * ([[2, 1, 0, 0], [1, 2, 1, 0], [0, 1, 2, 1], [0, 0, 1, 2]]))"
     found = far_down(hierarchy(model), [0, -40, -300], location=1e9)

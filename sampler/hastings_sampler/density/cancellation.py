@@ -44,7 +44,7 @@ class Anchored:
     def numbers(self) -> Array:
         """The magnitudes that the anchor is made from."""
         known = [node.value for node in self.nodes if node.size <= self.anchor.size]
-        return np.abs(np.concatenate([[], *(value.ravel() for value in known if value is not None)]))
+        return np.concatenate([[], *(abs(value).ravel() for value in known if value is not None)])
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class Correlated(Located):
         return self.location, graph.where(np.tri(free.shape[0], dtype=bool), self.factor, 0.0) @ free
 
     def forward(self, free: Node) -> tuple[Node, Operand]:
-        return graph.add(*self.parts(free)), total(graph.log(abs(graph.diagonal(self.factor))), free)
+        return graph.add(*self.parts(free)), total(graph.log(graph.diagonal(self.factor)), free)
 
     def inverse(self, value: Node) -> Node:
         return graph.solve_lower(self.factor, _beyond(value, self.location))

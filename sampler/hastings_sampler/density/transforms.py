@@ -116,7 +116,7 @@ def _in_order(pieces: list[Piece], target: Target) -> list[Piece]:
     for piece in pieces:
         mark(piece, True)
     while pieces:
-        waiting = []
+        waiting = list[Piece]()
         for piece in pieces:
             mark(piece, waits := bool(pending[piece.parents].any()))
             (waiting if waits else ordered).append(piece)

@@ -5,18 +5,12 @@ With a large concentration these have funnels too. Their log odds, or logs, are 
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from hastings_sampler import graph
 from hastings_sampler.density.target import Latent
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.functions.logistic import held
-from hastings_sampler.structure.views import Views
-
-
-def _positive(node: Node) -> Node:
-    return graph.where((node > 0) & (node < np.inf), node, 1.0)
+from hastings_sampler.structure.views import Views, positive_or_one
 
 
 def from_conjugates(formula: Node, views: Views) -> Iterator[Latent]:
@@ -29,13 +23,13 @@ def from_conjugates(formula: Node, views: Views) -> Iterator[Latent]:
         first, *others = graph.gradient(formula, [log, *complements])
         if not first.varying:
             continue
-        a = _positive(first + 1)
+        a = positive_or_one(first + 1)
         if others:
-            b = _positive(sum(others[1:], others[0]) + 1)
+            b = positive_or_one(sum(others[1:], others[0]) + 1)
             yield Latent(graph.logit(x), graph.log(a / b), graph.sqrt(1 / a + 1 / b))
         else:
             [slope] = graph.gradient(graph.substitute([formula], {log: held(log)})[0], [x])
-            yield Latent(log, graph.log(a / _positive(-slope)), 1 / graph.sqrt(a))
+            yield Latent(log, graph.log(a / positive_or_one(-slope)), 1 / graph.sqrt(a))
 
 
 def _is_log_complement(node: Node, x: Node) -> bool:

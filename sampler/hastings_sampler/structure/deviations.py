@@ -13,7 +13,7 @@ from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.functions.logistic import held
 from hastings_sampler.graph.lines import lines
 from hastings_sampler.graph.traverse import rebuild
-from hastings_sampler.structure.views import Views
+from hastings_sampler.structure.views import Views, positive_or_one
 
 _MOST_SQUARES, _MOST_FACTORS = 64, 4
 
@@ -101,17 +101,18 @@ def _combined(pulls: list[_Pull]) -> tuple[Node, Node]:
     total = reduce(graph.add, precisions)
     means = [precision / total * pull.mean for precision, pull in zip(precisions, pulls, strict=True)]
     mean = reduce(graph.add, means) if pulls[1:] else pulls[0].mean
-    valid = (total > 0) & (total < np.inf)
-    return mean, graph.where(valid, unit, 1.0) / graph.sqrt(graph.where(valid, total, 1.0))
+    return mean, unit / graph.sqrt(positive_or_one(total))
 
 
-def _plain_scale(pull: _Pull) -> Node | None:
+def _plain_scale(pull: _Pull, views: Views) -> Node | None:
     """The sd as the formula has it, where that is all there is to it."""
     first, second = pull.slopes
     if first is second and pull.weight.value is not None and (pull.weight.value > 0).all():
         divisor = _divisor(first)
         return (
-            None if divisor is None else abs(divisor) * (1 / (abs(first.args[0]) * graph.sqrt(pull.weight)))
+            None
+            if divisor is None
+            else views.magnitude(divisor) * (1 / (abs(first.args[0]) * graph.sqrt(pull.weight)))
         )
     return None
 
@@ -140,7 +141,7 @@ def from_squares(formula: Node, views: Views) -> Iterator[Latent]:
         # A bounded value's square is more often a variance than a deviation.
         is_plain = not views.is_bounded(base) or all(pull.is_prior or pull.is_linear for pull in pulls)
         if is_plain and any(pull.precision.varying for pull in pulls):
-            plain = None if pulls[1:] else _plain_scale(pulls[0])
+            plain = None if pulls[1:] else _plain_scale(pulls[0], views)
             mean, scale = _combined(pulls) if plain is None else (pulls[0].mean, plain)
             if not ((doubtful := _is_doubtful(base, pulls, formula, views)) and views.is_bounded(base)):
                 yield Latent(base, mean, scale, doubtful)
@@ -154,14 +155,14 @@ def _absolute(node: Node, views: Views) -> Latent | None:
     found = _deviation(node.args[0].args[0], views) if scale is not None and scale.varying else None
     if scale is None or found is None or not is_constant(found.slope, 1) or not _is_location(found.root):
         return None
-    return Latent(found.base, found.root, abs(scale))
+    return Latent(found.base, found.root, views.magnitude(scale))
 
 
 def _whitened(node: Node, views: Views) -> Latent | None:
     """From `solve_lower(factor, value - location)`, as in multivariate normal and t distributions."""
     if node.op != "solve_lower" or not node.args[0].varying:
         return None
-    (factor, gap), shapings = node.args, []
+    (factor, gap), shapings = node.args, list[Node]()
     while gap.op in ("reshape", "transpose") and not views.is_base(gap):
         shapings, gap = [gap, *shapings], gap.args[0]
     found = _deviation(gap, views)

@@ -15,11 +15,19 @@ from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.graph.lines import lines
-from hastings_sampler.structure.views import Views
+from hastings_sampler.structure.views import Views, positive_or_one
 
 
 def _log(bound: Node | None) -> Node | None:
     return None if bound is None or (bound.value is not None and not bound.value.any()) else graph.log(bound)
+
+
+def _valid_scale(latent: Latent, views: Views) -> Node:
+    """A latent may lie on the untaken side of a branch, so nothing that it lacks may rule a point out."""
+    if not latent.correlated:
+        return latent.scale if views.is_positive(latent.scale) else positive_or_one(latent.scale)
+    valid = graph.all_true(graph.is_finite(latent.scale)) & graph.all_true(graph.diagonal(latent.scale) > 0)
+    return graph.where(valid, latent.scale, np.eye(latent.scale.shape[0]))
 
 
 def _series(latent: Latent, variable: Variable, places: Array, views: Views) -> Series | None:
@@ -30,20 +38,22 @@ def _series(latent: Latent, variable: Variable, places: Array, views: Views) -> 
         if own is None or earlier is None or earlier.shape != (own.size,) or (earlier[1:] != own[:-1]).any():
             continue
         if 0 <= (first := int(earlier[0] - own[0] + places[0])) < variable.size:
+            location, scale = finite_or_zero(latent.location), _valid_scale(latent, views)
             start = graph.flatten(variable_input(variable))[first]
-            return Series(latent.location, latent.scale, finite_or_zero(offset), finite_or_zero(slope), start)
+            return Series(location, scale, finite_or_zero(offset), finite_or_zero(slope), start)
     return None
 
 
 def non_centred(
     latent: Latent, variable: Variable, places: Array, target: Target, views: Views
 ) -> tuple[Bijection, list[Node]] | None:
-    """The map for a latent at these places of its variable, and the nodes that it reads.
-
-    A latent may lie on the untaken side of a `where`, so its location's NaN mustn't rule a point out.
-    """
+    """The map for a latent at these places of its variable, and the nodes that it reads."""
     lower, upper = mapped_bounds(variable, target.discrete_inputs, places)
-    location, scale, is_free = finite_or_zero(latent.location), latent.scale, lower is None and upper is None
+    location, scale, is_free = (
+        finite_or_zero(latent.location),
+        _valid_scale(latent, views),
+        lower is None and upper is None,
+    )
     if latent.correlated:
         return (Correlated(location, scale), [location, scale]) if is_free else None
     if np.broadcast_shapes(location.shape, scale.shape, places.shape) != places.shape:
@@ -68,6 +78,6 @@ def stretched(latent: Latent, variable: Variable, views: Views) -> Piece | None:
         return None
     if latent.value.size < variable.size or views.of(latent.value) is None:
         return None
-    scaling = Affine(graph.constant(0.0), graph.reshape(latent.scale, ()))
+    scaling = Affine(graph.constant(0.0), graph.reshape(_valid_scale(latent, views), ()))
     bijection = Composed(scaling, variable.constraint.bijection(variable.event, None, None))
     return Piece(variable, bijection, None, np.flatnonzero(views.read_by([latent.scale])))

@@ -10,10 +10,17 @@ from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.traverse import rebuild
 
 
+def positive_or_one(node: Node) -> Node:
+    return graph.where((node > 0) & (node < np.inf), node, 1.0)
+
+
 class Views:
     def __init__(self, target: Target) -> None:
         self.owners = np.repeat(np.arange(len(target.variables)), [v.size for v in target.variables])
-        self._bounded = np.isfinite(target.bounds).any(axis=0)
+        self._bounded, self._positive = (
+            np.array(np.isfinite(target.bounds).any(axis=0)),
+            target.bounds[0] >= 0,
+        )
         for variable in (each for each in target.variables if each.parents):
             self._bounded[target.places[variable.name]] = True
         numbers = target.split(graph.data(np.arange(target.dimensions)))
@@ -34,6 +41,12 @@ class Views:
 
     def is_bounded(self, node: Node) -> bool:
         return (places := self.of(node)) is not None and bool(self._bounded[places].any())
+
+    def is_positive(self, node: Node) -> bool:
+        return (places := self.of(node)) is not None and bool(self._positive[places].all())
+
+    def magnitude(self, node: Node) -> Node:
+        return node if self.is_positive(node) else abs(node)
 
     def read_by(self, nodes: list[Node], leaving: Collection[Node] = ()) -> Array:
         read = np.zeros(len(self.owners), bool)
