@@ -45,7 +45,11 @@ def as_index(index: Index) -> Index:
 
 
 def depth_of(indices: Sequence[Index]) -> int:
-    return max([index.depth for index in indices if not isinstance(index, int)], default=0)
+    depth = 0
+    for index in indices:
+        if not isinstance(index, int) and index.depth > depth:
+            depth = index.depth
+    return depth
 
 
 def jam(parts: Sequence[Value]) -> Value:
@@ -137,7 +141,10 @@ class Builder:
 
     def alike(self, values: Sequence[Value]) -> Sequence[Value]:
         """All wide if any is."""
-        return [self.widen(value) for value in values] if any(value.wide for value in values) else values
+        for value in values:
+            if value.wide != values[0].wide:
+                return [self.widen(each) for each in values]
+        return values
 
     def lane_numbers(self) -> Value:
         return Value(f"<{', '.join(f'i64 {lane}' for lane in range(self.width))}>", "integer", True, 0, 0)

@@ -34,6 +34,8 @@ class Functions(Protocol):
 
 def broadcast_position(position: Sequence[Index], shape: Shape) -> Position:
     """Where an operand of this shape is read, for a position in the result."""
+    if not shape:
+        return ()
     own = position[len(position) - len(shape) :]
     return tuple(0 if length == 1 else index for index, length in zip(own, shape, strict=True))
 
@@ -94,10 +96,15 @@ class Elements:
             return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape))
         depth = max(depth_of(position), self.top, *[self.depths[number] for number in node.loops])
         known = self.builder.frames[depth].known
-        if (node, position) not in known:
-            with self.builder.outside(depth):
-                known[node, position] = _RULES.get(node.op, Elements._elementwise)(self, node, position)
-        return known[node, position]
+        if (value := known.get((node, position))) is None:
+            rule = _RULES.get(node.op, Elements._elementwise)
+            if depth == self.builder.depth:
+                value = rule(self, node, position)
+            else:
+                with self.builder.outside(depth):
+                    value = rule(self, node, position)
+            known[node, position] = value
+        return value
 
     def weight(self, node: Node) -> int:
         """Roughly, the instructions that one element adds to the code."""

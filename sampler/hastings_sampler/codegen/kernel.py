@@ -15,7 +15,7 @@ from hastings_sampler.codegen.memory import Slot
 from hastings_sampler.codegen.module import write_module
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array, Node, Shape, ordered
-from hastings_sampler.graph.node import DTYPES, OPEN
+from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
 from hastings_sampler.limits import Limits
 
 MOST_TAPE_BYTES = Limits().max_kernel_bytes
@@ -87,6 +87,7 @@ class Kernel:
     A kernel of one lane takes exactly one, and puts the elements of its arrays in the machine's lanes.
     """
 
+    @collector_paused()
     def __init__(self, outputs: Mapping[str, Node], lanes: int = 8, machine: Machine | None = None) -> None:
         self.lanes = lanes
         self._outputs = lower(outputs, single=lanes == 1)

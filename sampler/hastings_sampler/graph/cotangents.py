@@ -5,9 +5,9 @@ that whatever the untaken side of a `where` multiplies in is dropped, and not mu
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import add, bitwise_and, equal, is_constant, where
@@ -22,6 +22,10 @@ def nonzero(node: Node) -> Node:
     return ~equal(node, 0.0)
 
 
+def _product(a: Node, b: Node) -> Node:
+    return a if b is ONE and a.kind == "real" else b if a is ONE and b.kind == "real" else a * b
+
+
 def split_factor(node: Node) -> tuple[Node, Node]:
     """A scalar, and an array or 1, whose product broadcasts to the node."""
     scale = ONE
@@ -32,14 +36,13 @@ def split_factor(node: Node) -> tuple[Node, Node]:
             scale, node = -scale, node.args[0]
         elif node.op == "multiply" and not all(arg.shape for arg in node.args):
             factor, node = sorted(node.args, key=lambda arg: arg.ndim)
-            scale = scale * factor
+            scale = _product(scale, factor)
         else:
             return scale, node
-    return scale * node, ONE
+    return _product(scale, node), ONE
 
 
-@dataclass(frozen=True)
-class Cotangent:
+class Cotangent(NamedTuple):
     """`scale * value` where all the conditions hold, and 0 elsewhere. All broadcast to its node's shape.
 
     With `ranges` or `indices` it belongs to that slice or gather of its node, and `value` has their shape.
@@ -57,17 +60,17 @@ class Cotangent:
 
     def given(self, *conditions: Node) -> "Cotangent":
         new = [c for c in conditions if c.value is None or not c.value.all()]
-        return replace(self, conditions=tuple(dict.fromkeys([*self.conditions, *new])))
+        return self._replace(conditions=tuple(dict.fromkeys([*self.conditions, *new])))
 
     def without(self, conditions: Sequence[Node]) -> "Cotangent":
-        return replace(self, conditions=tuple(c for c in self.conditions if c not in conditions))
+        return self._replace(conditions=tuple(c for c in self.conditions if c not in conditions))
 
     def times(self, partial: Operand) -> "Cotangent":
         factor = as_node(partial)
         if factor.kind == "boolean":
             return self.given(factor)
         scale, value = split_factor(factor)
-        return replace(self, scale=self.scale * scale, value=self.value * value)
+        return Cotangent(_product(self.value, value), _product(self.scale, scale), *self[2:])
 
     def whole(self) -> Node:
         return _masked(self.scale * self.value, self.conditions)
@@ -76,7 +79,7 @@ class Cotangent:
         """After a linear function of an array of this shape."""
         inner = [condition for condition in self.conditions if condition.shape]
         value = linear(arrays.broadcast(_masked(self.value, inner), shape))
-        mapped = replace(self.without(inner), value=value)
+        mapped = self.without(inner)._replace(value=value)
         return mapped.given(nonzero(value)) if inner else mapped
 
     def summed(self, shape: Shape, to: Shape) -> "Cotangent":
@@ -86,7 +89,7 @@ class Cotangent:
         padded = (1,) * (len(shape) - len(to)) + to
         axes = [axis for axis, length in enumerate(padded) if length != shape[axis]]
         total = self.through(lambda value: arrays.reshape(arrays.sum(value, axes), to), shape)
-        return total if to else replace(total, value=ONE).times(total.value)
+        return total if to else total._replace(value=ONE).times(total.value)
 
 
 def guarded(value: Node) -> Cotangent:
@@ -107,21 +110,21 @@ def shared_conditions(parts: Sequence[Cotangent], *, scalar: bool) -> list[Node]
 def _like_terms(parts: Iterable[Cotangent]) -> list[Cotangent]:
     scales: dict[Cotangent, Node] = {}
     for part in parts:
-        key = replace(part, scale=ONE)
+        key = part._replace(scale=ONE)
         scales[key] = scales[key] + part.scale if key in scales else part.scale
-    return [replace(key, scale=scale) for key, scale in scales.items()]
+    return [key._replace(scale=scale) for key, scale in scales.items()]
 
 
 def total(contributions: Sequence[Cotangent], shape: Shape) -> Cotangent:
     """The sum of all that a node's users give it."""
-    parts = _like_terms(contributions)
+    parts = _like_terms(contributions) if len(contributions) > 1 else contributions
     if len(parts) == 1 and not parts[0].placed:
         return parts[0]
     shared = shared_conditions(parts, scalar=any(part.placed for part in parts))
     parts = [part.without(shared) for part in parts]
     scale = parts[0].scale if shape and len({part.scale for part in parts}) == 1 else ONE
     if scale is not ONE:
-        parts = [replace(part, scale=ONE) for part in parts]
+        parts = [part._replace(scale=ONE) for part in parts]
     value = _added(parts, shape)
     always_used = any(not part.conditions and not part.placed for part in parts)
     return (Cotangent().times(value) if always_used else guarded(value)).times(scale).given(*shared)

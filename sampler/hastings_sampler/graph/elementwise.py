@@ -39,13 +39,15 @@ class Elementwise:
         ELEMENTWISE[self.name] = self
 
     def __call__(self, *operands: Operand) -> Node:
-        nodes = [as_node(operand) for operand in operands]
-        kind = common_kind(nodes, _LEAST_KIND[self.takes])
-        args = tuple([node if node.kind == kind else convert(node, kind) for node in nodes])
+        args = [operand if type(operand) is Node else as_node(operand) for operand in operands]
+        kind = common_kind(args, _LEAST_KIND[self.takes])
+        for position, arg in enumerate(args):
+            if arg.kind != kind:
+                args[position] = convert(arg, kind)
         shape = broadcast_shape(args)
         if self.shortcut and (simpler := self.shortcut(*args)) is not None:
-            return graph.broadcast(simpler, shape)
-        return make(self.name, args, None, shape, self.gives or kind)
+            return simpler if simpler.shape == shape else graph.broadcast(simpler, shape)
+        return make(self.name, tuple(args), None, shape, self.gives or kind)
 
 
 def function(
@@ -118,7 +120,12 @@ def is_constant(node: Node, value: float) -> bool:
 
 
 def _identity(value: float) -> Callable[[Node, Node], Node | None]:
-    return lambda a, b: a if is_constant(b, value) else b if is_constant(a, value) else None
+    def shortcut(a: Node, b: Node) -> Node | None:
+        if b.value is not None and is_constant(b, value):
+            return a
+        return b if a.value is not None and is_constant(a, value) else None
+
+    return shortcut
 
 
 def _right_identity(value: float) -> Callable[[Node, Node], Node | None]:

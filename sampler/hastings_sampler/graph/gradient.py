@@ -12,7 +12,7 @@ from hastings_sampler.graph.in_place import direct_read, writes_last
 from hastings_sampler.graph.journals import Journal, Past, carrying_its_own
 from hastings_sampler.graph.loop_nodes import TRIPS, bound, loop_node, result
 from hastings_sampler.graph.loops import Values, scan, trace
-from hastings_sampler.graph.node import OPEN, Node, constant, placeholder
+from hastings_sampler.graph.node import OPEN, Node, collector_paused, constant, placeholder
 from hastings_sampler.graph.pullbacks import NotDifferentiableError, pullback_of
 from hastings_sampler.graph.traverse import Regions, ordered, rebuild, redirect, substitute
 
@@ -31,6 +31,7 @@ def gradient(scalar: Node, wrt: Sequence[Node]) -> list[Node]:
     return _differentiate(scalar, wrt)[1:]
 
 
+@collector_paused()
 def value_and_gradient(function: Callable[[Node], Node], point: Node) -> tuple[Node, Node]:
     """`function(point)` and its gradient, which share their loops. The point may be any real node."""
     variable = placeholder(f"point {next(_points)}", point.shape)
@@ -55,6 +56,7 @@ def jacobian(function: Callable[[Node], Node], point: Node) -> tuple[Node, Node]
     return value, rows
 
 
+@collector_paused()
 def _differentiate(scalar: Node, wrt: Sequence[Node], *, journals: bool = True) -> list[Node]:
     if scalar.shape:
         raise ValueError(f"only a scalar has a gradient, not shape {scalar.shape}")

@@ -55,9 +55,6 @@ def trace(
     return dict(zip(starts, results, strict=False)), dict(zip(rows, results[len(starts) :], strict=True))
 
 
-_trace = trace
-
-
 def scan(
     count: int | Node,
     start: Mapping[str, Operand],

@@ -6,10 +6,12 @@ and a node whose operands are all known is computed as it is built: work on data
 
 from __future__ import annotations
 
+import gc
 import itertools
 import math
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
@@ -29,6 +31,7 @@ _KINDS: dict[str, Kind] = {"f": "real", "i": "integer", "u": "integer", "b": "bo
 OPEN = -1
 
 _UNFOLDED = frozenset({"input", "loop", "result", "note"})
+_NO_LOOPS = frozenset[int]()
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 
@@ -60,12 +63,13 @@ class Node:
         self.value = value
         self.serial = next(_serials)
         # Whether lanes can differ, and the loops whose index or carried values the node depends on.
-        self.varying = False
-        self.loops: frozenset[int] = frozenset()
+        varying, loops = False, _NO_LOOPS
         for arg in args:
-            self.varying |= arg.varying
-            if arg.loops:
-                self.loops |= arg.loops
+            varying |= arg.varying
+            if not arg.loops <= loops:
+                loops = arg.loops if loops <= arg.loops else loops | arg.loops
+        self.varying: bool = varying
+        self.loops: frozenset[int] = loops
 
     @property
     def size(self) -> int:
@@ -164,6 +168,19 @@ class Node:
         return graph.shift_right(self, other)
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Graphs hold no cycles, and searching a large one for them as it grows takes a fifth of the time."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def _known(value: ArrayLike) -> tuple[Array, Kind]:
     array = np.asarray(value)
     kind = _KINDS[array.dtype.kind]
@@ -225,10 +242,16 @@ def _fold(node: Node) -> Node:
     for arg in node.args:
         if arg.value is None:
             return node
+    if not node.shape and node.op != "call" and all(arg.op == "constant" for arg in node.args):
+        return _written(node.op, node.args, node.attr, node.kind)
     value = graph.evaluate_known(node)
     # These two cost a kernel nothing, where their values would cost it memory.
     if node.op in ("broadcast", "arange"):
         node.value = value
         return node
-    written = not node.shape and all(arg.op == "constant" for arg in node.args)
-    return constant(value) if written else data(value)
+    return data(value)
+
+
+@lru_cache(1024)
+def _written(op: str, args: tuple[Node, ...], attr: Hashable, kind: Kind) -> Node:
+    return constant(graph.evaluate_known(Node(op, args, attr, (), kind)))

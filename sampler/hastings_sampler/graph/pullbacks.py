@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -53,7 +52,7 @@ def _reshaped(cotangent: Cotangent, node: Node, shape: tuple[int, ...]) -> Cotan
     if not cotangent.value.shape and not any(condition.shape for condition in cotangent.conditions):
         return cotangent
     reshaped = cotangent.through(lambda value: arrays.reshape(value, shape), node.shape)
-    return reshaped if shape else replace(reshaped, value=Cotangent().value).times(reshaped.value)
+    return reshaped if shape else reshaped._replace(value=Cotangent().value).times(reshaped.value)
 
 
 def _transpose(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
@@ -63,15 +62,15 @@ def _transpose(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
 
 
 def _slice(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
-    return replace(
-        cotangent.through(lambda value: value, node.shape), ranges=tuple(arrays.slice_ranges(node))
+    return cotangent.through(lambda value: value, node.shape)._replace(
+        ranges=tuple(arrays.slice_ranges(node))
     )
 
 
 def _gather(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     if OPEN in node.args[0].shape:
         return _taped(node, cotangent, operand)
-    return replace(cotangent.through(lambda value: value, node.shape), indices=node.args[1:])
+    return cotangent.through(lambda value: value, node.shape)._replace(indices=node.args[1:])
 
 
 def _concatenate(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:

@@ -21,8 +21,10 @@ def ordered(outputs: Iterable[Node], children: Callable[[Node], Iterable[Node]] 
         for node in remaining:
             if node not in seen:
                 seen.add(node)
-                stack.append((node, iter(children(node) if children else node.args)))
-                break
+                if following := children(node) if children else node.args:
+                    stack.append((node, iter(following)))
+                    break
+                order.append(node)
         else:
             stack.pop()
             if parent is not None:
