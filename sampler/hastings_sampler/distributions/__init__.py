@@ -1,6 +1,19 @@
 """The distributions, by name. One definition serves named targets, `~`, the functions and proposals."""
 
-from hastings_sampler.distributions import bounded, discrete, multivariate, positive, real_line
+from hastings_sampler.distributions import (
+    bounded,
+    categorical,
+    compound,
+    discrete,
+    matrices,
+    multivariate,
+    positive,
+    power_laws,
+    real_line,
+    skewed,
+    state_space,
+    wiener,
+)
 from hastings_sampler.distributions.base import Distribution
 from hastings_sampler.distributions.parameters import ParameterError
 
@@ -12,6 +25,11 @@ _ALL: tuple[type[Distribution], ...] = (
     real_line.Cauchy,
     real_line.Laplace,
     real_line.Logistic,
+    skewed.Gumbel,
+    skewed.SkewNormal,
+    skewed.SkewLaplace,
+    skewed.ExpModNormal,
+    wiener.Wiener,
     positive.HalfNormal,
     positive.HalfCauchy,
     positive.Exponential,
@@ -21,6 +39,10 @@ _ALL: tuple[type[Distribution], ...] = (
     positive.ScaledInverseChiSquared,
     positive.Weibull,
     positive.Lognormal,
+    power_laws.Frechet,
+    power_laws.Loglogistic,
+    power_laws.Pareto,
+    power_laws.Lomax,
     bounded.Uniform,
     bounded.Beta,
     bounded.VonMises,
@@ -29,10 +51,25 @@ _ALL: tuple[type[Distribution], ...] = (
     discrete.Geometric,
     discrete.Poisson,
     discrete.NegativeBinomial,
-    discrete.Categorical,
     discrete.DiscreteUniform,
+    compound.BetaBinomial,
+    compound.BetaNegativeBinomial,
+    compound.Hypergeometric,
+    categorical.PoissonBinomial,
+    categorical.Categorical,
+    categorical.OrderedLogistic,
+    categorical.OrderedProbit,
+    categorical.Multinomial,
+    categorical.DirichletMultinomial,
     multivariate.MultivariateNormal,
     multivariate.MultivariateT,
     multivariate.Dirichlet,
+    matrices.LKJ,
+    matrices.LKJCholesky,
+    matrices.Wishart,
+    matrices.WishartCholesky,
+    matrices.InverseWishart,
+    matrices.InverseWishartCholesky,
+    state_space.GaussianDLM,
 )
 DISTRIBUTIONS = {distribution.name: distribution for distribution in _ALL}

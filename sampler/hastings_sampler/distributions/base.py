@@ -10,15 +10,19 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.variables import Variable, VariableType
 from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
+from hastings_sampler.distributions.tails import ABOVE, BELOW, Tails, quantile
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
+from hastings_sampler.graph.logspace.probability import probability
+
+_LONGEST = 10**9
 
 
 class Distribution(ABC):
     """A distribution with its arguments, which may be arrays and may depend on a target's variables.
 
     A subclass declares its `Parameter`s in order, and its docstring is its formula in the catalogue. It
-    writes `_log_density` and `_draw` for valid parameters alone. Invalid ones are refused where they are
-    known, and give NaN where they are not.
+    writes `_log_density`, `_draw` and, unless it is multivariate, `_tails`, for valid parameters alone.
+    Invalid ones are refused where they are known, and give NaN where they are not.
     """
 
     name: ClassVar[str]
@@ -30,11 +34,11 @@ class Distribution(ABC):
     location_and_scale: ClassVar[tuple[str, str] | None] = None
     # The type of a variable that has this distribution.
     variable_type: ClassVar[VariableType] = "real"
-    _signature: ClassVar[Signature]
+    _signature: ClassVar[Signature] = Signature("", ())
 
     def __init_subclass__(cls) -> None:
         declared = tuple(value for value in vars(cls).values() if isinstance(value, Parameter))
-        cls._signature = Signature(getattr(cls, "name", ""), declared)
+        cls._signature = Signature(getattr(cls, "name", ""), declared or cls._signature.parameters)
 
     def __init__(self, arguments: Values) -> None:
         self.arguments = arguments
@@ -62,13 +66,37 @@ class Distribution(ABC):
         return self.batch + self.event
 
     def log_density(self, x: Operand) -> Node:
-        """Normalised, for each element of x, or each vector along its last axis if `multivariate`."""
+        """Normalised, for each element of x, or each vector or matrix in its last axes if `multivariate`."""
         x = self._fitted(x)
-        density = graph.where(self._outside(x), -np.inf, self._log_density(x))
-        # A term of its own, so that a scalar's check stays out of a sum over observations.
-        for valid in self._valid:
-            density += graph.where(valid, 0.0, np.nan)
-        return density
+        return self._if_valid(graph.where(self._outside(x), -np.inf, self._log_density(x)))
+
+    def tails(self, x: Operand) -> Tails:
+        """For each element of x, which may be any number."""
+        if self.multivariate:
+            raise ParameterError(f"{self.name} is multivariate, so it has no CDF and can't be truncated.")
+        x, (low, high) = self._fitted(x), self.ends()
+        below, above = x < low if self.discrete else x <= low, x >= high
+        # A sum over the support must not start from far outside it.
+        inside = self._tails(graph.where(below | above, low, graph.floor(x)) if self.discrete else x)
+        shape = np.broadcast_shapes(x.shape, self.batch)
+        found = inside.unless(above, ABOVE).unless(below, BELOW)
+        return Tails(*(graph.broadcast(self._if_valid(tail), shape) for tail in found))
+
+    def log_cdf(self, x: Operand) -> Node:
+        return self.tails(x).lower
+
+    def log_ccdf(self, x: Operand) -> Node:
+        return self.tails(x).upper
+
+    def cdf(self, x: Operand) -> Node:
+        return probability(*self.tails(x))
+
+    def ccdf(self, x: Operand) -> Node:
+        return probability(*self.tails(x).mirrored)
+
+    def ends(self) -> tuple[Operand, Operand]:
+        """Where the CDF leaves 0, and where it reaches 1."""
+        return self._bounds()
 
     def contains(self, x: Operand) -> Node:
         """Whether x is within the support's bounds, in the shape of `log_density`."""
@@ -77,7 +105,7 @@ class Distribution(ABC):
         return graph.broadcast(~self._outside(x), batch)
 
     def draw(self, random: Random, shape: Shape | None = None) -> Node:
-        """An array of independent draws. A multivariate distribution adds its own axis to `shape`."""
+        """An array of independent draws. A multivariate distribution adds its own axes to `shape`."""
         size = self.batch if shape is None else tuple(shape)
         if _broadcast(size, self.batch) != size:
             raise ParameterError(
@@ -85,7 +113,7 @@ class Distribution(ABC):
             )
         draws = graph.convert(self._draw(random, size), "real")
         for valid in self._valid:
-            draws = graph.where(along(valid) if self.event else valid, draws, np.nan)
+            draws = graph.where(graph.reshape(valid, valid.shape + (1,) * len(self.event)), draws, np.nan)
         return draws
 
     def variable(self, name: str) -> Variable:
@@ -102,8 +130,22 @@ class Distribution(ABC):
     @abstractmethod
     def _log_density(self, x: Node) -> Node: ...
 
-    @abstractmethod
-    def _draw(self, random: Random, size: Shape) -> Node: ...
+    def _draw(self, random: Random, size: Shape) -> Node:
+        """By inversion, for those that have no quicker way."""
+        low, high = (graph.convert(end, "real") for end in self.ends())
+        if self.discrete:
+            low, high = low - 1, graph.minimum(high, 2.0**53)
+        return quantile(graph.logit(random.uniform(size)), self.tails, low, high, whole=self.discrete)
+
+    def _tails(self, x: Node) -> Tails:
+        """For an x between the ends, which is whole if the distribution is discrete."""
+        raise ParameterError(f"{self.name} has no CDF.")
+
+    def _if_valid(self, log: Node) -> Node:
+        # A term of its own, so that a scalar's check stays out of a sum over observations.
+        for valid in self._valid:
+            log += graph.where(valid, 0.0, np.nan)
+        return log
 
     def _bounds(self) -> tuple[Operand, Operand]:
         return -math.inf, math.inf
@@ -115,11 +157,28 @@ class Distribution(ABC):
     def _event(self) -> Shape:
         return ()
 
-    def _require(self, condition: Node, message: str, parameter: str) -> None:
+    def _require(self, condition: Node, message: str, parameter: str | None = None) -> None:
         """Adds a condition that joins several parameters."""
         if condition.value is not None and not condition.value.all():
             raise ParameterError(message, parameter)
         self._valid.append(condition)
+
+    def _length(self, parameter: str, items: str, least: int = 1) -> int:
+        """Of a parameter that is a vector."""
+        shape = self.arguments[parameter].shape
+        if not shape or shape[-1] < least:
+            raise ParameterError(
+                f"The parameter '{parameter}' of {self.name} must be a list of {items}.", parameter
+            )
+        return shape[-1]
+
+    def _known_size(self, parameter: str) -> int:
+        """A parameter that gives a length of the value."""
+        size = self.arguments[parameter]
+        if size.value is None or size.shape or not 1 <= size.value <= _LONGEST:
+            message = f"must be one whole number from 1 to {_LONGEST:,}, and known from the data"
+            raise ParameterError(f"The parameter '{parameter}' of {self.name} {message}.", parameter)
+        return int(size.value)
 
     def _check(self, parameter: Parameter) -> Node:
         value = self.arguments[parameter.name]
@@ -137,7 +196,9 @@ class Distribution(ABC):
 
     def _fitted(self, x: Operand) -> Node:
         x = graph.convert(x, "real")
-        if _broadcast(x.shape, self.shape) is None or (self.event and x.shape[-1:] != self.event):
+        if _broadcast(x.shape, self.shape) is None or (
+            self.event and x.shape[-len(self.event) :] != self.event
+        ):
             raise ParameterError(
                 f"The value has shape {list(x.shape)}, but the parameters of {self.name} "
                 f"describe values of shape {list(self.shape)}."

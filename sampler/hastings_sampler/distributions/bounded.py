@@ -3,18 +3,22 @@
 import math
 from typing import ClassVar
 
+import numpy as np
+
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
-from hastings_sampler.distributions.base import Distribution
+from hastings_sampler.distributions.base import Distribution, along
 from hastings_sampler.distributions.bessel import log_scaled_bessel
+from hastings_sampler.distributions.incomplete import beta_tails
 from hastings_sampler.distributions.logs import (
-    is_huge,
+    by_size,
     log_complement_power,
     log_power,
     saddle_binomial,
     surely,
 )
 from hastings_sampler.distributions.parameters import NOT_NEGATIVE, POSITIVE, REAL, Parameter
+from hastings_sampler.distributions.tails import Tails, gauss_legendre
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
 
@@ -39,6 +43,9 @@ class Uniform(Distribution):
     def _log_density(self, x: Node) -> Node:
         return graph.where(graph.is_nan(x), math.nan, -graph.log(self.high - self.low))
 
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds(graph.log(x - self.low) - graph.log(self.high - x))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.low + (self.high - self.low) * random.uniform(size)
 
@@ -61,10 +68,15 @@ class Beta(Distribution):
         a, b = self.a, self.b
         constant = graph.lgamma(a + b) - graph.lgamma(a) - graph.lgamma(b)
         textbook = log_power(x, a - 1) + log_complement_power(x, b - 1) + constant
-        if not is_huge(a, b):
-            return textbook
-        saddle = saddle_binomial(a, b, x, 1 - x) + graph.log(a / (a + b) * b) - graph.log(x * (1 - x))
-        return graph.where((x > 0) & (x < 1), saddle, textbook)
+
+        def saddle() -> Node:
+            density = saddle_binomial(a, b, x, 1 - x) + graph.log(a / (a + b) * b) - graph.log(x * (1 - x))
+            return graph.where((x > 0) & (x < 1), density, textbook)
+
+        return by_size(x, [a, b], textbook, saddle)
+
+    def _tails(self, x: Node) -> Tails:
+        return beta_tails(self.a, self.b, graph.logit(x))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         if surely((self.a >= 1) & (self.b >= 1)):
@@ -89,6 +101,39 @@ class VonMises(Distribution):
         distance = 2 * graph.sin(0.5 * (x - self.loc)) ** 2
         constant = log_scaled_bessel(graph.constant(1.0), self.kappa) + math.log(2 * math.pi)
         return -self.kappa * distance - constant
+
+    def ends(self) -> tuple[Operand, Operand]:
+        return -math.pi, math.pi
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds(
+            self._log_arc(graph.constant(-math.pi), x) - self._log_arc(x, graph.constant(math.pi))
+        )
+
+    def _log_arc(self, start: Node, stop: Node) -> Node:
+        """The mass of an arc, unnormalised, by quadrature on the half turns where the density is monotonic."""
+        loc, kappa = self.variable("").wrap(self.loc), along(self.kappa)
+        modes, sides = math.pi * np.array([-2.0, 0, 0, 2]), np.array([1.0, -1, 1, -1])
+        left = modes + math.pi * np.minimum(sides, 0)
+
+        def distance(end: Node) -> Node:
+            """From each half turn's mode to its point that is nearest to this end."""
+            angle = along(end - loc)
+            inside = graph.where(
+                angle < left, left, graph.where(angle >= left + math.pi, left + math.pi, angle)
+            )
+            return sides * (inside - modes)
+
+        first, last = distance(start), distance(stop)
+        near, far = graph.where(sides > 0, first, last), graph.where(sides > 0, last, first)
+        # The rest of the piece adds nothing, from where the density has fallen by exp(-40).
+        fallen = graph.sin(0.5 * near) ** 2 + 20 / kappa
+        limit = graph.where(fallen < 1, 2 * graph.asin(graph.sqrt(fallen)), np.inf)
+        width, (points, weights) = graph.where(far <= limit, far, limit) - near, gauss_legendre(32)
+        logs = -2 * along(kappa) * graph.sin(0.5 * (along(near) + along(width) * points)) ** 2
+        top = graph.max(graph.where(width > 0, graph.max(logs, -1), -np.inf), -1)
+        heights = graph.exp(graph.minimum(logs - along(along(top)), 1.0))
+        return top + graph.log(graph.sum(width * graph.sum(heights * weights, -1), -1))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         """By rejection from a wrapped Cauchy (Best and Fisher, 1979), in the tangent of half the angle.

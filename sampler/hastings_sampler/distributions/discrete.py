@@ -5,7 +5,8 @@ from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
-from hastings_sampler.distributions.base import Discrete, along
+from hastings_sampler.distributions.base import Discrete
+from hastings_sampler.distributions.incomplete import beta_tails, gamma_tails
 from hastings_sampler.distributions.logs import (
     is_moderate,
     log_binomial,
@@ -26,8 +27,8 @@ from hastings_sampler.distributions.parameters import (
     WHOLE,
     Domain,
     Parameter,
-    ParameterError,
 )
+from hastings_sampler.distributions.tails import Tails
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
 
@@ -36,6 +37,11 @@ def _logit(arguments: Values) -> Node | None:
     if "logit" in arguments:
         return arguments["logit"]
     return arguments["p"].args[0] if arguments["p"].op == "inv_logit" else None
+
+
+def _log_odds(arguments: Values) -> Node:
+    logit = _logit(arguments)
+    return graph.logit(arguments["p"]) if logit is None else logit
 
 
 class Bernoulli(Discrete):
@@ -56,6 +62,9 @@ class Bernoulli(Discrete):
         if logit is None:
             return graph.log((1 - x) + (2 * x - 1) * self.p)
         return x * logit - graph.softplus(logit) if shared else -graph.softplus((1 - 2 * x) * logit)
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds(graph.where(graph.is_nan(x), math.nan, -_log_odds(self.arguments)))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return random.uniform(size) < (self.p if "p" in self.arguments else graph.inv_logit(self.logit))
@@ -85,6 +94,9 @@ class Binomial(Discrete):
             return log_choose(self.n, x) + x * logit - self.n * graph.softplus(logit)
         return saddle_binomial(x, self.n - x, *self._chances())
 
+    def _tails(self, x: Node) -> Tails:
+        return beta_tails(x + 1, self.n - x, _log_odds(self.arguments)).mirrored
+
     def _draw(self, random: Random, size: Shape) -> Node:
         p, q = self._chances()
         rarer = variates.binomial(random, self.n, graph.minimum(p, q), size)
@@ -101,6 +113,10 @@ class Geometric(Discrete):
     def _log_density(self, x: Node) -> Node:
         return log_of(self.p) + log_complement_power(self.p, x)
 
+    def _tails(self, x: Node) -> Tails:
+        upper = (x + 1) * graph.log1p(-self.p)
+        return Tails.of_hazard(-upper, graph.log(x + 1) + graph.where(self.p < 1e-17, log_of(self.p), 0.0))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return graph.floor(random.log_uniform(size) * (1 / graph.log1p(-self.p)))
 
@@ -114,6 +130,9 @@ class Poisson(Discrete):
 
     def _log_density(self, x: Node) -> Node:
         return log_poisson(x, self.rate)
+
+    def _tails(self, x: Node) -> Tails:
+        return gamma_tails(x + 1, self.rate).mirrored
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return variates.poisson(random, self.rate, size)
@@ -135,42 +154,12 @@ class NegativeBinomial(Discrete):
         total = mean + size
         return saddle_binomial(size, x, size / total, mean / total) - graph.log1p(x * (1 / size))
 
+    def _tails(self, x: Node) -> Tails:
+        return beta_tails(self.size, x + 1, log_of(self.size) - log_of(self.mean))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         rate = self.mean / self.size * variates.standard_gamma(random, self.size, size)
         return variates.poisson(random, rate, size)
-
-
-def _are_probabilities(p: Node) -> Node:
-    return graph.all_true(p >= 0, -1) & (abs(graph.sum(p, -1) - 1) <= 1e-6)
-
-
-class Categorical(Discrete):
-    """p[x], for x = 0, ..., len(p) - 1"""
-
-    name = "categorical"
-    example: ClassVar = {"p": [0.2, 0.5, 0.3]}
-    p = Parameter(Domain("probabilities that are at least 0 and sum to 1", _are_probabilities), axes=1)
-
-    def _event(self) -> Shape:
-        if not self.p.shape or not self.p.size:
-            raise ParameterError("The parameter 'p' of categorical must be a list of probabilities.", "p")
-        return ()
-
-    def _bounds(self) -> tuple[Operand, Operand]:
-        return 0.0, graph.data(self.p.shape[-1] - 1.0)
-
-    def _log_density(self, x: Node) -> Node:
-        rows = graph.reshape(self.p, (math.prod(self.batch), self.p.shape[-1]))
-        row = graph.reshape(graph.arange(rows.shape[0]), self.batch)
-        if rows.value is not None or rows.size < x.size:
-            picked = graph.gather(graph.log(rows), row, x)
-        else:
-            picked = graph.log(graph.gather(rows, row, x))
-        return graph.where(graph.is_nan(x), math.nan, picked)
-
-    def _draw(self, random: Random, size: Shape) -> Node:
-        cumulative = graph.cumsum(self.p.T).T
-        return graph.sum(cumulative < along(random.uniform(size) * graph.max(cumulative, -1)), -1)
 
 
 class DiscreteUniform(Discrete):
@@ -190,6 +179,9 @@ class DiscreteUniform(Discrete):
 
     def _log_density(self, x: Node) -> Node:
         return graph.where(graph.is_nan(x), math.nan, -graph.log(self.high - self.low + 1))
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds(graph.log((x + 1 - self.low) / (self.high - x)))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.low + graph.floor((self.high - self.low + 1) * random.uniform(size))

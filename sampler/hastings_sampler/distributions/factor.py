@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.constraints import CONSTRAINTS
 from hastings_sampler.graph import Node
 
 # How far a correlation may differ from its mirror image: room for rounding.
@@ -17,6 +19,12 @@ def is_symmetric(matrix: Node) -> Node:
     return graph.all_true(abs(matrix - matrix.T) <= _ASYMMETRY * spread[:, None] * spread)
 
 
+def is_factor(matrix: Node) -> Node:
+    if matrix.op == "cholesky":
+        return graph.constant(True)
+    return CONSTRAINTS["cholesky_factor_cov"].holds(matrix)
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """A lower triangular matrix or, as a vector or a scalar, a diagonal one. It acts on a last axis."""
@@ -24,7 +32,7 @@ class Factor:
     root: Node
 
     @classmethod
-    def of(cls, covariance: Node) -> "Factor":
+    def of(cls, covariance: Node) -> Self:
         """A known matrix that is not a covariance raises ValueError, whose message completes "it ..."."""
         known = covariance.value
         if known is None:
@@ -36,6 +44,17 @@ class Factor:
         if not graph.is_finite(factor.log_determinant).value:
             raise ValueError("must be positive definite: some direction has a variance of 0 or less")
         return factor
+
+    @classmethod
+    def given(cls, root: Node) -> Self:
+        """From a Cholesky factor. A known matrix that is not one raises ValueError, as in `of`."""
+        if root.value is not None and not is_factor(root).value:
+            raise ValueError("must be lower triangular, with a positive diagonal")
+        return cls(root)
+
+    @property
+    def matrix(self) -> Node:
+        return self.root if self.root.ndim == 2 else graph.diagonal_matrix(self.root)
 
     @cached_property
     def log_determinant(self) -> Node:
@@ -58,6 +77,22 @@ class Factor:
     def _inverse(self) -> Node:
         inverse = graph.solve_lower(self.root, np.eye(self.root.shape[0]))
         return graph.data(np.tril(np.asarray(inverse.value)))
+
+
+class PrecisionFactor(Factor):
+    """Its `root` is that of the covariance's inverse."""
+
+    @cached_property
+    def log_determinant(self) -> Node:
+        return -Factor(self.root).log_determinant
+
+    def color(self, white: Node) -> Node:
+        return graph.reshape(graph.solve_upper(self.matrix.T, _rows(white).T).T, white.shape)
+
+    def whiten(self, colored: Node) -> Node:
+        if self.root.ndim < 2:
+            return colored * self.root
+        return graph.reshape(_rows(colored) @ self.root, colored.shape)
 
 
 def _rows(vectors: Node) -> Node:

@@ -4,6 +4,7 @@ Where the textbook formula is accurate it is preferred: it is cheaper, and its s
 """
 
 import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hastings_sampler.graph import Node
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Terms the size of n log(n) cancel in the textbook formulas. Up to here they leave an error below 1e-7.
-_HUGE = 1e7
+HUGE = 1e7
 # From here on, two terms of Stirling's series are exact in floating point.
 _STIRLING = 1e3
 
@@ -24,12 +25,22 @@ def surely(condition: Node) -> bool:
 
 def is_moderate(*sizes: Node) -> bool:
     """Whether one of these is known to be small enough for the textbook formula."""
-    return any(surely(size < _HUGE) for size in sizes)
+    return any(surely(size < HUGE) for size in sizes)
 
 
 def is_huge(*sizes: Node) -> bool:
     """Whether one of these is known to be too large for the textbook formula."""
     return any(size.value is not None and not is_moderate(size) for size in sizes)
+
+
+def by_size(x: Node, sizes: Sequence[Node], textbook: Node, saddle: Callable[[], Node]) -> Node:
+    """The saddle-point form where the sizes are huge. For a latent value, that is decided as the kernel runs,
+    since the textbook form's rounding would draw chains out to ever larger sizes."""
+    if is_huge(*sizes):
+        return saddle()
+    if x.varying and all(size.varying for size in sizes):
+        return graph.where(sum(sizes[1:], sizes[0]) > HUGE, saddle(), textbook)
+    return textbook
 
 
 def free_log(x: Node) -> Node | None:
@@ -126,6 +137,8 @@ def log_binomial(count: Node, n: Node, p: Node) -> Node:
 
 def log_gamma_density(x: Node, shape: Node, rate: Node, log_rate: Node) -> Node:
     textbook = log_power(x, shape - 1) - rate * x + (shape * log_rate - graph.lgamma(shape))
-    if not is_huge(shape):
-        return textbook
-    return graph.where(x > 0, saddle_poisson(shape, rate * x) + graph.log(shape) - graph.log(x), textbook)
+
+    def saddle() -> Node:
+        return graph.where(x > 0, saddle_poisson(shape, rate * x) + graph.log(shape) - graph.log(x), textbook)
+
+    return by_size(x, [shape], textbook, saddle)

@@ -6,7 +6,7 @@ from hastings_sampler import graph
 from hastings_sampler.density.variables import SIMPLEX_TOLERANCE
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
-from hastings_sampler.distributions.factor import Factor, is_symmetric
+from hastings_sampler.distributions.factor import Factor, PrecisionFactor, is_factor, is_symmetric
 from hastings_sampler.distributions.logs import (
     LOG_ROOT_TWO_PI,
     factorial_remainder,
@@ -20,19 +20,23 @@ from hastings_sampler.distributions.real_line import log_t_density
 from hastings_sampler.graph import Node, Random, Shape, Values
 
 
-class Elliptical(Distribution):
-    """A distribution whose last two parameters are its center and a matrix that gives its shape."""
+class Covarying(Distribution):
+    """A distribution whose last parameter is a covariance matrix, its inverse or its Cholesky factor."""
 
     multivariate = True
 
     def __init__(self, arguments: Values) -> None:
-        *_, (_, self._center), (self._matrix_name, self._matrix) = arguments.items()
+        *_, (self._matrix_name, self._matrix) = arguments.items()
         super().__init__(arguments)
+        is_root, kind = (
+            self._matrix_name == "cholesky",
+            PrecisionFactor if "precision" in arguments else Factor,
+        )
         try:
-            self._factor = Factor.of(self._matrix)
+            self._factor = kind.given(self._matrix) if is_root else kind.of(self._matrix)
         except ValueError as error:
             raise self._refusal(str(error)) from None
-        self._valid.append(is_symmetric(self._matrix))
+        self._valid.append(is_factor(self._matrix) if is_root else is_symmetric(self._matrix))
         self._dimensions = graph.data(float(self.event[0]))
 
     def _refusal(self, reason: str) -> ParameterError:
@@ -44,6 +48,18 @@ class Elliptical(Distribution):
         shape = self._matrix.shape
         if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
             raise self._refusal(f"must be a square matrix, but has shape {list(shape)}")
+        return shape
+
+
+class Elliptical(Covarying):
+    """A distribution of vectors whose last parameter but one is its center."""
+
+    @property
+    def _center(self) -> Node:
+        return list(self.arguments.values())[-2]
+
+    def _event(self) -> Shape:
+        shape = super()._event()
         if self._center.shape and self._center.shape[-1] != shape[0]:
             length = self._center.shape[-1]
             raise self._refusal(f"has shape {list(shape)}, which doesn't fit a vector of length {length}")
@@ -63,7 +79,9 @@ class MultivariateNormal(Elliptical):
     name = "multivariate_normal"
     example: ClassVar = {"mean": [1, -2], "covariance": [[2, 1.2], [1.2, 1]]}
     mean = Parameter(REAL, axes=1)
-    covariance = Parameter(REAL, axes=2)
+    covariance = Parameter(REAL, form=1, axes=2)
+    cholesky = Parameter(REAL, named_only=True, form=2, axes=2)
+    precision = Parameter(REAL, named_only=True, form=3, axes=2)
 
     def _log_density(self, x: Node) -> Node:
         constant = self._factor.log_determinant + self._dimensions * LOG_ROOT_TWO_PI
@@ -80,7 +98,8 @@ class MultivariateT(Elliptical):
     example: ClassVar = {"df": 7, "loc": [1, -2], "scale_matrix": [[2, 1.2], [1.2, 1]]}
     df = Parameter(POSITIVE)
     loc = Parameter(REAL, axes=1)
-    scale_matrix = Parameter(REAL, axes=2)
+    scale_matrix = Parameter(REAL, form=1, axes=2)
+    cholesky = Parameter(REAL, named_only=True, form=2, axes=2)
 
     def _log_density(self, x: Node) -> Node:
         return (
@@ -102,9 +121,7 @@ class Dirichlet(Distribution):
     alpha = Parameter(POSITIVE, axes=1)
 
     def _event(self) -> Shape:
-        if not self.alpha.shape or self.alpha.shape[-1] < 2:
-            raise ParameterError("The parameter 'alpha' of dirichlet must list at least 2 numbers.", "alpha")
-        return self.alpha.shape[-1:]
+        return (self._length("alpha", "numbers"),)
 
     def _outside(self, x: Node) -> Node:
         return graph.any_true(x < 0, -1) | (abs(graph.sum(x, -1) - 1) > SIMPLEX_TOLERANCE)

@@ -19,9 +19,11 @@ class _Bound(Protocol):
 class ParameterError(ValueError):
     """Arguments that a distribution can't take. `parameter` is the one at fault, where there is just one."""
 
-    def __init__(self, message: str, parameter: str | None = None) -> None:
+    def __init__(self, message: str, parameter: str | None = None, from_one: str = "") -> None:
         super().__init__(message)
         self.parameter = parameter
+        # The message for a language whose indices count from 1.
+        self.from_one = from_one or message
 
 
 def is_whole(value: Node) -> Node:
@@ -49,7 +51,9 @@ REAL = Domain("finite", lambda value: graph.constant(True))
 POSITIVE = Domain("greater than 0", lambda value: value > 0)
 NOT_NEGATIVE = Domain("at least 0", _is_not_negative)
 PROBABILITY = Domain("from 0 to 1", _is_probability)
+FRACTION = Domain("greater than 0 and less than 1", lambda value: (value > 0) & (value < 1))
 WHOLE = Domain("a whole number", is_whole)
+SIZE = Domain("a whole number, at least 1", lambda value: is_whole(value) & (value >= 1))
 COUNT = Domain("a whole number, at least 0", lambda value: is_whole(value) & (value >= 0))
 
 
@@ -86,9 +90,10 @@ class Parameter:
         message = f"The parameter '{self.name}' of {distribution} must be {domain.description}"
         if valid.shape != value.shape:
             raise ParameterError(f"{message}.", self.name)
-        position = np.argwhere(~np.asarray(valid.value))[0].tolist()
-        element = f"{self.name}{position}" if position else "it"
-        raise ParameterError(f"{message}, but {element} is {value.value[tuple(position)]:.15g}.", self.name)
+        position = np.argwhere(~np.asarray(valid.value))[0]
+        elements = [f"{self.name}{(position + first).tolist()}" if value.shape else "it" for first in (0, 1)]
+        plain, from_one = (f"{message}, but {each} is {value.value[*position]:.15g}." for each in elements)
+        raise ParameterError(plain, self.name, from_one)
 
 
 @dataclass(frozen=True)

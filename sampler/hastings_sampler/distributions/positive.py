@@ -7,8 +7,9 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import variates
-from hastings_sampler.distributions.base import Positive
+from hastings_sampler.distributions.base import Positive, along
 from hastings_sampler.distributions.bessel import log_scaled_bessel
+from hastings_sampler.distributions.incomplete import gamma_tails
 from hastings_sampler.distributions.logs import (
     is_huge,
     log_gamma_density,
@@ -20,6 +21,7 @@ from hastings_sampler.distributions.logs import (
 )
 from hastings_sampler.distributions.parameters import NOT_NEGATIVE, POSITIVE, REAL, Domain, Parameter
 from hastings_sampler.distributions.real_line import log_normal_density
+from hastings_sampler.distributions.tails import LOG_HALF, Tails, gauss_legendre, reach
 from hastings_sampler.graph import Node, Random, Shape, Values
 
 
@@ -56,6 +58,10 @@ class HalfNormal(Positive):
     def _log_density(self, x: Node) -> Node:
         return log_normal_density(x, graph.constant(0.0), self.sd) + math.log(2)
 
+    def _tails(self, x: Node) -> Tails:
+        z = x * (1 / self.sd)
+        return Tails.of_odds(graph.log(graph.erf(z * 0.5**0.5)) - (graph.normal_logcdf(-z) - LOG_HALF))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.sd * abs(random.normal(size))
 
@@ -70,6 +76,9 @@ class HalfCauchy(Positive):
     def _log_density(self, x: Node) -> Node:
         z = x * (1 / self.scale)
         return -graph.log(1 + z * z) - (log_of(self.scale) + math.log(math.pi / 2))
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds(graph.log(graph.atan2(x, self.scale)) - graph.log(graph.atan2(self.scale, x)))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.scale * abs(variates.standard_cauchy(random, size))
@@ -87,6 +96,10 @@ class Exponential(Positive):
         rate, log_rate = _rate_and_its_log(self.arguments)
         return log_rate - rate * x
 
+    def _tails(self, x: Node) -> Tails:
+        rate, log_rate = _rate_and_its_log(self.arguments)
+        return Tails.of_hazard(rate * x, log_rate + log_of(x))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         scale = 1 / self.rate if "rate" in self.arguments else self.scale
         return -scale * random.log_uniform(size)
@@ -103,6 +116,9 @@ class Gamma(Positive):
 
     def _log_density(self, x: Node) -> Node:
         return log_gamma_density(x, self.alpha, *_rate_and_its_log(self.arguments))
+
+    def _tails(self, x: Node) -> Tails:
+        return gamma_tails(self.alpha, x * _rate_and_its_log(self.arguments)[0])
 
     def _draw(self, random: Random, size: Shape) -> Node:
         scale = 1 / self.rate if "rate" in self.arguments else self.scale
@@ -130,6 +146,22 @@ class ChiSquared(Positive):
         constant = shape * math.log(2) + graph.lgamma(shape)
         return log_power(x, shape - 1) - 0.5 * (root - center) ** 2 + bessel - constant
 
+    def _tails(self, x: Node) -> Tails:
+        if surely(graph.equal(self.ncp, 0)):
+            return gamma_tails(0.5 * self.df, 0.5 * x)
+        # By quadrature in the root of x, where the density falls like a normal's or faster. The lower tail is
+        # taken at df + 2, where the density has no pole at 0, and is then mended by a recurrence.
+        lower, root = x < self.df + self.ncp + 1, graph.sqrt(x)
+        df = graph.where(lower, self.df + 2, self.df)
+        width = reach(abs((0.5 * df + graph.sqrt(0.25 * df * df + self.ncp * x)) / root - root), 0.8)
+        start = graph.where(lower, graph.maximum(root - width, 0.0), root)
+        width, (points, weights) = graph.where(lower, root - start, width), gauss_legendre(64)
+        roots = along(start) + along(width) * points**2
+        logs = ChiSquared.bind([along(df), along(self.ncp)])._log_density(roots * roots)
+        total = graph.logsumexp(logs + graph.log(roots) + np.log(4 * points * weights), -1) + graph.log(width)
+        mended = graph.logaddexp(total, ChiSquared.bind([df, self.ncp])._log_density(x) - LOG_HALF)
+        return Tails.of_one(lower, graph.where(lower, mended, total))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         shape = 0.5 * self.df
         if not surely(graph.equal(self.ncp, 0)):
@@ -147,6 +179,9 @@ class InverseGamma(Positive):
 
     def _log_density(self, x: Node) -> Node:
         return _log_inverse_gamma_density(x, self.alpha, self.scale)
+
+    def _tails(self, x: Node) -> Tails:
+        return gamma_tails(self.alpha, self.scale / x).mirrored
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return _inverse_gamma(random, self.alpha, self.scale, size)
@@ -170,6 +205,10 @@ class ScaledInverseChiSquared(Positive):
     def _log_density(self, x: Node) -> Node:
         return _log_inverse_gamma_density(x, *self._shape_and_scale())
 
+    def _tails(self, x: Node) -> Tails:
+        shape, scale = self._shape_and_scale()
+        return gamma_tails(shape, scale / x).mirrored
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return _inverse_gamma(random, *self._shape_and_scale(), size)
 
@@ -186,6 +225,10 @@ class Weibull(Positive):
         log_ratio = log_of(x) - log_of(self.scale)
         rise = graph.where(graph.equal(x, 0), log_power_of_zero(self.power - 1), (self.power - 1) * log_ratio)
         return rise - graph.exp(self.power * log_ratio) + (log_of(self.power) - log_of(self.scale))
+
+    def _tails(self, x: Node) -> Tails:
+        log_hazard = self.power * (log_of(x) - log_of(self.scale))
+        return Tails.of_hazard(graph.exp(log_hazard), log_hazard)
 
     def _draw(self, random: Random, size: Shape) -> Node:
         log_exponential = graph.log_of_normal(-random.log_uniform(size))
@@ -205,6 +248,9 @@ class Lognormal(Positive):
 
     def _log_density(self, x: Node) -> Node:
         return log_normal_density(log_of(x), self.meanlog, self.sdlog) - log_of(x)
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_normal((log_of(x) - self.meanlog) * (1 / self.sdlog))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return graph.exp(self.meanlog + self.sdlog * random.normal(size))

@@ -5,10 +5,12 @@ from typing import ClassVar
 
 from hastings_sampler import graph
 from hastings_sampler.distributions.base import Distribution
+from hastings_sampler.distributions.incomplete import beta_tails
 from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder, surely
 from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter
+from hastings_sampler.distributions.tails import LOG_HALF, Tails
 from hastings_sampler.distributions.variates import chi_squared_ratio, standard_cauchy
-from hastings_sampler.graph import Node, Random, Shape
+from hastings_sampler.graph import Node, Operand, Random, Shape
 
 
 def log_normal_density(x: Node, mean: Node, sd: Node) -> Node:
@@ -42,6 +44,18 @@ class Normal(Distribution):
     def _log_density(self, x: Node) -> Node:
         return log_normal_density(x, self.mean, self.sd)
 
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_normal((x - self.mean) * (1 / self.sd))
+
+    def cdf(self, x: Operand) -> Node:
+        return self._share_below(self._fitted(x) - self.mean)
+
+    def ccdf(self, x: Operand) -> Node:
+        return self._share_below(self.mean - self._fitted(x))
+
+    def _share_below(self, gap: Node) -> Node:
+        return graph.normal_cdf(gap * graph.where(self.sd > 0, 1 / self.sd, math.nan))
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.mean + self.sd * random.normal(size)
 
@@ -59,6 +73,15 @@ class StudentT(Distribution):
     def _log_density(self, x: Node) -> Node:
         z = (x - self.loc) * (1 / self.scale)
         return log_t_density(z * z, self.df, graph.constant(1.0)) - log_of(self.scale)
+
+    def _tails(self, x: Node) -> Tails:
+        if surely(graph.equal(x, self.loc)):
+            return Tails(graph.constant(LOG_HALF), graph.constant(LOG_HALF))
+        z, df = (x - self.loc) * (1 / self.scale), self.df
+        both = beta_tails(0.5 * df, graph.constant(0.5), log_of(df) - 2 * graph.log(abs(z))).lower
+        # At the center that log is infinite, but the slope is not.
+        peak = graph.exp(log_t_density(graph.constant(0.0), df, graph.constant(1.0)))
+        return Tails.of_one(z < 0, LOG_HALF + graph.where(abs(z) < 1e-100, -2 * peak * abs(z), both))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         spread = graph.sqrt(chi_squared_ratio(random, self.df, size))
@@ -78,6 +101,11 @@ class Cauchy(Distribution):
         z = (x - self.loc) * (1 / self.scale)
         return -graph.log(1 + z * z) - (log_of(self.scale) + math.log(math.pi))
 
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_one(
+            x < self.loc, graph.log(graph.atan2(self.scale, abs(x - self.loc)) * (1 / math.pi))
+        )
+
     def _draw(self, random: Random, size: Shape) -> Node:
         return self.loc + self.scale * standard_cauchy(random, size)
 
@@ -93,6 +121,9 @@ class Laplace(Distribution):
 
     def _log_density(self, x: Node) -> Node:
         return abs(x - self.loc) * (-1 / self.scale) - (log_of(self.scale) + math.log(2))
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_one(x < self.loc, LOG_HALF - abs(x - self.loc) * (1 / self.scale))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         u = random.uniform(size) - 0.5
@@ -111,6 +142,9 @@ class Logistic(Distribution):
     def _log_density(self, x: Node) -> Node:
         below = abs(x - self.loc) * (-1 / self.scale)
         return below - 2 * graph.softplus(below) - log_of(self.scale)
+
+    def _tails(self, x: Node) -> Tails:
+        return Tails.of_odds((x - self.loc) * (1 / self.scale))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         u = random.uniform(size)
