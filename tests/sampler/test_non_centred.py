@@ -38,6 +38,10 @@ DECLARED = {
     "positive": ("x ~ normal(m[0], s)", {"lower": 0}),
     "half": ("x ~ normal(0, s)", {"lower": 0}),
     "above a variable": ("x ~ normal(m[0], s)", {"lower": "m[0] - 1"}),
+    "log odds": (
+        "logit(x) ~ normal(m[0], s); target += -log(x * (1 - x))",
+        {"lower": 0, "upper": 1},
+    ),
     "offset": ("x ~ normal(m[g], s)", {"offset": "m[g]", "multiplier": "s"}),
     "offset in a loop": (
         "t = 0; for i in range(4) { t = t / 2 + 1; target += t + normal_logpdf(x[i], m[g[i]], s) }",

@@ -30,7 +30,7 @@ def snapped(difference: Node, size: Node) -> Node:
 
 @dataclass(frozen=True, eq=False)
 class Anchored:
-    """A variable, or its log, in two parts. Of two in one sum, that of higher rank is kept apart."""
+    """A variable, or a function of it, in two parts. Of two in one sum, that of higher rank is kept apart."""
 
     anchor: Node
     deviation: Node
@@ -53,17 +53,18 @@ class _Parts:
     base: Node
     deviation: Node
     size: Node
-    # Whether a term has been added that may cancel the anchor, and whether the parts are the node's log's.
+    # Whether a term has been added that may cancel the anchor.
     cancels: bool = False
-    of_log: bool = False
+    # The function of the node that these are the parts of, if not of the node itself.
+    link: str = ""
 
 
 class _Carrier:
     def __init__(self, anchored: Mapping[Node, Anchored]) -> None:
         self._parts: dict[Node, _Parts] = {}
         for node, each in anchored.items():
-            parts = _Parts(each, each.anchor, each.deviation, abs(each.anchor), of_log=node.op == "log")
-            self._parts[node.args[0] if parts.of_log else node] = parts
+            variable, link = (node.args[0], node.op) if node.args else (node, "")
+            self._parts[variable] = _Parts(each, each.anchor, each.deviation, abs(each.anchor), link=link)
         # The inputs that each node reads, as bits.
         self._reads: dict[Node, int] = {}
         self._deviations: set[Node] = set()
@@ -95,8 +96,8 @@ class _Carrier:
         self.new[node] = _reduced(result) if self._deviations.intersection(result.args) else result
 
     def _through(self, node: Node, source: Node, parts: _Parts) -> _Parts | None:
-        if parts.of_log and node.op not in _PICKS:
-            return replace(parts, of_log=False) if node.op == "log" else None
+        if parts.link and node.op not in _PICKS:
+            return replace(parts, link="") if node.op == parts.link else None
         if node.op in _SELECTIONS:
             return self._selected(node, parts)
         if node.op == "negative":
@@ -116,7 +117,7 @@ class _Carrier:
         columns = []
         for arg in node.args:
             own, value = self._parts.get(arg), self.new[arg]
-            if own and (own.origin, own.cancels, own.of_log) == (parts.origin, False, parts.of_log):
+            if own and (own.origin, own.cancels, own.link) == (parts.origin, False, parts.link):
                 columns.append((own.base, own.deviation, own.size))
             else:
                 columns.append(
@@ -153,7 +154,7 @@ def _reduced(node: Node) -> Node:
 
 @np.errstate(all="ignore")
 def without_cancellation(formula: Node, anchored: Mapping[Node, Anchored]) -> Node:
-    """The keys are variables' inputs, or their logs."""
+    """The keys are variables' inputs, or elementwise functions of them."""
     carrier = _Carrier(anchored)
     for node in graph.ordered([formula]):
         carrier.take(node)

@@ -1,6 +1,7 @@
 """Maps that place values about a location, at a scale: declared offsets, and non-centred hierarchies."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -154,8 +155,11 @@ class Composed(Bijection):
         return self.outer.logarithmic(length)
 
 
-class Exponential(Composed):
-    """The exp of a located value."""
+@dataclass(frozen=True)
+class Linked(Composed):
+    """A value whose log or log odds, which is the outer map's inverse as a formula writes it, is located."""
+
+    link: Callable[[Node], Node]
 
 
 def located(location: Node, scale: Node, lower: Node | None, upper: Node | None) -> Bijection:

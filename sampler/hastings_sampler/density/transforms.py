@@ -10,7 +10,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.bijections import Bijection
 from hastings_sampler.density.cancellation import Anchored, without_cancellation
-from hastings_sampler.density.located import Exponential, Located, located
+from hastings_sampler.density.located import Linked, Located, located
 from hastings_sampler.density.target import Target
 from hastings_sampler.density.variables import Variable, inputs_of, variable_input
 from hastings_sampler.graph import Array, Node, Random, Shape, Values
@@ -192,8 +192,8 @@ class Unconstrained:
         anchored: dict[Node, Anchored] = {}
         for rank, piece in enumerate(self._pieces):
             node, bijection = variable_input(piece.variable), piece.bijection
-            if isinstance(bijection, Exponential):
-                node, bijection = graph.log(node), bijection.inner
+            if isinstance(bijection, Linked):
+                node, bijection = bijection.link(node), bijection.inner
             if isinstance(bijection, Located):
                 free = self._own(piece, self._free)
                 anchor, deviation = (graph.broadcast(part, free.shape) for part in bijection.parts(free))

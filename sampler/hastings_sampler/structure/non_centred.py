@@ -8,7 +8,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.density.bijections import Bijection, HalfLine, Interval
-from hastings_sampler.density.located import Affine, Composed, Correlated, Exponential, Series, located
+from hastings_sampler.density.located import Affine, Composed, Correlated, Linked, Series, located
 from hastings_sampler.density.target import Latent, Target, variable_input
 from hastings_sampler.density.transforms import Piece, mapped_bounds
 from hastings_sampler.density.variables import Variable
@@ -30,6 +30,10 @@ def _valid_scale(latent: Latent, views: Views) -> Node:
     return graph.where(valid, latent.scale, np.eye(latent.scale.shape[0]))
 
 
+def _valid_location(latent: Latent, views: Views) -> Node:
+    return finite_or_zero(latent.location) if views.of(latent.location) is None else latent.location
+
+
 def _series(latent: Latent, variable: Variable, places: Array, views: Views) -> Series | None:
     """If each element's location is a line in the one before."""
     own = views.of(latent.value)
@@ -38,7 +42,7 @@ def _series(latent: Latent, variable: Variable, places: Array, views: Views) -> 
         if own is None or earlier is None or earlier.shape != (own.size,) or (earlier[1:] != own[:-1]).any():
             continue
         if 0 <= (first := int(earlier[0] - own[0] + places[0])) < variable.size:
-            location, scale = finite_or_zero(latent.location), _valid_scale(latent, views)
+            location, scale = _valid_location(latent, views), _valid_scale(latent, views)
             start = graph.flatten(variable_input(variable))[first]
             return Series(location, scale, finite_or_zero(offset), finite_or_zero(slope), start)
     return None
@@ -49,23 +53,25 @@ def non_centred(
 ) -> tuple[Bijection, list[Node]] | None:
     """The map for a latent at these places of its variable, and the nodes that it reads."""
     lower, upper = mapped_bounds(variable, target.discrete_inputs, places)
-    location, scale, is_free = (
-        finite_or_zero(latent.location),
-        _valid_scale(latent, views),
-        lower is None and upper is None,
-    )
+    location, scale = _valid_location(latent, views), _valid_scale(latent, views)
+    is_free = lower is None and upper is None
     if latent.correlated:
         return (Correlated(location, scale), [location, scale]) if is_free else None
     if np.broadcast_shapes(location.shape, scale.shape, places.shape) != places.shape:
         return None
     if latent.value.op == "log":
         logs = located(location, scale, _log(lower), _log(upper))
-        bijection = Exponential(logs, HalfLine(graph.constant(0.0), 1.0))
+        bijection = Linked(logs, HalfLine(graph.constant(0.0), 1.0), graph.log)
         return (bijection, [location, scale]) if variable.lower >= 0 else None
     if latent.value.op == "logit":
-        if lower is None or upper is None or (variable.lower, variable.upper) != (0, 1):
+        if (
+            lower is None
+            or upper is None
+            or variable.expressions
+            or (variable.lower, variable.upper) != (0, 1)
+        ):
             return None
-        return Composed(Affine(location, scale), Interval(lower, upper)), [location, scale]
+        return Linked(Affine(location, scale), Interval(lower, upper), graph.logit), [location, scale]
     if is_free and (series := _series(latent, variable, places, views)):
         return series, [series.level, series.memory, series.first, scale]
     return located(location, scale, lower, upper), [location, scale]
