@@ -10,7 +10,9 @@ def _outward(log_density, start, step):
     """The integral of a density from `start`, in pieces that double, for as long as they add anything."""
     top, total, near, far = log_density(start), 0, 0, step
     while True:
-        piece = abs(mp.quad(lambda t: mp.exp(log_density(start + t) - top), [near, far], method="gauss-legendre"))
+        piece = abs(
+            mp.quad(lambda t: mp.exp(log_density(start + t) - top), [near, far], method="gauss-legendre")
+        )
         total, near, far = total + piece, far, 2 * far
         if piece < total * 1e-22:
             return total * mp.exp(top)
@@ -24,7 +26,9 @@ def _unimodal(log_density, x, curvature):
 
 def gamma(x, shape, rate=1):
     if shape < _LARGE:
-        return mp.gammainc(shape, 0, x * rate, regularized=True), mp.gammainc(shape, x * rate, regularized=True)
+        return mp.gammainc(shape, 0, x * rate, regularized=True), mp.gammainc(
+            shape, x * rate, regularized=True
+        )
     constant = mp.loggamma(shape)
     return _unimodal(lambda t: shape * t - mp.exp(t) - constant, mp.log(x * rate), x * rate)
 
@@ -36,7 +40,9 @@ def _beta(a, b, odds):
             x, y = odds / (1 + odds), 1 / (1 + odds)
             return mp.betainc(a, b, 0, x, regularized=True), mp.betainc(b, a, 0, y, regularized=True)
     constant = mp.log(mp.beta(a, b))
-    return _unimodal(lambda t: a * t - (a + b) * mp.log1p(mp.exp(t)) - constant, mp.log(odds), (a + b) * x * y + 1)
+    return _unimodal(
+        lambda t: a * t - (a + b) * mp.log1p(mp.exp(t)) - constant, mp.log(odds), (a + b) * x * y + 1
+    )
 
 
 def student_t(x, df):
@@ -70,7 +76,11 @@ def skew_normal(x, loc, scale, slant):
     z = (x - loc) / scale
     if slant < 0:
         return skew_normal(-z, 0, 1, -slant)[::-1]
-    light = _outward(lambda t: mp.log(2 * mp.npdf(t) * mp.ncdf(slant * t)), -abs(z), -1 / (1 + slant) / (1 + abs(z) * (1 + slant)))
+    light = _outward(
+        lambda t: mp.log(2 * mp.npdf(t) * mp.ncdf(slant * t)),
+        -abs(z),
+        -1 / (1 + slant) / (1 + abs(z) * (1 + slant)),
+    )
     return (light, 1 - light) if z < 0 else (light + mp.erf(z / mp.sqrt(2)), 2 * mp.ncdf(-z) - light)
 
 
@@ -83,7 +93,9 @@ def exp_mod_normal(x, loc, scale, rate):
 def von_mises(x, loc, kappa):
     with mp.extradps(int(kappa)):
         orders = range(1, int(60 + 3 * kappa))
-        waves = (mp.besseli(n, kappa) / n * (mp.sin(n * (x - loc)) + mp.sin(n * (mp.pi + loc))) for n in orders)
+        waves = (
+            mp.besseli(n, kappa) / n * (mp.sin(n * (x - loc)) + mp.sin(n * (mp.pi + loc))) for n in orders
+        )
         lower = (x + mp.pi + 2 * mp.fsum(waves) / mp.besseli(0, kappa)) / (2 * mp.pi)
         return lower, 1 - lower
 
@@ -130,8 +142,12 @@ EXACT = {
     ),
     "beta_negative_binomial": beta_negative_binomial,
     "hypergeometric": lambda x, n, successes, failures: _summed(
-        lambda k: mp.binomial(successes, k) * mp.binomial(failures, n - k) / mp.binomial(successes + failures, n),
-        x, 0, int(n),
+        lambda k: (
+            mp.binomial(successes, k) * mp.binomial(failures, n - k) / mp.binomial(successes + failures, n)
+        ),
+        x,
+        0,
+        int(n),
     ),
 }
 

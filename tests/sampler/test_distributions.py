@@ -70,9 +70,13 @@ def dlm(steps, observation, transition, initial_mean, **covariances):
     for _ in range(steps):
         weights = np.hstack([transition @ weights, np.eye(len(initial_mean))])
         rows = [np.pad(row, [(0, 0), (0, len(initial_mean))]) for row in rows] + [observation @ weights]
-    noises = linalg.block_diag(covariances["initial_covariance"], *[covariances["transition_covariance"]] * steps)
+    noises = linalg.block_diag(
+        covariances["initial_covariance"], *[covariances["transition_covariance"]] * steps
+    )
     whole, errors = np.vstack(rows), np.kron(np.eye(steps), covariances["observation_covariance"])
-    joint = stats.multivariate_normal(whole[:, : len(initial_mean)] @ initial_mean, whole @ noises @ whole.T + errors)
+    joint = stats.multivariate_normal(
+        whole[:, : len(initial_mean)] @ initial_mean, whole @ noises @ whole.T + errors
+    )
     return SimpleNamespace(logpdf=lambda x: joint.logpdf(x.ravel()), mean=joint.mean, cov=joint.cov)
 
 
@@ -85,7 +89,11 @@ def lkj(rows, eta):
 def factored(reference, *, unit=False):
     def logpdf(x, params):
         powers = len(x) - unit - np.arange(len(x))
-        return reference(**params).logpdf(x @ x.T) + powers @ np.log(x.diagonal()) + (not unit) * len(x) * np.log(2)
+        return (
+            reference(**params).logpdf(x @ x.T)
+            + powers @ np.log(x.diagonal())
+            + (not unit) * len(x) * np.log(2)
+        )
 
     return lambda **params: SimpleNamespace(logpdf=lambda x: logpdf(x, params))
 
@@ -242,7 +250,10 @@ def matrix_marginals(name, params):
 def marginals(name, params):
     """Pairs of a function of the draws, whose last axis is the coordinates, and its distribution."""
     if name.startswith("dirichlet"):
-        alpha, family = params["alpha"], partial(stats.betabinom, params["n"]) if "n" in params else stats.beta
+        alpha, family = (
+            params["alpha"],
+            partial(stats.betabinom, params["n"]) if "n" in params else stats.beta,
+        )
         return [(lambda x, k=k: x[..., k], family(alpha[k], sum(alpha) - alpha[k])) for k in (0, 1)]
     if name == "multinomial":
         p = REFERENCES[name](**params).p
@@ -264,7 +275,11 @@ def marginals(name, params):
 def test_density_and_draws_match_scipy(name, params, known):
     family, reference = DISTRIBUTIONS[name], REFERENCES[name](**params)
     # The evaluator factors matrices one by one, and inverts a CDF in 64 passes.
-    slow = name == "wiener" or "cholesky" in params or (family.multivariate and "alpha" not in params and name[:5] != "multi")
+    slow = (
+        name == "wiener"
+        or "cholesky" in params
+        or (family.multivariate and "alpha" not in params and name[:5] != "multi")
+    )
     x = draws(name, params, known=known, count=CHAINS * (80 if slow else 600))
     for pick, marginal in marginals(name, params):
         assert_follows(pick(x.reshape(CHAINS, len(x) // CHAINS, -1)), marginal)
@@ -273,7 +288,14 @@ def test_density_and_draws_match_scipy(name, params, known):
     np.testing.assert_allclose(log_density(name, params, points, known=known), expected, rtol=1e-8, atol=1e-8)
 
 
-@pytest.mark.parametrize("name", [n for n, f in DISTRIBUTIONS.items() if len(f.bind(named={k: np.array(v, float) for k, v in f.example.items()}).event) < 2])
+@pytest.mark.parametrize(
+    "name",
+    [
+        n
+        for n, f in DISTRIBUTIONS.items()
+        if len(f.bind(named={k: np.array(v, float) for k, v in f.example.items()}).event) < 2
+    ],
+)
 def test_compiled_as_a_target_and_as_its_own_proposal(name):
     example = DISTRIBUTIONS[name].example
     case = Case(named(name, **example), marginals(name, example))

@@ -111,7 +111,7 @@ class VonMises(Distribution):
         )
 
     def _log_arc(self, start: Node, stop: Node) -> Node:
-        """The mass of an arc, unnormalised, by quadrature on the half turns where the density is monotonic."""
+        """The mass of an arc, unnormalised, by quadrature on half turns where the density is monotonic."""
         loc, kappa = self.variable("").wrap(self.loc), along(self.kappa)
         modes, sides = math.pi * np.array([-2.0, 0, 0, 2]), np.array([1.0, -1, 1, -1])
         left = modes + math.pi * np.minimum(sides, 0)

@@ -54,7 +54,7 @@ def log_urn_ratio(k: Node, n: Node, a: Node, b: Node) -> Node:
 def log_contest_ratio(a: Node, b: Node, c: Node, d: Node) -> Node:
     """The log of P(beta(a, b) < beta(c, d)) over h = B(a + c, b + d) / (B(a, b) B(c, d)).
 
-    Adding 1 to a takes h / a from that chance, and adding 1 to d takes h / d (Cook, 2005). So it is the sum of
+    Adding 1 to a takes h / a from that chance, and adding 1 to d takes h / d. So it is the sum of
     what is taken as both grow.
     """
 

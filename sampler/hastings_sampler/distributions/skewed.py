@@ -124,7 +124,7 @@ class ExpModNormal(_Standardised):
     rate = Parameter(POSITIVE)
 
     def _log_carried(self, z: Node) -> Node:
-        """Of the chance that the normal is below x and the sum above it. That is the density over the rate."""
+        """Of the chance that the normal is below x and the sum above it: the density over the rate."""
         k = self.rate * self.scale
         return graph.where(
             k > z, _log_mills(k - z) - 0.5 * z * z, k * (0.5 * k - z) + graph.normal_logcdf(z - k)

@@ -69,7 +69,7 @@ def log_exit_tails(u: Node, w: Node, v: Node) -> Tails:
 
 
 class Wiener(Distribution):
-    """`delay` plus the time for a diffusion from bias * boundary to reach `boundary`, or minus that to reach 0"""
+    """delay plus the time for a diffusion from bias * boundary to reach boundary, or minus that for 0"""
 
     name = "wiener"
     example: ClassVar = {"boundary": 1.5, "delay": 0.2, "bias": 0.4, "drift": 0.8}

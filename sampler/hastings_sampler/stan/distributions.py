@@ -124,7 +124,9 @@ _univariate("lognormal", "rrr")
 _univariate("chi_square", "rr", _as("chi_squared"))
 _univariate("inv_chi_square", "rr", lambda nu: _ours("inverse_gamma", 0.5 * nu, 0.5))
 _univariate(
-    "scaled_inv_chi_square", "rrr", lambda nu, s: _ours("scaled_inverse_chi_squared", df=nu, variance=s * abs(s))
+    "scaled_inv_chi_square",
+    "rrr",
+    lambda nu, s: _ours("scaled_inverse_chi_squared", df=nu, variance=s * abs(s)),
 )
 _univariate("exponential", "rr", _as("exponential", "rate"))
 _univariate("gamma", "rrr", _as("gamma", "shape rate"))
@@ -149,9 +151,13 @@ _univariate("hypergeometric", "iiii")
 _univariate("discrete_range", "iii", _as("discrete_uniform"))
 _univariate("poisson", "ir")
 _univariate("poisson_log", "ir", lambda alpha: _ours("poisson", graph.exp(alpha)))
-_univariate("neg_binomial", "irr", lambda alpha, beta: _ours("negative_binomial", mean=alpha / beta, size=alpha))
+_univariate(
+    "neg_binomial", "irr", lambda alpha, beta: _ours("negative_binomial", mean=alpha / beta, size=alpha)
+)
 _univariate("neg_binomial_2", "irr", _as("negative_binomial", "mean size"))
-_univariate("neg_binomial_2_log", "irr", lambda eta, phi: _ours("negative_binomial", mean=graph.exp(eta), size=phi))
+_univariate(
+    "neg_binomial_2_log", "irr", lambda eta, phi: _ours("negative_binomial", mean=graph.exp(eta), size=phi)
+)
 _univariate("beta_neg_binomial", "irrr", _as("beta_negative_binomial"))
 _univariate("yule_simon", "ir", lambda alpha: _ours("beta_negative_binomial", 1.0, alpha, 1.0), first=1)
 
@@ -169,12 +175,14 @@ for _name in ("ordered_logistic", "ordered_probit"):
 
 def _product(x: Node, beta: Node) -> Node:
     if x.shape[-1] != beta.shape[0]:
-        raise ValueError(f"There are {x.shape[-1]} columns of predictors, but coefficients for {beta.shape[0]}.")
+        raise ValueError(
+            f"There are {x.shape[-1]} columns of predictors, but coefficients for {beta.shape[0]}."
+        )
     return x @ beta if x.size and beta.size else graph.zeros(x.shape[:-1] + beta.shape[1:])
 
 
 def _glm(name: str, signature: str, family: str, trials: int = 0) -> _Family:
-    """`family`, with alpha + x beta as its first real parameter. `trials` counts the parameters before that."""
+    """`family`, with alpha + x beta as its first real parameter. That has `trials` others before it."""
 
     def make(*parameters: Node) -> Distribution:
         x, alpha, beta, *rest = parameters[trials:]
@@ -274,14 +282,16 @@ TABLE.add("multi_gp_lpdf", "matrix, matrix, vector -> real", _gp("multi_normal")
 TABLE.add("multi_gp_cholesky_lpdf", "matrix, matrix, vector -> real", _gp("multi_normal_cholesky"))
 
 
-@TABLE.define("gaussian_dlm_obs_lpdf", "matrix, matrix, matrix, matrix|vector, matrix, vector, matrix -> real")
+@TABLE.define(
+    "gaussian_dlm_obs_lpdf", "matrix, matrix, matrix, matrix|vector, matrix, vector, matrix -> real"
+)
 def _gaussian_dlm(y: Node, design: Node, transition: Node, noise: Node, *rest: Node) -> Node:
     noise = noise if noise.ndim == 2 else graph.diagonal_matrix(noise)
     steps = graph.data(float(y.shape[1]))
     return _Family(_as("gaussian_dlm")).log_density(y.T, steps, design.T, transition, noise, *rest)
 
 
-# A last argument after 1 or 3 of the variabilities is Stan's tolerance for derivatives, which ours don't need.
+# A last argument after 1 or 3 of the variabilities is Stan's tolerance for derivatives. Ours need none.
 @TABLE.define("wiener_lpdf", "; ".join(f"{', '.join(['reals'] * count)} -> real" for count in range(5, 10)))
 def _wiener(y: Node, *parameters: Node) -> Node:
     same_size(y, *parameters)
@@ -291,4 +301,6 @@ def _wiener(y: Node, *parameters: Node) -> Node:
     time = graph.maximum(y, 0.0)
     if not varying:
         return graph.sum(bound.log_density(time))
-    return graph.sum(bound.log_varying_density(time, *(varying[:3] if varying[2:] else (varying[0], zero, zero))))
+    return graph.sum(
+        bound.log_varying_density(time, *(varying[:3] if varying[2:] else (varying[0], zero, zero)))
+    )

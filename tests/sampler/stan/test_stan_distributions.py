@@ -217,7 +217,9 @@ def stans(statement, arguments):
 def ours(build, arguments):
     inputs = {f"a{number}": each.value[None] for number, each in enumerate(arguments) if not each.whole}
     reals = {name: graph.placeholder(name, value.shape[1:]) for name, value in inputs.items()}
-    target = build(*(reals.get(f"a{n}", graph.data(each.value.astype(float))) for n, each in enumerate(arguments)))
+    target = build(
+        *(reals.get(f"a{n}", graph.data(each.value.astype(float))) for n, each in enumerate(arguments))
+    )
     slopes = graph.gradient(graph.simplify(target), list(reals.values()))
     found = graph.evaluate({"target": target, **dict(zip(reals, slopes, strict=True))}, inputs)
     return found.pop("target")[0], [value[0] for value in found.values()]
@@ -295,9 +297,13 @@ DRAWN = {name: kinds.split()[1:] for name, kinds in UNIVARIATE.items()} | {
 @pytest.mark.parametrize("name", [name[:-4] for name in TABLE.overloads if name.endswith("_rng")])
 def test_draws_have_the_declared_type_and_lie_in_the_support(name):
     """Their distributions are tested where they are defined."""
-    arguments = [Argument(kind + "[2]" * (name in UNIVARIATE and not n)) for n, kind in enumerate(DRAWN[name])]
+    arguments = [
+        Argument(kind + "[2]" * (name in UNIVARIATE and not n)) for n, kind in enumerate(DRAWN[name])
+    ]
     match = resolve(TABLE.overloads[f"{name}_rng"], [each.type for each in arguments])
-    call = SimpleNamespace(random=graph.Random(graph.placeholder("key", kind="integer")), allow=lambda _: None)
+    call = SimpleNamespace(
+        random=graph.Random(graph.placeholder("key", kind="integer")), allow=lambda _: None
+    )
     values = [each.value.astype(float) for each in arguments]
     node = match.overload.build(call, *map(graph.data, values))
     assert node.ndim == match.result.axes

@@ -60,7 +60,7 @@ def _function(
 
 
 def _tangent(scalar: Node, variable: Node) -> Node:
-    """The derivative of a graph of scalars. Each loop gains a carried tangent for each real that it carries."""
+    """The derivative of a graph of scalars. A loop carries a tangent beside each of its reals."""
     values: dict[Node, Node] = {}
     tangents = {variable: constant(1.0)}
     for node in ordered([scalar]):
