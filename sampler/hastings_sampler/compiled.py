@@ -14,12 +14,17 @@ from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.codegen import scratch_bytes
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.errors import refuse
+from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.graph import Array, Node
 from hastings_sampler.language import build_derived
 from hastings_sampler.language.derivation import Derivation
 from hastings_sampler.limits import Limits
+from hastings_sampler.proposals.auto import Auto
 from hastings_sampler.proposals.probe import probe
 from hastings_sampler.spec import JobSpec
 from hastings_sampler.structure.bounds import bounded_columns
+from hastings_sampler.structure.latents import centrings
+from hastings_sampler.structure.space import Space
 from hastings_sampler.table import Table
 from hastings_sampler.targets import build_target
 
@@ -27,6 +32,10 @@ from hastings_sampler.targets import build_target
 WIDE = 16
 # Only small models are kept, since tracing is most of a small job and memory must stay flat.
 _MODELS_KEPT, _KEPT_BYTES, _KEPT_ELEMENTS = 8, 1 << 20, 1 << 19
+
+
+def _has_loop(formula: Node) -> bool:
+    return any(node.op == "loop" for node in graph.ordered([formula]))
 
 
 class CompiledModel:
@@ -44,9 +53,12 @@ class CompiledModel:
 
     def _check_memory(self, most: int) -> None:
         # Only writing the kernel shows which arrays it stores, so first suppose that it stores all.
-        if 8 * WIDE * self.elements <= most:
-            return
-        if (needed := scratch_bytes({"formula": self.target.formula}, WIDE)) > most:
+        outputs, elements = {"formula": self.target.formula}, self.elements
+        if self.proposal.adapts and 8 * WIDE * self.target.work > most and _has_loop(self.target.formula):
+            # A gradient keeps values from each iteration of a loop.
+            outputs = self.oracle.gradient_graph or outputs
+            elements = sum(node.size for node in graph.ordered(outputs.values()))
+        if 8 * WIDE * elements > most and (needed := scratch_bytes(outputs, WIDE)) > most:
             raise refuse(
                 ("target",),
                 f"The model's arrays need {needed / 2**30:.3g} GiB in a worker, and the limit is "
@@ -54,8 +66,15 @@ class CompiledModel:
             )
 
     @cached_property
-    def bounded(self) -> tuple[bool, ...]:
-        return bounded_columns(self.target, self.derived.expressions if self.derived else ())
+    def bounded(self) -> Array:
+        def derive(positions: Array) -> Array:
+            assert self.derivation is not None
+            draws = np.pad(positions[None], ((0, 0), (0, 0), (0, 1)))
+            return self.derivation.extend(draws, 0, range(1), range(len(positions)))[
+                0, :, positions.shape[1] : -1
+            ]
+
+        return bounded_columns(self.target, derive if self.derived else None)
 
     @cached_property
     def derivation(self) -> Derivation | None:
@@ -65,6 +84,13 @@ class CompiledModel:
     def reach(self) -> Reach | None:
         independence = self.proposal.independence
         return probe(self.target, independence) if independence else None
+
+    @cached_property
+    def oracle(self) -> Oracle:
+        """For the checks that look beyond the draws."""
+        if isinstance(self.proposal, Auto):
+            return self.proposal.oracle
+        return Oracle(Space(self.target, centrings(self.target)[0]))
 
     @cached_property
     def is_small(self) -> bool:

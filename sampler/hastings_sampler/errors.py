@@ -41,9 +41,10 @@ def refuse(loc: Location, msg: str) -> SpecError:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known name; empty if none is known."""
-    nearest = difflib.get_close_matches(name[:100], sorted(known), n=1, cutoff=0)
-    return f" The nearest known name is {nearest[0]!r}." if nearest else ""
+    """A sentence, after a space, that offers a known name; empty if none is close, in any letter case."""
+    folded = {each.casefold(): each for each in sorted(known)}
+    nearest = difflib.get_close_matches(name[:100].casefold(), folded, n=1)
+    return f" The nearest known name is {folded[nearest[0]]!r}." if nearest else ""
 
 
 class SamplingError(RuntimeError):
@@ -58,6 +59,14 @@ class SamplingError(RuntimeError):
         self.message = message
         self.samples: NDArray[np.float64] | None = None
         self.result: Any = None
+
+
+def beyond_floats(symptom: str) -> SamplingError:
+    return SamplingError(
+        "precision_not_reached",
+        f"{symptom} Either much of the mass lies where floats can't hold it, or there is no finite integral. "
+        "Give that variable a tighter prior, or sample its log.",
+    )
 
 
 def show_point(values: Collection[float], names: Sequence[str] = ()) -> str:

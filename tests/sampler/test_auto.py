@@ -257,7 +257,7 @@ def test_a_negative_density_fails_and_names_the_point():
     assert failure.value.code == "invalid_density"
 
 
-@pytest.mark.parametrize(("kind", "words"), [("an ODE", "gradient"), ("many counts", "discrete")])
+@pytest.mark.parametrize(("kind", "words"), [("a Python function", "gradient"), ("many counts", "discrete")])
 def test_hmc_refuses_a_target_without_a_gradient(kind, words):
     with pytest.raises(SpecError, match=words):
         sample({"target": KINDS[kind].target, "proposal": {"kind": "hmc"}})

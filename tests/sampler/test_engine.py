@@ -174,7 +174,7 @@ def test_starts_are_found_inside_a_support_that_was_not_declared(target, inside)
         ({"start": [1, 2], "chains": 3}, ("start",), "2 starts for 3 chains"),
         ({"start": [[1, 2]]}, ("start",), "shape"),
         ({"start": "1"}, ("start",), "number"),
-        ({"start": {"y": 1}}, ("start", "y"), "'x'"),
+        ({"start": {"X": 1}}, ("start", "X"), "'x'"),
         ({"target": {"log_density": "log(-1 - x^2)"}}, ("start",), "No start"),
         ({"labels": {"a:b": "c"}}, ("labels",), "':'"),
         ({"proposal": {"kind": "distribution", "name": "uniform"}, "start": 2}, ("start",), "never proposes"),

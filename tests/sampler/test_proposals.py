@@ -142,7 +142,7 @@ def test_the_harness_catches_a_second_try_without_its_correction(monkeypatch):
     def accept(state, candidate, log_hastings, random, weight):
         return transition.accept(state, candidate, 0.0, random, weight=weight)
 
-    monkeypatch.setattr(walks, "accept", accept)
+    monkeypatch.setattr(walks, "decide", accept)
     monkeypatch.setattr(walks, "_SECOND_TRY", 0.7)
     with pytest.raises(AssertionError, match="biased"):
         check(SKEWED, {"kind": "dram"}, draws=20_000)

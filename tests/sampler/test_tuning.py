@@ -13,7 +13,7 @@ from hastings_sampler.fitting.mixture import Mixture
 from hastings_sampler.fitting.multistart import advance_search, first_wave
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.limits import Limits
-from hastings_sampler.moves.base import LEARNING_RATE, Cycle
+from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.independence import MixtureIndependence
 from hastings_sampler.proposals.auto import AutoSpec
@@ -73,6 +73,7 @@ def test_frozen_moves_keep_exact_draws_exact(makers):
     space, rng = Space(target_of(SKEWED_AND_CIRCULAR)), np.random.default_rng(0)
     moves, settings = zip(*(make(space) for make in makers), strict=True)
     settings = {name: a for each in settings for name, a in each.items()} | {LEARNING_RATE: np.array(0.0)}
+    settings[CEILING] = np.array(np.inf)
     answers = stats.gamma(2), on_circle(3, 1)
     starts = np.column_stack([answer.ppf(rng.random(LANES)) for answer in answers])
     stepper = stepper_for(Cycle(space.target, space, moves), 8)

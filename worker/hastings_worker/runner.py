@@ -136,7 +136,7 @@ class Runner:
             raise SamplingError(
                 _PRECISION_NOT_REACHED,
                 f"The job used its {claim.goal.max_seconds:g} s of worker time before it met `until`. "
-                "The draws so far can be read. Extend it, or raise `until.max_seconds`.",
+                "Extend it, or raise `until.max_seconds`.",
             )
         job, note = self._know(claim), None
         try:
@@ -233,6 +233,10 @@ def _after_check(plan: Plan, claim: Claim, check: Round, summary: Summary | None
         following = engine.next_round(plan, claim.goal, check, claim.reports, summary)
         if isinstance(following, Ending) and following.code is not None:
             return following
+        left = (
+            "The draws so far can be read." if check.draws else "It has no draws, as burn-in had not ended."
+        )
+        return Ending(claim.halted.code, f"{claim.halted.message} {left}")
     return Ending(claim.halted.code, claim.halted.message)
 
 

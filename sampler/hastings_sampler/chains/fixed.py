@@ -12,12 +12,11 @@ from hastings_sampler.chains.transition import Arrays, Transition, accept
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.graph.functions.logistic import held
 
 
 def angles(target: Target) -> Array:
     """Whether each coordinate is an angle."""
-    return np.repeat([v.type == "angle" for v in target.variables], [v.size for v in target.variables])
+    return np.repeat([v.constraint.periodic for v in target.variables], [v.size for v in target.variables])
 
 
 def candidate_at(target: Target, position: Node) -> Values:
@@ -39,11 +38,12 @@ def require_real_steps(target: Target, proposal: str) -> None:
     """Refuses variables whose constraints a step in every declared coordinate at once would never meet."""
     require_continuous(target, proposal)
     for variable in target.variables:
-        if variable.type == "simplex":
+        if variable.equations:
+            other = ", or a 'distribution' proposal with 'dirichlet'" * (variable.type == "simplex")
             raise refuse(
                 ("proposal",),
-                f"The {proposal} proposal would never keep the sum of the simplex '{variable.name}' at 1. "
-                "Use 'auto', or a 'distribution' proposal with 'dirichlet'.",
+                f"'{variable.name}' is a {variable.type}, and the {proposal} proposal would never keep "
+                f"{variable.equations}. Use 'auto'{other}.",
             )
 
 
@@ -55,7 +55,7 @@ class Walk(Transition):
 
     def move(self, random: Random) -> Node:
         """Held apart from its sum, the noise is scaled early, and a step waits only for an addition."""
-        return held(self.noise(random))
+        return graph.stop_gradient(self.noise(random))
 
     def step(self, state: Values, random: Random, number: Node) -> Values:
         candidate = candidate_at(self.target, state["position"] + self.move(random))

@@ -35,6 +35,8 @@ def _rows(value: Any, shape: Shape, loc: Location) -> Array:
     except ValueError as error:
         raise refuse(loc, str(error)) from None
     size = math.prod(shape)
+    if array.size == size == 0:
+        return np.empty((1, 0))
     if array.shape in ((), shape):
         return np.broadcast_to(array, shape).reshape(1, size)
     if array.size and (array.shape[1:] == shape or (size == 1 and array.ndim == 1)):
@@ -107,7 +109,8 @@ class StartSearch:
         return starts
 
     def _spread(self, radius: float) -> Node:
-        return random_position(self._target, Random(_KEY), graph.data(float(radius)))
+        given = graph.placeholder("given", (self._target.dimensions,))
+        return random_position(self._target, Random(_KEY), graph.data(float(radius)), given)
 
     @cached_property
     def _near(self) -> Evaluator:
@@ -129,14 +132,14 @@ class StartSearch:
         """With each array's elements alike, so that they are all large enough, or all 1, at once."""
         values = self._target.split(position)
         for variable in self._target.variables:
-            if variable.type in ("real", "integer"):
+            if variable.size and not (variable.event or variable.constraint.periodic):
                 values[variable.name] = graph.broadcast(
                     graph.flatten(values[variable.name])[0], variable.shape
                 )
         return self._target.join(values)
 
     def _try(self, source: Evaluator, keys: Array, given: Array) -> tuple[Array, Array]:
-        points = source({"key": keys})["position"]
+        points = source({"key": keys, "given": np.atleast_2d(given)})["position"]
         return self._judge(np.where(np.isnan(given), points, given))
 
     def _judge(self, points: Array) -> tuple[Array, Array]:

@@ -9,6 +9,8 @@ from hastings_sampler.diagnostics.agreement import ENOUGH_ESS, RHAT_LIMIT
 from hastings_sampler.diagnostics.records import Evidence, Finding, Flags, Floats, Statistics
 
 INFORMATIVE = frozenset({"identical_starts", "several_modes", "heavy_tails", "nan_density"})
+# More draws would not mend these. Each gives the code with which it ends a job under `until`.
+FINAL = {"improper_target": "improper_target", "missed_mass": "checks_failed"}
 # Estimates of ESS are noisy, so one column in twenty may fall short of `ENOUGH_ESS`, though not below this.
 LEAST_ESS = 100
 # A chain is stuck if it accepts a twentieth as often as the median chain, which has moved this many times.
@@ -46,8 +48,8 @@ def _not_converged(evidence: Evidence, statistics: Statistics) -> str | None:
         f"The chains, or their two halves, disagree about {_name(evidence, high, statistics.rhat)}: R-hat "
         f"is {f'{worst:.4g}' if math.isfinite(worst) else 'infinite'}, above {limit:g}. "
         f"{_step_advice(evidence) or 'Run longer, with more burn_in if the traces drift at first.'} "
-        'If chains sit in different modes, add "tempering". If they wander ever further, the density may not '
-        "have a finite integral: give every variable a proper prior or bounds."
+        f"If chains sit in different modes, {crossing_advice(evidence)}. If they wander ever further, the "
+        "density may not have a finite integral: give every variable a proper prior or bounds."
     )
 
 
@@ -94,7 +96,7 @@ def _frozen_variable(evidence: Evidence, statistics: Statistics) -> str | None:
     frozen = ((statistics.sd == 0) | (statistics.rhat == np.inf))[: evidence.variables]
     if evidence.draws < 4 or not frozen.any():
         return None
-    frozen &= ~np.array(evidence.discrete[: evidence.variables])
+    frozen &= ~np.logical_or(evidence.discrete[: evidence.variables], evidence.fixed)
     if not frozen.any():
         return None
     return (
@@ -122,8 +124,8 @@ def _several_modes(evidence: Evidence, _: Statistics) -> str | None:
 
 
 def _heavy_tails(evidence: Evidence, statistics: Statistics) -> str | None:
-    heavy = (statistics.tail_shape > 0) & ~np.asarray(evidence.bounded)
-    if not heavy.any():
+    heavy = statistics.tail_shape > 0
+    if not heavy.any() or not (heavy := heavy & ~np.asarray(evidence.bounded())).any():
         return None
     shape = statistics.tail_shape[heavy].max()
     return (
@@ -168,8 +170,7 @@ def _divergences(evidence: Evidence, _: Statistics) -> str | None:
         return None
     return (
         f"{evidence.divergences:,} trajectories ({share:.2%}) diverged after burn-in, so the chains may be "
-        "missing a narrow part of the target. Write hierarchical terms in non-centred form (theta = mu + "
-        "tau * eta, with eta ~ normal(0, 1)), or tighten the priors on scales."
+        f"missing a narrow part of the target. {_neck_advice(evidence)}"
     )
 
 
@@ -202,6 +203,27 @@ RULES: dict[str, Callable[[Evidence, Statistics], str | None]] = {
     "identical_starts": _identical_starts,
     "nan_density": _nan_density,
 }
+
+
+def crossing_advice(evidence: Evidence) -> str:
+    """How this job might cross between modes."""
+    if evidence.tempered:
+        return 'give "tempering" more temperatures, or rule out the modes that you don\'t mean'
+    return 'add "tempering"' + ("" if evidence.proposal == "auto" else f", or {USE_AUTO}")
+
+
+def _neck_advice(evidence: Evidence) -> str:
+    if evidence.non_centred:
+        return (
+            f"Though {', '.join(evidence.non_centred[:3])} is sampled in non-centred form, a neck or a cliff "
+            "remains. Tighten the priors, above all on scales."
+        )
+    if evidence.proposal != "auto":
+        return f"To have hierarchical terms sampled in non-centred form, {USE_AUTO}."
+    return (
+        "Tighten the priors, above all on scales. If a term is drawn with a scale that is a variable, and is "
+        "not yet written as theta = mu + tau * eta with eta ~ normal(0, 1), write it so."
+    )
 
 
 def _step_advice(evidence: Evidence) -> str | None:

@@ -33,13 +33,18 @@ class Evidence:
     acceptance_rates: Sequence[float | None] = ()
     steps: int = 0
     divergences: int = 0
-    # For each column, whether it is known to be bounded.
-    bounded: Sequence[bool] | bool = False
+    # Works out whether each column is bounded.
+    bounded: Callable[[], Flags | bool] = lambda: False
     # (2, variable column): the lower and upper bounds that real values may creep up to.
     bounds: Floats | None = None
+    # For each variable column, whether its type allows it only one value.
+    fixed: Sequence[bool] | bool = False
     proposal: str = "auto"
     random_walk: bool = False
     tuned: bool = False
+    tempered: bool = False
+    # The variables that are sampled in non-centred form.
+    non_centred: Sequence[str] = ()
     nan_densities: int = 0
     identical_starts: bool = False
     modes: int = 1

@@ -1,21 +1,33 @@
 """A checking round: gathers what the engine knows of a run and hands it to the diagnostics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
 
 from hastings_sampler import diagnostics
-from hastings_sampler.diagnostics import Evidence, Reader, Summary
+from hastings_sampler.diagnostics import Evidence, Finding, Reader, Summary
+from hastings_sampler.diagnostics.findings import crossing_advice
 from hastings_sampler.engine.status import acceptance_rates
+from hastings_sampler.fitting import survey
+from hastings_sampler.graph import Array
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Goal, Round, ShardReport, Until
+
+# A job of fixed length that runs as written is surveyed only if it did this much work itself.
+_SURVEYED_WORK = 1e10
+_SURVEYED_VALUES, _FEWEST_SURVEYED, _MOST_SURVEYED, _STRETCHES = 1 << 17, 64, 4096, 16
 
 
 def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]) -> Evidence:
     proposal, given = plan.proposal, plan.given_starts
     reach = plan.compiled.reach
+    tuned = reports[0].tuned if reports else {}
     return Evidence(
         columns=plan.columns,
         discrete=plan.discrete,
-        bounded=plan.compiled.bounded,
+        bounded=lambda: plan.compiled.bounded,
+        fixed=plan.target.fixed,
         bounds=plan.target.bounds,
         variables=plan.dimensions,
         chains=plan.chains,
@@ -26,6 +38,8 @@ def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]
         proposal=dict(plan.spec.proposal_spec)["kind"],
         random_walk=proposal.random_walk,
         tuned=proposal.adapts,
+        tempered="temperatures" in tuned,
+        non_centred=tuned.get("non_centred", ()),
         nan_densities=sum(report.nan_densities for report in reports),
         identical_starts=plan.chains > 1 and bool((given == given[0]).all()),
         modes=max((report.modes for report in reports), default=1),
@@ -33,6 +47,43 @@ def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]
         truncation=reach.truncation if reach else None,
         until=goal if isinstance(goal, Until) else None,
     )
+
+
+def _can_afford_survey(plan: Plan, evidence: Evidence) -> bool:
+    work = plan.chains * evidence.steps * (plan.target.work + 100 * plan.dimensions)
+    return bool(evidence.until or evidence.tuned or work > _SURVEYED_WORK)
+
+
+def _spread_draws(evidence: Evidence, read: Reader) -> Array:
+    """Positions, as rows, from stretches that are spread evenly over the chains' length."""
+    most = np.clip(_SURVEYED_VALUES // evidence.variables, _FEWEST_SURVEYED, _MOST_SURVEYED)
+    length = max(most // (_STRETCHES * evidence.chains), 1)
+    apart = max(evidence.draws // _STRETCHES, length)
+    stretches = [
+        range(first, min(first + length, evidence.draws)) for first in range(0, evidence.draws, apart)
+    ]
+    stretches = stretches[: max(most // evidence.chains, 1)]
+    if evidence.draws * evidence.chains <= 4 * most:
+        stretches = [range(evidence.draws)]
+    draws = np.concatenate([read(range(evidence.variables), each) for each in stretches], axis=1)
+    rows = draws.reshape(-1, evidence.variables)
+    return rows[:: -(-len(rows) // most)]
+
+
+def _survey(plan: Plan, evidence: Evidence, summary: Summary, read: Reader) -> Iterator[Finding]:
+    """Findings that take evaluations of the density, the gravest first."""
+    oracle, positions = plan.compiled.oracle, _spread_draws(evidence, read)
+    if not oracle.axes.size or summary["best"] is None or not np.isfinite(positions).all():
+        return
+    highest = np.array([*summary["best"]["values"].values()][: plan.dimensions], float)
+    positions = np.vstack([highest, positions])
+    points = oracle.join(oracle.free(positions), positions)
+    best = points[0]
+    yield from survey.improper_tail(oracle, points)
+    yield from survey.missed_pole(oracle, points, best)
+    if summary["passed"]:
+        advice = f"Give starts near each mode and {crossing_advice(evidence)}."
+        yield from survey.missed_mode(oracle, points, best, advice, searched=evidence.proposal == "auto")
 
 
 def check_slice(
@@ -47,4 +98,9 @@ def check_slice(
 ) -> bytes | Summary:
     """The summary, or a state to call again with."""
     evidence = _evidence(plan, goal, round.draws, [report for report in reports if report])
-    return diagnostics.check_slice(evidence, read, state, seconds=seconds)
+    summary = diagnostics.check_slice(evidence, read, state, seconds=seconds)
+    if not isinstance(summary, bytes) and round.draws and _can_afford_survey(plan, evidence):
+        with np.errstate(all="ignore"):
+            found = list(islice(_survey(plan, evidence, summary, read), 1))
+        summary["findings"], summary["passed"] = found + summary["findings"], summary["passed"] and not found
+    return summary

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from hastings_sampler.diagnostics import Summary
+from hastings_sampler.diagnostics.findings import FINAL
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Ending, Goal, Round, ShardReport, Until
 
@@ -46,6 +47,9 @@ def next_round(
         return Round("check", finished.draws, thin)
     if isinstance(goal, int):
         return Round("sample", goal, thin) if goal > finished.draws else Ending()
+    for finding in summary["findings"] if summary else ():
+        if finding["code"] in FINAL:
+            return Ending(FINAL[finding["code"]], finding["message"])
     factor = shortfall(goal, summary)
     if summary is not None and factor <= 1:
         if summary["passed"]:

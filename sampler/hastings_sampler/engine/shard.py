@@ -11,7 +11,7 @@ from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.thinning import suggest_thin, window_steps
-from hastings_sampler.errors import SamplingError, show_point
+from hastings_sampler.errors import SamplingError, beyond_floats, show_point
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Round, ShardReport
@@ -144,10 +144,7 @@ class Shard:
                 cause = target.explain(position) or "The log density there is +inf."
                 raise SamplingError("invalid_density", f"A chain reached {where}. {cause}")
             if not (np.abs(position) < _RUNAWAY).all():
-                message = f"A chain ran off to {where}, so the density seems to have no finite integral."
-                raise SamplingError(
-                    "improper_target", f"{message} Give each variable a proper prior, or bounds."
-                )
+                raise beyond_floats(f"A chain ran off to {where}.")
         return draws
 
     def take(self) -> tuple[Array, Array]:

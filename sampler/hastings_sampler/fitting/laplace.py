@@ -7,21 +7,19 @@ import numpy as np
 from hastings_sampler.fitting.mixture import inverse
 from hastings_sampler.fitting.newton import Optimisers
 from hastings_sampler.fitting.oracle import Oracle
-from hastings_sampler.fitting.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
+from hastings_sampler.fitting.runaway import THINNEST_RIDGE, check_ridge, runaway
+from hastings_sampler.fitting.scan import LOG_REACH, parted
 from hastings_sampler.graph import Array
 
 # A place is dropped if its log mass is this far below the greatest, and a peak if its log density is too.
 _NEGLIGIBLE = 16.0
-# Two places are one approximation unless the line between them dips this far below both.
-_VALLEY = 0.2
-_ALONG = np.array([0.03, 0.15, 0.33, 0.5, 0.71, 0.88, 0.97])[:, None]
 MOST_MODES = 80
 # Above this, a log density has no digits left for its changes.
 _HIGHEST = 1e15
 # Mass far outside the first approximation is looked for at these multiples of its width.
-_SHELLS = 4.0 ** np.arange(1, 13)
+_SHELLS = 4.0 ** np.arange(1, 41)
 _DIRECTIONS = 6
-_MULTIPLES = 3.0 ** np.arange(-8, 9)
+_MULTIPLES, _MOST_MEASURES = 3.0 ** np.arange(-8, 9), 8
 
 
 @dataclass
@@ -36,6 +34,8 @@ class Laplace:
     peaked: Array
     # The fewest optimisers that reached any one of the peaks, if they reached more than one.
     rarest: float = np.inf
+    # Whether the first is also the highest place that was reached, as it is not in a funnel.
+    highest: bool = False
 
     @property
     def incomplete(self) -> bool:
@@ -68,42 +68,42 @@ def _candidates(optimisers: Optimisers) -> Laplace:
     return laplace.take(np.argsort(-(laplace.mass + 2 * laplace.peaked), kind="stable"))
 
 
-def _resolvable(laplace: Laplace, optimisers: Optimisers) -> Laplace:
+def _resolvable(laplace: Laplace, optimisers: Optimisers, oracle: Oracle) -> Laplace:
     """Without the approximations whose narrowest width is lost in rounding, unless they all are."""
     if optimisers.log_density.max() > _HIGHEST and not optimisers.peaked.any():
-        raise improper(f"The log density rose past {_HIGHEST:g}, and had no peak.")
+        reason = f"The log density rose past {_HIGHEST:g}, and had no peak."
+        raise runaway(reason, oracle, oracle.join(optimisers.free, optimisers.position))
     sharpness = np.abs(inverse(laplace.basis))
     long = ~((sharpness @ np.abs(laplace.basis).sum(axis=2, keepdims=True)).max(axis=(1, 2)) < THINNEST_RIDGE)
     if long.all():
         if not optimisers.walled.all():
-            raise improper(FLAT_RIDGE)
-        # A straight slope between walls has no curvature either.
+            check_ridge(np.abs(laplace.basis).max(axis=(1, 2)).min(), oracle)
+        # A straight slope between walls has no curvature either, and a funnel's neck is as thin.
         return replace(laplace, basis=np.zeros_like(laplace.basis) + np.eye(laplace.centres.shape[1]))
     lost = long | ((sharpness @ np.abs(laplace.centres[..., None])).max(axis=(1, 2)) > 100 * THINNEST_RIDGE)
     return laplace.take(~long if lost.all() else ~lost)
 
 
-def _distinct(laplace: Laplace, log_densities: Array, oracle: Oracle) -> tuple[Array, Array]:
+def _distinct(laplace: Laplace, oracle: Oracle) -> tuple[Array, Array]:
     """The rows that a valley parts from every earlier one, and how many rows each stands for."""
     kept: list[int] = []
-    counts, left = [], np.arange(len(log_densities))
+    counts, left = [], np.arange(len(laplace.mass))
     while left.size and len(kept) < MOST_MODES:
         first = left[0]
-        ends = oracle.space.near(laplace.centres[left], laplace.centres[first])
-        lines = laplace.centres[first] + _ALONG * (ends - laplace.centres[first])[:, None]
-        lowest = oracle.log_density(lines, laplace.position[first]).min(axis=1)
-        parted = lowest < np.minimum(log_densities[left], log_densities[first]) - _VALLEY
-        parted[0] = False
+        apart = parted(oracle, laplace.centres[first], laplace.centres[left])
+        apart[0] = False
         kept.append(first)
-        counts.append(len(left) - parted.sum())
-        left = left[parted]
+        counts.append(len(left) - apart.sum())
+        left = left[apart]
     return np.array(kept), np.array(counts)
 
 
 def _measured(laplace: Laplace, log_densities: Array, oracle: Oracle) -> Laplace:
     """Where curvature misleads, as at a kink or a wall, each axis is as long as the density stays high."""
     rough = np.flatnonzero(~laplace.peaked)
-    if rough.size:
+    for _ in range(_MOST_MEASURES):
+        if not rough.size:
+            break
         axes = (
             laplace.basis[rough].mT[:, :, None, None] * np.array([-1, 1])[:, None] * _MULTIPLES[:, None, None]
         )
@@ -114,6 +114,8 @@ def _measured(laplace: Laplace, log_densities: Array, oracle: Oracle) -> Laplace
         lengths = _MULTIPLES[np.maximum(high - 1, 0)]
         laplace.basis[rough] *= lengths[:, None]
         laplace.mass[rough] = log_densities[rough] + np.linalg.slogdet(laplace.basis[rough])[1]
+        # Where even the shortest length was too long, it goes on from that.
+        rough = rough[(high == 0).any(axis=1)]
     return laplace
 
 
@@ -138,7 +140,9 @@ def _with_halo(laplace: Laplace, log_density: float, oracle: Oracle, rng: np.ran
     noise *= np.sqrt(size) / np.linalg.norm(noise, axis=1, keepdims=True)
     offsets = _SHELLS[:, None, None] * (noise @ laplace.basis[0].T)
     log_densities = oracle.log_density(laplace.centres[0] + offsets, laplace.position[0])
-    log_densities[(np.abs(offsets[..., oracle.space.periodic]) > np.pi).any(axis=2)] = -np.inf
+    space, span = oracle.space, max(_SHELLS[11] * np.abs(laplace.basis[0]).max(), 1e3 * oracle.numbers[-1])
+    reach = np.where(space.periodic, np.pi, np.where(space.logarithmic, LOG_REACH, span))
+    log_densities[(np.abs(offsets) > reach).any(axis=2)] = -np.inf
     gains = log_densities.max(axis=1) - log_density + size * (np.log(_SHELLS) + 0.5)
     # The nearest shell is left to the tails of the approximation itself.
     shell = 1 + gains[1:].argmax()
@@ -152,7 +156,7 @@ def _with_halo(laplace: Laplace, log_density: float, oracle: Oracle, rng: np.ran
 
 
 def find_laplace(optimisers: Optimisers, oracle: Oracle, rng: np.random.Generator) -> Laplace:
-    laplace = _resolvable(_candidates(optimisers), optimisers)
+    laplace = _resolvable(_candidates(optimisers), optimisers, oracle)
     if oracle.space.held:
         # Each optimiser saw the target at one value of the held variables, so more peaks aren't more modes.
         laplace.peaked[1:] = False
@@ -166,12 +170,13 @@ def find_laplace(optimisers: Optimisers, oracle: Oracle, rng: np.random.Generato
     )
     matters = laplace.mass + doubt >= laplace.mass[0] - _NEGLIGIBLE
     rugged = (laplace.peaked & ~matters).any()
-    rows, counts = _distinct(laplace.take(matters), log_densities[matters], oracle)
+    rows, counts = _distinct(laplace.take(matters), oracle)
     rows = np.flatnonzero(matters)[rows]
     found = _with_halo(
         _measured(laplace.take(rows), log_densities[rows], oracle), log_densities[rows[0]], oracle, rng
     )
     found = _centred_on_mass(found, oracle, rng)
+    found.highest = bool(log_densities[rows[0]] > optimisers.log_density.max() - 1)
     if rugged or laplace.peaked[rows].sum() > 1:
         found.rarest = np.min(counts[laplace.peaked[rows]], initial=counts[0])
     return found

@@ -7,11 +7,17 @@ from hastings_sampler.fitting.laplace import MOST_MODES, Laplace, find_laplace
 from hastings_sampler.fitting.mixture import inverse
 from hastings_sampler.fitting.newton import MOST_STALLS, Optimisers, iterate, iteration_work
 from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.fitting.scan import LOG_REACH, Scan
 from hastings_sampler.graph import Array, stream_keys
 
+# Past this many dimensions, full covariances cost too much to find and to use.
+MOST_FITTED = 160
+# In this many at most, pilots begin at whatever the search found.
+LOW_DIMENSIONS = 5
+_MOST_SCANS = 4
 # Starts are scattered at each of these distances from the origin. Each is the best of a few tries.
 _RADII = np.array([2.0, 10.0, 0.5, 100.0, 4.0, 30.0, 1.0, 1000.0])
-_TRIES = 4
+_TRIES, _LANDMARK_TRIES = 4, 32
 _DIAGONAL = np.sinh(np.linspace(-21, 21, 165))
 # A first wave has as many optimisers as can take an iteration with this much work, within these limits.
 _WAVE_WORK, _FEWEST, _MOST = 1e6, 8, 32
@@ -31,6 +37,20 @@ def _scattered(count: int, oracle: Oracle, rng: np.random.Generator) -> Array:
     space, radii = oracle.space, np.resize(_RADII, count)[:, None, None]
     reach = np.where(space.periodic, np.pi, np.where(space.logarithmic, 1 + np.log1p(radii), radii))
     return reach * rng.uniform(-1, 1, (count, _TRIES, space.dimensions))
+
+
+def _at_landmarks(count: int, oracle: Oracle, rng: np.random.Generator) -> Array:
+    """The same, with each value one of the spec's numbers wherever its constraints allow that."""
+    target, scattered = oracle.space.target, _scattered(count * _LANDMARK_TRIES // _TRIES, oracle, rng)
+    values = rng.choice(oracle.numbers[oracle.numbers >= 0], (count * _LANDMARK_TRIES, target.dimensions))
+    # Some starts are all positive, as the data often are.
+    values[rng.random(values.shape) < rng.choice([0, 0.5], (len(values), 1))] *= -1
+    for variable in target.variables:
+        if variable.type in ("ordered", "positive_ordered"):
+            values[:, target.places[variable.name]].sort(axis=1)
+    free = oracle.free(values)
+    free[oracle.space.logarithmic & (np.abs(free) > LOG_REACH)] = np.nan
+    return np.where(np.isnan(free), scattered.reshape(free.shape), free).reshape(count, _LANDMARK_TRIES, -1)
 
 
 def _recombined(count: int, centres: Array, rng: np.random.Generator) -> Array:
@@ -54,17 +74,20 @@ def _wave_size(oracle: Oracle) -> int:
     return int(np.clip(_WAVE_WORK / iteration_work(oracle), _FEWEST, _MOST))
 
 
-def diagonal_peaks(starts: Array, oracle: Oracle) -> tuple[Array, Array, Array]:
+def diagonal_peaks(starts: Array, oracle: Oracle, depth: float = np.inf) -> tuple[Array, Array, Array]:
     """The free coordinates, positions and log densities of the peaks on the line of equal coordinates.
 
-    Scattered points seldom come near it.
+    Scattered points seldom come near it. Peaks more than `depth` below the highest are left out.
     """
-    line = _DIAGONAL[:, None] * np.ones(oracle.space.dimensions)
+    # Logarithms keep to the middle while the others go far.
+    plain = np.union1d(_DIAGONAL, oracle.numbers[np.abs(oracle.numbers) > _RADII.max()])[:, None]
+    line = np.where(oracle.space.logarithmic & (np.abs(plain) > LOG_REACH), 0, plain)
     log_densities = oracle.log_density(line, starts[0])
     rows = 1 + np.flatnonzero(
         (log_densities[1:-1] > log_densities[:-2]) & (log_densities[1:-1] >= log_densities[2:])
     )
     rows = rows[np.argsort(-log_densities[rows], kind="stable")[:_FEWEST]]
+    rows = rows[log_densities[rows] > np.max(log_densities[rows], initial=-np.inf) - depth]
     return line[rows], starts[[0] * len(rows)], log_densities[rows]
 
 
@@ -79,7 +102,8 @@ def first_wave(group: Group, oracle: Oracle, rng: np.random.Generator) -> Optimi
         held = oracle.random_positions(stream_keys(group.seed, f"search {group.chains.start}", range(count)))
     scattered = _best_tries(_scattered(count, oracle, rng), held, oracle)
     peaks = diagonal_peaks(starts, oracle)
-    return own.joined(Optimisers.at(*peaks, _first_basis(peaks[0], oracle)), scattered)
+    marked = _best_tries(_at_landmarks(count // 4, oracle, rng), held, oracle)
+    return own.joined(Optimisers.at(*peaks, _first_basis(peaks[0], oracle)), scattered, marked)
 
 
 def _given_up(optimisers: Optimisers) -> Array:
@@ -93,7 +117,8 @@ def _given_up(optimisers: Optimisers) -> Array:
         or (optimisers.peaked & (optimisers.log_density < top - 1)).any()
     ):
         return np.asarray(weary)
-    return np.asarray(weary | (optimisers.iterations >= 1 + 1.25 * optimisers.iterations[arrived].min()))
+    lagging = optimisers.iterations >= 1 + 1.25 * optimisers.iterations[arrived].min()
+    return np.asarray(weary | (lagging & ~optimisers.beyond_valley))
 
 
 def _caught_up(optimisers: Optimisers) -> Array:
@@ -115,7 +140,27 @@ def _may_have_missed_one(laplace: Laplace, optimisers: Optimisers, oracle: Oracl
         or len(optimisers.free) < 2 * _MOST
     )
     room = len(optimisers.free) < _MOST_IN_ALL and len(laplace.mass) < MOST_MODES
-    return bool(laplace.rarest <= 2 + 1.5 * np.log(max(laplace.peaked.sum() - 1, 1)) and affordable and room)
+    rare = laplace.rarest <= 2 + 1.5 * np.log(max(laplace.peaked.sum() - 1, 1))
+    # Once there are two peaks, a few optimisers can't show that there are no more.
+    rugged = np.ptp(np.append(optimisers.log_density[optimisers.peaked], optimisers.log_density.max())) > 1
+    return bool((rare or (rugged and len(optimisers.free) < 2 * _MOST)) and affordable and room)
+
+
+def _with_scanned(
+    optimisers: Optimisers, laplace: Laplace, oracle: Oracle, rng: np.random.Generator
+) -> Optimisers:
+    """With more, at what a scan through the heaviest mode finds. They begin with its shape, if smooth."""
+    optimisers.scanned[optimisers.log_density.argmax()] = True
+    middle, basis = oracle.join(laplace.centres[0], laplace.position[0]), laplace.basis[0]
+    widths = oracle.join(1 / np.linalg.norm(inverse(basis), axis=0), np.ones_like(laplace.position[0]))
+    starts = Scan(oracle, middle, np.nan_to_num(widths, nan=1.0), rng).starts()
+    if not len(starts):
+        return optimisers
+    found = oracle.point(*oracle.split(starts))
+    bases = np.tile(basis, (len(starts), 1, 1)) if laplace.peaked[0] else _first_basis(found["free"], oracle)
+    wave = Optimisers.at(found["free"], found["position"], found["log_density"], bases)
+    wave.beyond_valley[:] = True
+    return optimisers.joined(wave)
 
 
 def advance_search(
@@ -129,9 +174,18 @@ def advance_search(
         optimisers.going &= ~(_caught_up(optimisers) | _given_up(optimisers))
         return optimisers
     laplace = find_laplace(optimisers, oracle, rng)
+    highest_scanned = np.max(optimisers.log_density[optimisers.scanned], initial=-np.inf)
+    if optimisers.log_density.max() > highest_scanned + 1 and optimisers.scanned.sum() < _MOST_SCANS:
+        optimisers = _with_scanned(optimisers, laplace, oracle, rng)
+        if optimisers.going.any():
+            return optimisers
     if not _may_have_missed_one(laplace, optimisers, oracle):
         return laplace
-    count = -(-len(optimisers.free) // 2)
-    tries = np.concatenate([_scattered(count, oracle, rng), _recombined(count, laplace.centres, rng)])
-    wave = _best_tries(tries, optimisers.position, oracle)
-    return optimisers.joined(wave) if len(wave.free) > count / 4 else laplace
+    count = -(-len(optimisers.free) // 3)
+    sources = (
+        _scattered(count, oracle, rng),
+        _at_landmarks(count, oracle, rng),
+        _recombined(count, laplace.centres, rng),
+    )
+    waves = [_best_tries(tries, optimisers.position, oracle) for tries in sources]
+    return optimisers.joined(*waves) if sum(len(wave.free) for wave in waves) > count / 3 else laplace

@@ -21,6 +21,8 @@ _MOST_STRETCH, _MOST_SHRINK, _WIDEST = 100.0, 1e-3, 1e60
 _WALL = 16.0
 # The multiples of Newton's step that are tried.
 _LENGTHS = np.array([1 / 512, 1 / 64, 1 / 12, 0.25, 0.55, 1, 1.6, 3, 8, 32])
+# A longer leap in a logarithm could land where differences have lost their digits, and seem high.
+_LONGEST_IN_LOGS = 8.0
 # In log density: a gain that isn't worth an iteration, and one that is. Then the most iterations without one.
 _SMALL_GAIN, _FAIR_GAIN, MOST_STALLS = 0.02, 0.5, 4
 # An optimiser that has found no more mass in this many iterations is on its way down a funnel.
@@ -44,6 +46,9 @@ class Optimisers:
     peaked: Array
     # Whether its line search has ever left the support.
     walled: Array
+    # Whether a scan has passed through its mode, and whether it began at what a scan found.
+    scanned: Array
+    beyond_valley: Array
     # Where the mass was greatest on the way. In a funnel that is the typical set, and the peak is not.
     best_free: Array
     best_basis: Array
@@ -52,23 +57,11 @@ class Optimisers:
 
     @classmethod
     def at(cls, free: Array, position: Array, log_density: Array, basis: Array) -> "Optimisers":
-        unknown = np.full(len(free), -np.inf)
-        iterations, stalls = np.zeros((2, len(free)))
-        going, peaked = np.ones(len(free), bool), np.zeros(len(free), bool)
+        unknown, (iterations, stalls) = np.full(len(free), -np.inf), np.zeros((2, len(free)))
+        going, (peaked, walled, scanned, beyond) = np.ones(len(free), bool), np.zeros((4, len(free)), bool)
+        flags = peaked, walled, scanned, beyond
         best = free.copy(), basis.copy(), unknown.copy(), iterations.copy()
-        return cls(
-            free,
-            position,
-            log_density,
-            basis,
-            unknown,
-            iterations,
-            stalls,
-            going,
-            peaked,
-            peaked.copy(),
-            *best,
-        )
+        return cls(free, position, log_density, basis, unknown, iterations, stalls, going, *flags, *best)
 
     def joined(self, *others: "Optimisers") -> "Optimisers":
         names = [field.name for field in fields(self)]
@@ -188,7 +181,12 @@ def _remember_best(optimisers: Optimisers, who: Array) -> None:
 
 def _search_line(optimisers: Optimisers, who: Array, step: Array, oracle: Oracle) -> Array:
     """Moves each optimiser to the highest of several points along its step. Gives the gains."""
-    points = optimisers.free[who, None] + _LENGTHS[:, None] * step[:, None]
+    in_logs = np.abs(step * oracle.space.logarithmic).max(axis=1, keepdims=True)
+    lengths = _LENGTHS * np.minimum(_LONGEST_IN_LOGS / in_logs, 1)
+    points = (
+        optimisers.free[who, None]
+        + np.minimum(lengths, _LONGEST_IN_LOGS / in_logs)[..., None] * step[:, None]
+    )
     log_densities = oracle.log_density(points, optimisers.position[who, None])
     optimisers.walled[who] |= log_densities.min(axis=1) == -np.inf
     highest = np.arange(len(who)), log_densities.argmax(axis=1)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import Arrays, Transition
+from hastings_sampler.chains.transition import Arrays, Transition, accept
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.fitting.window import Window
@@ -16,6 +16,8 @@ from hastings_sampler.structure.space import Space
 
 # The setting that lets step sizes adapt. It is zero once tuning ends, which leaves them exactly as they are.
 LEARNING_RATE = "learning rate"
+# The setting above which a log density is rejected. Pilots roam too far for a pole that they meet to count.
+CEILING, BELOW_POLES = "ceiling", float(np.finfo(float).max)
 # In the target's widths. A flat circle accepts any step, and too long a one would lose the angle's digits.
 LONGEST_STEP = 100.0
 
@@ -23,6 +25,14 @@ LONGEST_STEP = 100.0
 def setting(name: str, shape: Shape = (), kind: Kind = "real") -> Node:
     """A tuned value, the same for all chains."""
     return graph.placeholder(name, shape, kind, varying=False)
+
+
+def decide(
+    state: Values, candidate: Values, log_hastings: Operand, random: Random, *, weight: Operand = 1.0
+) -> tuple[Values, Node]:
+    """`accept`, under the ceiling."""
+    too_high = candidate["log_density"] > setting(CEILING)
+    return accept(state, candidate, graph.where(too_high, -np.inf, log_hastings), random, weight=weight)
 
 
 def adapted(step_size: Node, acceptance: Node, wanted: Operand) -> Node:
@@ -77,7 +87,7 @@ class Move(ABC):
         """Whether the window shows that there is little left to learn."""
         return window.windows > 1
 
-    def check(self, settings: Arrays, window: Window) -> None:  # noqa: B027
+    def check(self, settings: Arrays, window: Window, oracle: Oracle) -> None:  # noqa: B027
         """Raises SamplingError if the window shows that the target is improper."""
 
     @abstractmethod

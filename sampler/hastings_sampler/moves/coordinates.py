@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import TALLIES, Arrays, accept
+from hastings_sampler.chains.transition import TALLIES, Arrays
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.graph import Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, rounded, setting
+from hastings_sampler.moves.base import Move, adapted, decide, rounded, setting
 from hastings_sampler.structure.space import TURN
 
 _ONE_DIMENSIONAL_ACCEPTANCE = 0.44
@@ -42,7 +42,7 @@ class Componentwise(Move):
                 now["free"], [site], stride * factor * own.normal() / own.uniform(), add=True
             )
             candidate = self.space.point(free, now["position"]) | {"free": free}
-            after, taken = accept(now, candidate, 0.0, own, weight=weight / free.size)
+            after, taken = decide(now, candidate, 0.0, own, weight=weight / free.size)
             stride = graph.minimum(adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE), longest[site])
             return after | {"strides": graph.scatter(now["strides"], [site], stride)}
 

@@ -1,6 +1,5 @@
 """Moves for the discrete variables that are held apart from the free coordinates."""
 
-import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import TALLIES, Arrays, accept
+from hastings_sampler.chains.transition import TALLIES, Arrays
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import Move, setting
+from hastings_sampler.moves.base import Move, decide, setting
 from hastings_sampler.moves.coordinates import POINT, Componentwise
 from hastings_sampler.structure.lattice import lattice_changes, tied_integers
 from hastings_sampler.structure.separable import split_among
@@ -67,13 +66,14 @@ class DiscreteSweep(Move):
         def update(site: Node, now: Values) -> Values:
             own = random.fork(site)
             position = self._candidate(now["position"], site, own)
-            declared = self.space.target.log_density(position)
+            # The free coordinates may hold digits that the position has lost.
+            declared = self.space.point(state["free"], position)["declared_density"]
             candidate = {
                 "position": position,
                 "declared_density": declared,
                 "log_density": declared + log_jacobian,
             }
-            return accept(now, candidate, 0.0, own, weight=weight / len(self.places))[0]
+            return decide(now, candidate, 0.0, own, weight=weight / len(self.places))[0]
 
         return state | graph.repeat(len(self.places), {name: state[name] for name in POINT}, update)
 
@@ -102,8 +102,8 @@ class Integers(DiscreteSweep):
     @cached_property
     def _ranges(self) -> tuple[Array, Array]:
         """Each site's least value, and its number of values."""
-        lower = np.ceil(self._by_site([variable.lower for variable in self.variables]))
-        return lower, np.floor(self._by_site([variable.upper for variable in self.variables])) - lower + 1
+        lower, upper = np.hstack([variable.known_limits for variable in self.variables])
+        return np.ceil(lower), np.floor(upper) - np.ceil(lower) + 1
 
     def _shifted(self, position: Node, site: Node, change: Node) -> Node:
         place, lower, count = (graph.data(each)[site] for each in (self.places, *self._ranges))
@@ -165,7 +165,7 @@ class IndependentIntegers(Integers):
                 now["value"] + graph.where(own.uniform(change.shape) < _IDLE, 0.0, change), lower, count
             )
             candidate = {"value": value, "log_density": parts(value)}
-            return accept(now, candidate, 0.0, own)[0]
+            return decide(now, candidate, 0.0, own)[0]
 
         start = {"value": values[variable.name], "log_density": parts(values[variable.name])}
         end = graph.repeat(self._tries, start | dict.fromkeys(TALLIES, graph.zeros(variable.shape)), attempt)
@@ -248,10 +248,12 @@ class Permutations(DiscreteSweep):
 
 
 def _independent(space: Space, variable: Variable, power: Node | None) -> Move | None:
-    written, unbounded = space.target.as_written, not math.isfinite(variable.upper - variable.lower)
-    # Tempering adds a term for an unbounded variable, which its parts would lack.
+    written, unbounded = space.target.as_written, not variable.bounded
+    # Its parts would lack tempering's term for an unbounded variable, and any bounds but plain ones.
     if (
         written is None
+        or variable.expressions
+        or any(variable_input(variable) in other.parents for other in space.target.variables)
         or len(variable.shape) != 1
         or variable.size < _FEW_SITES
         or (unbounded and power is not None)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import Arrays, accept, acceptance_chance
+from hastings_sampler.chains.transition import Arrays, acceptance_chance
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.metric import Metric, fit_metric, widest
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.graph.elementwise import finite_or_zero
-from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, decide, rounded, setting
 
 # The acceptance rates aimed at. Each window that diverges moves on to the next, with shorter steps.
 _ACCEPTANCE = (0.84, 0.92, 0.96, 0.99)
@@ -102,7 +102,9 @@ class Hamiltonian(Move):
         candidate = self.space.known_point(end["free"], state["position"], end["log_density"])
         log_hastings = energy + state["log_density"] - kinetic
         candidate |= {"free": end["free"], "gradient": end["gradient"]}
-        after, _ = accept(state, candidate, log_hastings, random, weight=weight)
+        # A trajectory that diverged may have ended anywhere, so a pole there says nothing about the model.
+        stray = end["diverged"] & graph.equal(end["log_density"], np.inf)
+        after, _ = decide(state, candidate, graph.where(stray, -np.inf, log_hastings), random, weight=weight)
         log_ratio = end["log_density"] + energy - kinetic
         diverged = end["diverged"] | ((-log_ratio > setting("divergent")) & (end["log_density"] > -np.inf))
         chance = acceptance_chance(log_ratio)

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import Arrays, accept
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.distributions.variates import chi_squared_ratio
 from hastings_sampler.fitting import importance
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.mixture import DEFENSIVE_SHARE, Mixture, most_degrees
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
-from hastings_sampler.fitting.runaway import FLAT_RIDGE, THINNEST_RIDGE, improper
+from hastings_sampler.fitting.runaway import THINNEST_RIDGE, check_ridge
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, decide, rounded, setting
 from hastings_sampler.structure.space import TURN
 
 _WALK_ACCEPTANCE = 0.28
@@ -114,15 +114,15 @@ class MixtureIndependence(Move):
             "free": free,
             "log mixture": self._log_mixture(free),
         }
-        # Far out in the tails, NaN comes of overflow and says nothing about the model.
-        void = (length > 3) & graph.is_nan(candidate["log_density"])
+        # Far out in the tails, NaN and +inf come of overflow and say nothing about the model.
+        void = (length > 3) & ~(candidate["log_density"] < np.inf)
         if self.space.periodic.any():
             void |= ~walks & graph.any_true(self._turns(drawn))
         candidate["log_density"] = graph.where(void, -np.inf, candidate["log_density"])
         back, forth = (graph.where(walks, _walking(each), 1 - _walking(each)) for each in (candidate, state))
         log_hastings = graph.log(back / forth)
         log_hastings += graph.where(walks, 0.0, state["log mixture"] - candidate["log mixture"])
-        after, taken = accept(state, candidate, log_hastings, random, weight=weight)
+        after, taken = decide(state, candidate, log_hastings, random, weight=weight)
         return after | {
             "walk step": graph.where(
                 walks,
@@ -243,14 +243,14 @@ class MixtureIndependence(Move):
         """The more dimensions, the more draws a better fit would take."""
         return independent_acceptance(window) >= _GOOD_FIT - min(self.space.dimensions / 200, 0.2)
 
-    def check(self, settings: Arrays, window: Window) -> None:
+    def check(self, settings: Arrays, window: Window, oracle: Oracle) -> None:
         """Along an endless ridge, draws spread until rounding hides the ridge's own width."""
         inverse = settings["inverses"][settings["weights"].argmax()]
         if (
             independent_acceptance(window) > 0.01
             and not (np.abs(inverse) @ window.widths).max() < THINNEST_RIDGE
         ):
-            raise improper(FLAT_RIDGE)
+            check_ridge(window.widths.max(), oracle)
 
     def work(self, settings: Arrays, oracle: Oracle) -> float:
         size = self.space.dimensions

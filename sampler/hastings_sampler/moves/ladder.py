@@ -17,7 +17,7 @@ from hastings_sampler import graph
 from hastings_sampler.chains.transition import TALLIES, Transition, acceptance_chance, accepts
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import LEARNING_RATE, Cycle, setting
+from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle, setting
 from hastings_sampler.moves.discrete import FIRST_LATTICE_REACH, LATTICE_REACH, Integers, single_site_moves
 from hastings_sampler.structure.space import Space
 
@@ -50,9 +50,7 @@ class Ladder(Transition):
     def unbounded(self) -> Array:
         """Whether each coordinate can run off without limit. The reference is flat in the others."""
         variables = self.target.variables
-        compact = ("simplex", "angle", "permutation")
-        free = [v.type not in compact and v.upper - v.lower == np.inf for v in variables]
-        return np.repeat(free, [v.size for v in variables])
+        return np.repeat([not v.bounded for v in variables], [v.size for v in variables])
 
     def _log_reference(self, positions: Node) -> Node:
         middle, width = (
@@ -108,6 +106,7 @@ class Ladder(Transition):
     def _own_settings(self, rung: Node) -> dict[Node, Node]:
         """The cold rung may take the same kinds of move, whose settings have the same names."""
         own = {_BETA: setting("betas", (self.rungs,))[rung + 1], setting(LEARNING_RATE): setting("hot rate")}
+        own[setting(CEILING)] = graph.constant(BELOW_POLES)
         own[setting(LATTICE_REACH)] = graph.constant(FIRST_LATTICE_REACH)
         for move in self.hot.moves:
             if isinstance(move, Integers):

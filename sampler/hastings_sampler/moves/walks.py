@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import Arrays, accept
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.distributions.factor import Factor
 from hastings_sampler.fitting.covariance import reshaped
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
-from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, rounded, setting
+from hastings_sampler.moves.base import LONGEST_STEP, Move, adapted, decide, rounded, setting
 
 # Past this many dimensions, a walk learns a scale for each coordinate and no correlations.
 MOST_CORRELATED = 160
@@ -56,7 +56,7 @@ class Metropolis(Move):
 
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         candidate = self._candidate(state, self._change(state["stride"], random))
-        after, taken = accept(state, candidate, 0.0, random, weight=weight)
+        after, taken = decide(state, candidate, 0.0, random, weight=weight)
         return after | self._adapted(state, taken)
 
     def _settings(self, center: Array, shape: Array) -> Arrays:
@@ -109,7 +109,7 @@ class DelayedRejection(Metropolis):
         """
         far, near = random.normal(state["free"].shape), _SECOND_TRY * random.normal(state["free"].shape)
         first, second = (self._candidate(state, self._shaped(state["stride"] * z)) for z in (far, near))
-        after, taken = accept(state, first, 0.0, random, weight=weight)
+        after, taken = decide(state, first, 0.0, random, weight=weight)
 
         def rejects_first(origin: Values) -> Node:
             drop = first["log_density"] - origin["log_density"]
@@ -118,7 +118,7 @@ class DelayedRejection(Metropolis):
         log_hastings = graph.sum(near * (far - 0.5 * near))
         log_hastings += graph.log(rejects_first(second) / rejects_first(state))
         second["log_density"] = graph.where(taken, -np.inf, second["log_density"])
-        after, _ = accept(after, second, log_hastings, random, weight=weight)
+        after, _ = decide(after, second, log_hastings, random, weight=weight)
         return after | self._adapted(state, taken)
 
     def work(self, settings: Arrays, oracle: Oracle) -> float:

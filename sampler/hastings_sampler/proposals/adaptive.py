@@ -13,7 +13,7 @@ from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import stepper_for
 from hastings_sampler.chains.transition import Arrays, Transition
-from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.target import Target
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.moves.walks import Metropolis
@@ -26,10 +26,9 @@ _MOST_REPORTED = 2500
 
 def _as_declared(target: Target) -> Target:
     """The same density with its constraints moved into the formula, so that no move transforms them away."""
-    inside = target.contains({variable.name: variable_input(variable) for variable in target.variables})
-    plain = tuple(v if v.type == "angle" else Variable(v.name, v.shape) for v in target.variables)
+    plain = tuple(v if v.constraint.periodic else Variable(v.name, v.shape) for v in target.variables)
     return replace(
-        target, variables=plain, formula=graph.where(inside, target.formula, -np.inf), as_written=None
+        target, variables=plain, formula=graph.where(target.inside, target.formula, -np.inf), as_written=None
     )
 
 

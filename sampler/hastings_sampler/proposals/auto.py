@@ -10,6 +10,7 @@ from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.density.target import Target
+from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
 from hastings_sampler.proposals.base import ProposalSpec
@@ -36,11 +37,17 @@ class Outcome:
     tuned: Array
 
 
+def _restored(outcome: Outcome, group: Group) -> Tuned:
+    group.state, group.tuning = outcome.state, outcome.tuning
+    return Tuned(**json.loads(outcome.tuned.tobytes()))
+
+
 class Auto(Proposal):
     adapts = True
 
     def __init__(self, target: Target) -> None:
         self._contests = [Contest(Space(target, blocks)) for blocks in centrings(target)]
+        self.oracle = self._contests[0].oracle
         self._ladders = [Tempered(contest, target, _RUNGS) for contest in self._contests]
 
     def _current(self, tuning: Arrays) -> Proposal:
@@ -53,7 +60,14 @@ class Auto(Proposal):
 
     def tune(self, group: Group) -> Tuned | None:
         own = {name: a for name, a in group.tuning.items() if name == "contest" or name.startswith("first/")}
-        tuned = self._current(group.tuning).tune(group)
+        try:
+            tuned = self._current(group.tuning).tune(group)
+        except SamplingError as error:
+            # Centred pilots can slide down a funnel until rounding traps them, however proper the target.
+            first = unpack(Outcome, "first", own)
+            if error.code == "target_error" or not first or not self._contests[0].oracle.space.non_centred:
+                raise
+            return self._tempered_if_need_be(_restored(first, group), group)
         if group.tuning.get("auto tempers"):
             return tuned
         if tuned is None:
@@ -82,8 +96,7 @@ class Auto(Proposal):
         if tuple(group.tuning["standing"] * [1, 1, 1, 3]) < tuple(first.tuning["standing"]):
             group.tuning["contest"] = np.array(1)
             return second
-        group.state, group.tuning = first.state, first.tuning
-        return Tuned(**json.loads(first.tuned.tobytes()))
+        return _restored(first, group)
 
     def _tempered_if_need_be(self, tuned: Tuned, group: Group) -> Tuned | None:
         number = int(group.tuning.get("contest", 0))

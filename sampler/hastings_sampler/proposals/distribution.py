@@ -10,6 +10,7 @@ from pydantic import Field
 from hastings_sampler import graph
 from hastings_sampler.chains.fixed import Fixed, Independent, angles, require_real_steps
 from hastings_sampler.chains.proposal import Proposal
+from hastings_sampler.density.constraints import CONSTRAINTS
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.distributions.given import bind_params, read_numbers, typical_draws
@@ -67,14 +68,15 @@ def _read(value: Any, key: str, target: Target, limits: Limits) -> Callable[[Nod
 
 
 def _check_pairing(family: type[Distribution], target: Target) -> None:
-    if not family.discrete and family.variable_type != "simplex":
+    own = CONSTRAINTS[family.variable_type]
+    if not (family.discrete or own.equations):
         require_real_steps(target, family.name)
     for variable in target.variables:
         if family.discrete and not variable.discrete:
             reason = f"gives only whole numbers, but '{variable.name}' is continuous"
-        elif family.variable_type == "simplex" and variable.type != "simplex":
-            reason = f"gives only values that sum to 1, but '{variable.name}' is not a simplex"
-        elif family.variable_type == "angle" and variable.type != "angle":
+        elif own.equations and variable.type != family.variable_type:
+            reason = f"always keeps {own.equations}, but '{variable.name}' is not a {family.variable_type}"
+        elif own.periodic and not variable.constraint.periodic:
             reason = f"gives angles, but '{variable.name}' is not of type 'angle'"
         elif variable.type == "permutation" and variable.shape[-1] > _LONGEST_PERMUTATION:
             reason = f"would hardly ever give a permutation as long as '{variable.name}'"
@@ -100,20 +102,16 @@ def _check_sizes(arguments: dict[str, Node], family: type[Distribution], target:
 
 def _candidate_shape(distribution: Distribution, target: Target) -> Shape:
     """A position as an array of the distribution's draws: several simplexes are drawn one by one."""
-    if not distribution.event:
+    if not (event := distribution.event):
         return (target.dimensions,)
-    simplexes = distribution.variable_type == "simplex"
-    (length,) = distribution.event
-    for needed in [variable.shape[-1] for variable in target.variables] if simplexes else [target.dimensions]:
-        if length != needed:
-            raise refuse(
-                _PARAMS, f"These parameters give vectors of length {length}, but the target needs {needed}."
-            )
-    return (
-        (target.dimensions // length, length)
-        if distribution.batch or length < target.dimensions
-        else (length,)
-    )
+    one_by_one = CONSTRAINTS[distribution.variable_type].equations
+    for needed in [v.event for v in target.variables] if one_by_one else [(target.dimensions,)]:
+        if event != needed:
+            given, wanted = (" by ".join(map(str, shape)) for shape in (event, needed))
+            what = "matrices of" if event[1:] else "vectors of length"
+            raise refuse(_PARAMS, f"These parameters give {what} {given}, but the target needs {wanted}.")
+    count = target.dimensions // math.prod(event)
+    return (count, *event) if distribution.batch or count > 1 else event
 
 
 def _independent(target: Target, distribution: Distribution, shape: Shape) -> Independent:
@@ -132,7 +130,7 @@ def _independent(target: Target, distribution: Distribution, shape: Shape) -> In
 def _middle(distribution: Distribution, target: Target) -> Node:
     """Of the turn that holds most of the proposal's draws, for a target with angles."""
     support = distribution.variable("")
-    if support.type == "angle" or not angles(target).any():
+    if support.constraint.periodic or not angles(target).any():
         return graph.constant(0.0)
     middle = np.median(typical_draws(distribution), axis=0).reshape(-1)
     return graph.data(np.maximum(np.minimum(middle, support.upper - math.pi), support.lower + math.pi))

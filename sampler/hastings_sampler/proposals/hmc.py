@@ -19,7 +19,7 @@ def follow_gradients(kind: str, target: Target, *, most_steps: int) -> Proposal:
     space = Space(target)
     tuner = Tuner(space, [Hamiltonian(space, most_steps)])
     if not tuner.oracle.differentiable:
-        reason = "needs the log density's gradient, and an ODE or a Python function has none"
+        reason = "needs the log density's gradient, and a Python function has none"
         raise refuse(("proposal", "kind"), f'The {kind} proposal {reason}. Use "auto".')
     return tuner
 

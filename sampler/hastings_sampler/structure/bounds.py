@@ -1,25 +1,30 @@
-"""Which columns are bounded by their very form, and so have every moment whatever their draws look like."""
+"""Which columns are bounded, and so have every moment whatever their draws look like."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+
+import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.target import Target, variable_input
-from hastings_sampler.graph import Node
-from hastings_sampler.graph.traverse import VIEWS
+from hastings_sampler.density.target import Target
+from hastings_sampler.density.transforms import random_position
+from hastings_sampler.graph import Array
 
-_ALWAYS = frozenset({"inv_logit", "normal_cdf", "tanh", "erf", "sin", "cos", "atan", "atan2"})
-# These are bounded if their real operands are.
-_INHERITED = VIEWS | {"add", "subtract", "multiply", "negative", "absolute", "maximum", "minimum", "where"}
-_INHERITED |= {"sum", "prod", "max", "min", "matmul", "concatenate", "convert", "sqrt", "exp"}
+_RADII, _POINTS = np.array([2.0, 30, 1e4, 1e30]), 64
 
 
-def bounded_columns(target: Target, derived: Sequence[Node]) -> tuple[bool, ...]:
-    """For the variables' columns, and then those of expressions over their inputs."""
-    bounded = {variable_input(variable) for variable in target.narrowed.variables if variable.bounded}
-    for node in graph.ordered(derived):
-        given = node.value is not None or node.kind == "boolean" or node.op in _ALWAYS
-        sources = node.args[:1] if node.op == "gather" else node.args if node.op in _INHERITED else [node]
-        if given or bounded.issuperset(sources):
-            bounded.add(node)
-    nodes = [*map(variable_input, target.variables), *derived]
-    return tuple(node in bounded for node in nodes for _ in range(node.size))
+@np.errstate(all="ignore")
+def bounded_columns(target: Target, derive: Callable[[Array], Array] | None) -> Array:
+    """The variables' columns, then those derived from rows of positions.
+
+    A derived one is tried near and very far. It must stay within 1 of zero, or level off at its largest.
+    """
+    variables = target.narrowed.variables
+    declared = np.repeat([v.bounded for v in variables], [v.size for v in variables])
+    if derive is None:
+        return declared
+    random, radius = graph.Random(graph.placeholder("key", kind="integer")), graph.placeholder("radius")
+    inputs = {"key": graph.stream_keys(0, "bounds", range(_POINTS)), "radius": np.resize(_RADII, _POINTS)}
+    sizes = np.abs(derive(graph.evaluate({"x": random_position(target, random, radius)}, inputs)["x"]))
+    greatest = np.fmax.reduce(sizes)
+    levels_off = np.isfinite(greatest) & ((sizes > 0.999999 * greatest).sum(axis=0) > 2)
+    return np.append(declared, (greatest <= 1) | levels_off)

@@ -44,16 +44,31 @@ def _coefficients(target: Target, places: Array) -> Array:
     return np.asarray(slopes.T[(trials @ slopes == tried).all(axis=0) & (abs(slopes) < 1e9).all(axis=0)], int)
 
 
+def _eliminated(rows: Array, equation: Array) -> tuple[Array, Array]:
+    """By Euclid's algorithm, rows of the same lattice: those that meet the equation, and at most one more."""
+    while len(active := np.flatnonzero(values := rows @ equation)) > 1:
+        least = active[abs(values[active]).argmin()]
+        others = active[active != least]
+        rows[others] -= (values[others] // values[least])[:, None] * rows[least]
+    return np.delete(rows, active, axis=0), rows[active]
+
+
 def _null_basis(coefficients: Array) -> Array:
-    """Rows that span the whole-number solutions with no right side, by Euclid's algorithm."""
+    """Rows that span the whole-number solutions with no right side."""
     basis = np.eye(coefficients.shape[1], dtype=int)
     for equation in coefficients:
-        while len(active := np.flatnonzero(values := basis @ equation)):
-            least = active[abs(values[active]).argmin()]
-            others = active[active != least]
-            basis[others] -= (values[others] // values[least])[:, None] * basis[least]
-            basis = basis if len(others) else np.delete(basis, least, axis=0)
+        basis, _ = _eliminated(basis, equation)
     return basis
+
+
+def in_lattice(generators: Array, points: Array) -> Array:
+    """Whether each point is a sum of whole multiples of the generators."""
+    rows, left = np.unique(generators, axis=0), points.copy()
+    for column, equation in enumerate(np.eye(points.shape[1], dtype=int)):
+        rows, pivots = _eliminated(rows, equation)
+        for pivot in pivots:
+            left -= left[:, column, None] // pivot[column] * pivot
+    return np.asarray(~left.any(axis=1))
 
 
 def _with_short_sums(basis: Array) -> Array:

@@ -44,6 +44,11 @@ class Space:
         self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
         rounded = sum(variable.size for variable in self.relaxed)
         self.dimensions = self._continuous.dimensions + rounded
+        # The variable of each free coordinate.
+        self.owners = [
+            v for v, place in self._continuous.places.items() for _ in range(place.start, place.stop)
+        ]
+        self.owners += [variable for variable in self.relaxed for _ in range(variable.size)]
         self.periodic = np.pad(self._continuous.periodic, (0, rounded))
         self.logarithmic = np.pad(self._continuous.logarithmic, (0, rounded))
 

@@ -8,7 +8,13 @@ from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.fitting import importance
 from hastings_sampler.fitting.laplace import Laplace
-from hastings_sampler.fitting.multistart import advance_search, diagonal_peaks, first_wave
+from hastings_sampler.fitting.multistart import (
+    LOW_DIMENSIONS,
+    MOST_FITTED,
+    advance_search,
+    diagonal_peaks,
+    first_wave,
+)
 from hastings_sampler.moves.base import Move
 from hastings_sampler.moves.coordinates import Componentwise
 from hastings_sampler.moves.discrete import discrete_sweeps
@@ -18,13 +24,11 @@ from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.trial import TUNING_SHARE, USUAL_ESS, Trial, most_work
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
-# Past this many dimensions, full covariances cost too much to find and to use.
-_MOST_FITTED = 160
-# Past this many, a mixture is of use only if it can begin from a peak.
+# Past this many dimensions, a mixture is of use only if it can begin from a peak.
 _MOST_REFITTED = 30
 # A trial that doesn't mix after so many windows lets its rivals begin. A mixture has fewer, unless the
 # dimensions are low enough for more components to be a sure cure.
-_PATIENT_WINDOWS, _FEW_WINDOWS, _LOW_DIMENSIONS = 8, 2, 5
+_PATIENT_WINDOWS, _FEW_WINDOWS = 8, 2
 # In steps for an effective draw: a mixture that needs no rival, and one that is in trouble.
 _BRISK, _LABOURED = 3, 6
 # What it costs to compile a rival, in counted operations.
@@ -48,7 +52,7 @@ class Contest(Tuner):
         super().__init__(space, [self._independence, self._hamiltonian, self._coordinates, *self._sweeps])
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
-        if notes.laplace is None and 0 < self.space.dimensions <= _MOST_FITTED:
+        if notes.laplace is None and 0 < self.space.dimensions <= MOST_FITTED:
             optimisers = notes.optimisers or first_wave(group, self.oracle, rng)
             found = advance_search(optimisers, self.oracle, rng, PIECE_WORK)
             notes.optimisers, notes.laplace = (None, found) if isinstance(found, Laplace) else (found, None)
@@ -59,13 +63,13 @@ class Contest(Tuner):
         if trial is None:
             return _best(self._credible(notes.trials))
         self.pilot(trial, group).advance(rng, PIECE_WORK)
-        return trial if trial.infinite else None
+        return None
 
     def at_starts(self, group: Group) -> Arrays:
         """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
         lanes = super().at_starts(group)
-        if self.space.dimensions > _MOST_FITTED:
-            free, position, _ = diagonal_peaks(group.starts, self.oracle)
+        if self.space.dimensions > MOST_FITTED:
+            free, position, _ = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
             if (count := min(len(free), len(lanes["free"]) // 2)) > 1:
                 found = self.oracle.point(free[:count], position[:count])
                 return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
@@ -97,9 +101,12 @@ class Contest(Tuner):
         ]
 
     def _begins_at_starts(self, laplace: Laplace | None) -> bool:
-        """Where the mass is not at a peak, as in a hierarchical model, optima may lie far down its necks."""
+        """Where the mass is not at the top, as in a hierarchical model, optima may lie far down its necks."""
+        return self._favours_gradients(laplace) and not (laplace and laplace.highest)
+
+    def _favours_gradients(self, laplace: Laplace | None) -> bool:
         if laplace and (
-            self.space.dimensions <= _LOW_DIMENSIONS or laplace.peaked[0] or laplace.peaked.sum() > 1
+            self.space.dimensions <= LOW_DIMENSIONS or laplace.peaked[0] or laplace.peaked.sum() > 1
         ):
             return False
         return self.oracle.differentiable
@@ -113,7 +120,7 @@ class Contest(Tuner):
         if laplace.incomplete or laplace.peaked.sum() > self._independence.capacity:
             # A mixture that lacked some modes would keep the chains to the others, and so hide the lack.
             return [self._coordinates, self._hamiltonian]
-        if self._begins_at_starts(laplace):
+        if self._favours_gradients(laplace):
             return [self._hamiltonian, self._independence, self._coordinates]
         return [self._independence, self._hamiltonian, self._coordinates]
 
@@ -121,7 +128,7 @@ class Contest(Tuner):
         return bool(self.moves.index(move) == trial.recipe[0])
 
     def _struggles(self, trial: Trial) -> bool:
-        if self._leads(self._independence, trial) and self.space.dimensions > _LOW_DIMENSIONS:
+        if self._leads(self._independence, trial) and self.space.dimensions > LOW_DIMENSIONS:
             return trial.windows >= _FEW_WINDOWS and (
                 trial.autocorrelation_time > _LABOURED or trial.largest_weight > importance.HIGH
             )

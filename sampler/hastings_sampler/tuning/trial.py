@@ -12,7 +12,7 @@ from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.runaway import check_within_reach
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array
-from hastings_sampler.moves.base import LEARNING_RATE, Cycle
+from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
@@ -83,14 +83,8 @@ class Trial:
     def points(self, count: int) -> Arrays:
         """Where this many lanes are. Unless all are known to mix, they are chosen to lie far apart."""
         lanes = np.arange(self.lanes) if self.trusted else _spread_out(self.state, count)
-        # A lane at +inf goes first, so that the engine finds it and names the point.
-        lanes = np.resize([*np.flatnonzero(self.state["log_density"] == np.inf), *lanes], count)
+        lanes = np.resize(lanes, count)
         return {name: self.state[name][lanes] for name in POINT}
-
-    @property
-    def infinite(self) -> bool:
-        """Whether a lane has met a log density of +inf, which it can never leave."""
-        return bool((self.state["log_density"] == np.inf).any())
 
 
 @dataclass(frozen=True)
@@ -118,10 +112,8 @@ class Pilot:
         if not trial.taken:
             trial.state, trial.record = self.fresh_state(), {}
         self._take_steps(max(int(work / (trial.lanes * self._step_work)), 1))
-        if trial.infinite:
-            trial.ended = True
-        elif trial.taken >= trial.length:
-            self._end_round(rng)
+        if trial.taken >= trial.length:
+            self._end_window(rng)
         trial.spent += self.oracle.spent - before
 
     def fresh_state(self) -> Arrays:
@@ -137,6 +129,7 @@ class Pilot:
         draws = max(min(most, trial.length - trial.taken) // thin, 1) if due == thin else 1
         stride = min(due, most)
         settings = trial.settings | {LEARNING_RATE: np.array(min(_FIRST_WINDOW / trial.length, 1.0) ** 0.75)}
+        settings[CEILING] = np.array(BELOW_POLES)
         trial.state, record = self.stepper.run(
             trial.state,
             self.keys,
@@ -162,11 +155,11 @@ class Pilot:
             space, free, draws, log_densities, trial.state, steps, trial.windows, trial.widths, trial.modes
         )
 
-    def _end_round(self, rng: np.random.Generator) -> None:
+    def _end_window(self, rng: np.random.Generator) -> None:
         trial, window, moves = self.trial, self._window(), self.cycle.moves
-        check_within_reach(window)
+        check_within_reach(window, self.oracle)
         for move in moves:
-            move.check(trial.settings, window)
+            move.check(trial.settings, window, self.oracle)
             trial.settings |= {name: _middle(window.state[name]) for name in move.step_sizes}
         # A second move would free a chain from the first one's high weights.
         trial.largest_weight = (

@@ -15,7 +15,7 @@ from hastings_sampler.fitting.newton import Optimisers
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.fitting.rprop import Rprop
 from hastings_sampler.graph import Array, stream_keys
-from hastings_sampler.moves.base import LEARNING_RATE, Cycle, Move, rounded
+from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move, rounded
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.memory import pack, unpack
 from hastings_sampler.tuning.trial import Pilot, Trial
@@ -109,7 +109,7 @@ class Tuner(Proposal):
         return self.oracle.point(self.oracle.free(starts), starts)
 
     def approaches(self, notes: Notes, group: Group) -> bool:
-        """Takes a turn towards the target's bulk, if the lanes still need one."""
+        """Takes a step towards the target's bulk, if the lanes still need one."""
         rprop = notes.rprop = notes.rprop or Rprop.start(self.at_starts(group), self.oracle)
         if rprop.arrived:
             return False
@@ -145,10 +145,11 @@ class Tuner(Proposal):
         group.tuning = trial.settings | {
             "recipe": trial.recipe,
             LEARNING_RATE: np.array(0.0),
+            CEILING: np.array(np.inf),
             "standing": np.array(trial.rank, float),
             "modes apart": np.array(trial.apart),
         }
-        settle = 0 if trial.infinite else int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
+        settle = int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
         return Tuned(self._report(trial), settle, self.count_modes(notes))
 
     def count_modes(self, notes: Notes) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler.density.target import Target
-from hastings_sampler.errors import SamplingError
+from hastings_sampler.errors import SpecError
 from hastings_sampler.targets import log_density_at
 from hastings_service.plots.replies import Curve
 from hastings_service.plots.source import Array
@@ -47,13 +47,18 @@ def density_of(target: Target) -> Density | None:
             return log_density_at(target, points[:, None], seconds=MOST_SECONDS)
         except TimeoutError as error:
             raise NoCurveError("The density takes too long to evaluate at enough points.") from error
-        except SamplingError as error:
-            raise NoCurveError(f"The density could not be evaluated everywhere. {error}") from error
+        except SpecError as error:
+            raise NoCurveError(
+                f"The density could not be evaluated everywhere. {error.problems[0].msg}"
+            ) from error
 
     if target.dimensions != 1:
         return None
-    variable = target.variables[0]
-    lower, upper = (-np.pi, np.pi) if variable.type == "angle" else (variable.lower, variable.upper)
+    variable = next(each for each in target.variables if each.size)
+    if variable.equations:
+        return None
+    lower = 0.0 if np.any(variable.constraint.positive(variable.event)) else variable.lower
+    lower, upper = (-np.pi, np.pi) if variable.constraint.periodic else (lower, variable.upper)
     return Density(log, lower, upper, variable.discrete)
 
 

@@ -39,7 +39,7 @@ RIGHT = [
     (LINE, "current + uniform_rng(-1, 1)", "0"),
     (LINE, SCALED, "normal_logpdf(proposed, current, 0.2 + abs(current)/2)"),
     (LINE, "0.5*current + student_t_rng(3)", "-2*log1p((proposed - 0.5*current)^2/3) + 17"),
-    (LINE, "current * exp(normal_rng())", "lognormal_logpdf(proposed, log(current), 1)"),
+    (UNDECLARED, "current * exp(normal_rng())", "lognormal_logpdf(proposed, log(current), 1)"),
     (POSITIVE, "abs(current + normal_rng(0, 2))", None),
     (POSITIVE, "uniform_rng(0, 100)", None),
     (POSITIVE, "uniform_rng(1, 2)", "0"),

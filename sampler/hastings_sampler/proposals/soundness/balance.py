@@ -179,5 +179,5 @@ def _has_no_gaps(simulation: Simulation) -> bool:
             return False
     if simulation.target.dimensions == 1:
         return not any(noise.discrete for noise in simulation.noises)
-    is_flat = all(variable.type != "simplex" for variable in simulation.target.variables)
+    is_flat = not any(variable.equations for variable in simulation.target.variables)
     return is_flat and len(simulation.noises) == 1 and simulation.noises[0].name in _EVERYWHERE

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hastings_sampler import graph
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.variables import SIMPLEX_TOLERANCE, Variable
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.graph import Array
 from hastings_sampler.proposals.soundness.simulation import Simulation
 
@@ -34,15 +35,20 @@ def check_values(simulation: Simulation, anchors: Array, clouds: Sequence[Array]
 
 
 def _fault(simulation: Simulation, variable: Variable, values: Array) -> str:
+    if not variable.independent.any() and not variable.equations:
+        return ""
     if variable.discrete:
         if np.mean((np.floor(values) != values).any(axis=1)) > 0.5:
             return f"This gives real values, but '{variable.name}' is discrete. Use `discrete_uniform_rng`."
     elif all(noise.discrete for noise in simulation.noises):
         return f"This has only discrete noise, but '{variable.name}' is continuous."
-    elif variable.type == "simplex":
-        sums = values.reshape(len(values), -1, variable.shape[-1]).sum(axis=2)
-        if not (abs(sums - 1) <= SIMPLEX_TOLERANCE).all(axis=1).any():
-            return f"This never keeps the sum of the simplex '{variable.name}' at 1. Use `dirichlet_rng`."
+    elif variable.equations:
+        holds = variable.contains(graph.placeholder("value", variable.shape), closed=True)
+        if not graph.evaluate({"it": holds}, {"value": values.reshape(-1, *variable.shape)})["it"].any():
+            advice = " Use `dirichlet_rng`." * (variable.type == "simplex")
+            return (
+                f"'{variable.name}' is a {variable.type}, and this never keeps {variable.equations}.{advice}"
+            )
     return ""
 
 
@@ -76,13 +82,7 @@ def check_directions(simulation: Simulation, clouds: Sequence[Array]) -> None:
 
 def _free_coordinates(target: Target) -> Array:
     """A spread of the coordinates that the others don't fix."""
-    free = []
-    for variable in target.variables:
-        moves = np.full(variable.shape, variable.lower < variable.upper)
-        if variable.type in ("simplex", "permutation"):
-            moves[..., -1] = False
-        free.append(moves.reshape(-1))
-    coordinates = np.flatnonzero(np.concatenate(free))
+    coordinates = np.flatnonzero(np.concatenate([variable.independent for variable in target.variables]))
     if len(coordinates) <= _MOST_COORDINATES:
         return coordinates
     return coordinates.take(np.linspace(0, len(coordinates) - 1, _MOST_COORDINATES).astype(int))

@@ -154,7 +154,7 @@ end
 local function halt_for_room(job)
   if is_unreserved(job) then
     return halt(job, failure_of('precision_not_reached', 'The store ran out of room before the job met `until`. '
-      .. 'The draws so far can be read. Delete jobs or datasets, then extend this one.'))
+      .. 'Delete jobs or datasets, then extend this one.'))
   end
   halt(job, failure_of('storage_full', 'The store has no room for the burn-in and checkpoints of this job. '
     .. 'Delete jobs or datasets and extend it, or submit it with fewer chains or without "keep_burn_in".'))
