@@ -40,6 +40,13 @@ def log_quantile(log_p):
     return z
 
 
+def owens_t(h, a):
+    ends = mp.linspace(0, mp.sign(a) * min(abs(a), 10 / abs(h)), 3)
+    with mp.workprec(80):
+        integral = mp.quad(lambda x: mp.exp(-((h * x) ** 2) / 2) / (1 + x * x), ends, method="gauss-legendre")
+    return integral * mp.exp(-h * h / 2) / (2 * mp.pi)
+
+
 def rising(a, n):
     return mp.loggamma(a + n) - mp.loggamma(a)
 
@@ -76,6 +83,7 @@ CASES = {
     "rising_factorial": (mp.rf, 1e-12, [(between(-5, 9), np.round(between(0, 9)))]),
     "lambert_w0": (mp.lambertw, 1e-14, [between(-0.36, 3), sizes(), -sizes(high=-1)]),
     "lambert_wm1": (lambda x: mp.lambertw(x, -1).real, 1e-14, [between(-0.36, 0), -sizes(high=-1)]),
+    "owens_t": (owens_t, 1e-12, [(between(-3, 3), between(-3, 3)), (between(-30, 30), signed(sizes(-9, 9)))]),
     "bessel_j": (mp.besselj, 1e-14, ORDERS),
     "bessel_y": (mp.bessely, 1e-14, ORDERS),
     "bessel_k": (mp.besselk, 1e-14, ORDERS),
@@ -105,13 +113,13 @@ def compiled(name):
 def test_values_and_derivatives_agree_with_mpmath(name):
     exact, bound, _ = CASES[name]
     operands = operands_of(name)
-    if name.startswith("bessel"):
-        operands = operands[:, :4]
+    if name.startswith(("bessel", "owens")):
+        operands = operands[:, :: len(operands.T) // 8]
     found = compiled(name)[1](operands)
     with mp.workprec(160):
         points = [list(map(mp.mpf, point)) for point in operands.T]
         values = [float(exact(*point)) for point in points]
-        step = mp.mpf(2) ** (-20 if name == "fmod" else -40)
+        step = mp.mpf(2) ** (-20 if name in ("fmod", "owens_t") else -40)
         slopes = [
             float(exact(*p[:-1], p[-1] + step) - exact(*p[:-1], p[-1] - step)) / 2 / step for p in points[:4]
         ]

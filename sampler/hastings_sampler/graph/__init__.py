@@ -78,6 +78,7 @@ from hastings_sampler.graph.functions.normal import (
     normal_logcdf,
     normal_quantile,
 )
+from hastings_sampler.graph.functions.owen import owens_t
 from hastings_sampler.graph.functions.powers import cbrt, log2, log10, power
 from hastings_sampler.graph.functions.trigonometry import acos, asin, atan, atan2, cos, hypot, sin, tan
 from hastings_sampler.graph.functions.whole import ceil, fmod, round, trunc
@@ -235,6 +236,7 @@ __all__ = [
     "normal_logcdf",
     "normal_quantile",
     "ordered",
+    "owens_t",
     "placeholder",
     "power",
     "prod",

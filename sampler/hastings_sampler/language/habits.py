@@ -2,6 +2,7 @@
 
 import re
 
+from hastings_sampler.distributions import DISTRIBUTIONS
 from hastings_sampler.language.source import LanguageError, Source, Span
 
 LOOP_FORM = "A loop is `for i in range(0, n) { ... }`, with `{` on the same line. It leaves out n."
@@ -82,10 +83,14 @@ _DISTRIBUTIONS = {
     "negative_binomial": "nbinom nbin neg_binomial_2",
     "multivariate_normal": "mvnorm mvn multi_normal mvnormal",
     "multivariate_t": "mvt multi_student_t",
-    "beta": "",
-    "cauchy": "",
-    "categorical": "",
-    "dirichlet": "",
+    "lkj": "lkj_corr",
+    "lkj_cholesky": "lkj_corr_cholesky",
+    "inverse_wishart": "inv_wishart invwishart",
+    "beta_binomial": "betabinom",
+    "hypergeometric": "hyper hypergeom",
+    "skew_normal": "skewnorm",
+    "lomax": "pareto_type_2",
+    "discrete_uniform": "discrete_range",
 }
 _FORMS = (
     ("{}", "pdf"),
@@ -98,6 +103,12 @@ _FORMS = (
     ("{}_lpdf", "logpdf"),
     ("{}_lpmf", "logpdf"),
     ("{}_logpmf", "logpdf"),
+    ("{}_lcdf", "logcdf"),
+    ("{}_lccdf", "logccdf"),
+    ("{}_logsf", "logccdf"),
+    ("{}_sf", "ccdf"),
+    ("p{}", "cdf"),
+    ("{}cdf", "cdf"),
     ("r{}", "rng"),
     ("{}rnd", "rng"),
 )
@@ -164,24 +175,14 @@ _FUNCTIONS = {
     "bernoulli_logit": "`bernoulli(logit=...)`",
     "binomial_logit": "`binomial(n, logit=...)`",
     "poisson_log": "`poisson(exp(...))`",
-    "multinomial": "`target += counts * log(p)`",
-    "ordered_logistic": (
-        "`edges = [-inf, c[0], c[1], inf]; "
-        "target += log(inv_logit(edges[y + 1] - eta) - inv_logit(edges[y] - eta))`"
-    ),
-    "normal_lcdf": "`normal_logcdf(x, mean, sd)`",
-    "normal_lccdf": "`normal_logcdf(-x, -mean, sd)`",
-    "lognormal_lccdf": "`normal_logcdf(-log(x), -meanlog, sdlog)`",
-    "exponential_lccdf": "`-rate * x`",
-    "weibull_lccdf": "`-(x / scale)^shape`",
 }
 _NAMES = {"e": "`exp(1)`", "true": "`1`", "false": "`0`", "inf": "`inf`", "infinity": "`inf`", "pi": "`pi`"}
 
 
 def distribution_for(name: str) -> tuple[str, str] | None:
-    """The distribution that a foreign name means, and which of pdf, logpdf and rng."""
-    for distribution, aliases in _DISTRIBUTIONS.items():
-        for alias in (distribution, *aliases.split()):
+    """The distribution that a foreign name means, and which of its functions."""
+    for distribution in DISTRIBUTIONS:
+        for alias in (distribution, *_DISTRIBUTIONS.get(distribution, "").split()):
             for form, kind in _FORMS:
                 if name.lower() == form.format(alias):
                     return distribution, kind

@@ -38,6 +38,8 @@ CASES = {
     "svd_u(A) * singular_values(A) @ transpose(svd_v(A))": A,
     "[qr_q(A), qr_r(A)]": [np.linalg.qr(A)[0] * SIGNS, np.linalg.qr(A)[1] * SIGNS[:, None]],
     "exp_quad_cov(v, 2, 3, other=A[1])": 4 * np.exp(-((V[:, None] - A[1]) ** 2) / 18),
+    "[gamma_p(2 * x, v^2), gamma_q(0.3, v^2)]": [special.gammainc(2, V**2), special.gammaincc(0.3, V**2)],
+    "inv_inc_beta(2 * x, 0.4, [0, 1e-9, 0.7, 1])": special.betaincinv(2, 0.4, [0, 1e-9, 0.7, 1]),
     "cloglog(inv_cloglog(v)) + lmgamma(3, 2 + v^2)": V + special.multigammaln(2 + V**2, 3),
     "bessel_i([-3, 0, 2], v) + log_bessel_i(0.3, 900 * x)": special.iv([-3, 0, 2], V)
     + np.log(special.ive(0.3, 900))

@@ -94,6 +94,7 @@ lower_bound_unconstrain(ss, -1); upper_bound_unconstrain(ps, 2); lower_upper_bou
 lower_bound_constrain(v, negative_infinity()); offset_multiplier_constrain(v, a, ss)
 offset_multiplier_unconstrain(v, a, s); ordered_constrain(vs); positive_ordered_constrain(v)
 simplex_constrain(v); sum_to_zero_constrain(vs); unit_vector_constrain(v); hypergeometric_1F0(a, p)
+gamma_p(s, ss); gamma_q(ss, s); inc_beta(s, 2 + p, p); owens_t(v, w)
 reduce_sum(part, x, 1, v, b); reduce_sum_static(part, x, n, v, b); map_rect(job, u, vs, ys, ks)
 """
 # Those that stanli lacks, each with a formula for it.
@@ -131,6 +132,7 @@ FORMULAS = {
     "csr_to_dense_matrix(3, 3, v, cs, us)": "[[v[1], 0, v[2]], [0, 0, 0], [0, v[3], 0]]",
     "hypergeometric_2F1(1, 1, 2, p) + hypergeometric_2F1(a, s, s, -3)": "-log1m(p) / p + 4^-a",
     "hypergeometric_3F2([a, s, 2], [s, 2], p) + hypergeometric_pFq([s], [s], a)": "(1 - p)^-a + exp(a)",
+    "inv_inc_beta(s, 2 + p, inc_beta(s, 2 + p, p))": "p",
     "[fabs(a), multiply_log(a, s), if_else(n, a, b)]": "[abs(a), a * log(s), a]",
     "cov_exp_quad(x, s, p) + binomial_coefficient_log(9, p)": "gp_exp_quad_cov(x, s, p) + lchoose(9, p)",
     **{f"{name}_unconstrain({name}_constrain(v))": "v" for name in ("simplex", "ordered", "sum_to_zero")},

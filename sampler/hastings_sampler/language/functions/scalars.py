@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.distributions.bessel import log_scaled_bessel
+from hastings_sampler.distributions.incomplete import beta_tails, gamma_tails
 from hastings_sampler.distributions.logs import log_power
+from hastings_sampler.distributions.tails import quantile
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.logspace.probability import probability
 from hastings_sampler.language.functions.base import Function, common_shape, is_whole, known_length
 
 
@@ -51,6 +55,28 @@ def _bessel_i(order: Node, x: Node) -> Node:
     return graph.where(is_whole(order, -np.inf, np.inf), value, np.nan)
 
 
+def _incomplete_gamma(a: Node, x: Node, *, upper: bool) -> Node:
+    inside = (a > 0) & (x >= 0)
+    tails = gamma_tails(a, x)
+    return graph.where(inside, probability(*(tails.mirrored if upper else tails)), np.nan)
+
+
+def _inc_beta(a: Node, b: Node, x: Node) -> Node:
+    inside = (a > 0) & (b > 0) & (x >= 0) & (x <= 1)
+    return graph.where(inside, probability(*beta_tails(a, b, graph.logit(x))), np.nan)
+
+
+def _inv_inc_beta(a: Node, b: Node, p: Node) -> Node:
+    """Bisection finds the log odds, and a step of Newton's method then gives them their gradient."""
+    wanted, *shapes = (graph.stop_gradient(each) for each in (graph.logit(p), a, b))
+    wanted, far = graph.broadcast(wanted, common_shape(a, b, p)), graph.constant(1e300)
+    u = quantile(wanted, lambda u: beta_tails(shapes[0], shapes[1], u), -far, far, whole=False)
+    lower, upper = beta_tails(a, b, u)
+    log_slope = -a * graph.softplus(-u) - b * graph.softplus(u) - graph.lbeta(a, b) - lower - upper
+    x = graph.inv_logit(u - (lower - upper - graph.logit(p)) * graph.stop_gradient(graph.exp(-log_slope)))
+    return graph.where((a > 0) & (b > 0), graph.where(is_whole(p, 0, 1), p, x), np.nan)
+
+
 _OF_ONE = """
     exp log log1p expm1 log2 log10 sqrt cbrt floor ceil round trunc is_nan
     sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
@@ -60,6 +86,7 @@ _OF_ONE = """
 _OF_TWO = {
     "a, b": "logaddexp log_diff_exp minimum maximum fmod hypot lbeta",
     "y, x": "atan2",
+    "h, a": "owens_t",
     "n, k": "lchoose",
     "x, n": "log_rising rising_factorial",
     "order, x": "bessel_j bessel_y bessel_k",
@@ -72,6 +99,10 @@ ELEMENTWISE_FUNCTIONS: dict[str, Function] = {
     "inv_cloglog": Function(lambda x: -graph.expm1(-graph.exp(x))),
     "log_mix": Function(_log_mix, "share, a, b"),
     "lmgamma": Function(_lmgamma, "k, x", _lmgamma_shape),
+    "gamma_p": Function(partial(_incomplete_gamma, upper=False), "a, x"),
+    "gamma_q": Function(partial(_incomplete_gamma, upper=True), "a, x"),
+    "inc_beta": Function(_inc_beta, "a, b, x"),
+    "inv_inc_beta": Function(_inv_inc_beta, "a, b, p"),
     "bessel_i": Function(_bessel_i, "order, x"),
     "log_bessel_i": Function(_log_bessel_i, "order, x"),
     "where": Function(graph.where, "condition, a, b"),

@@ -11,8 +11,8 @@ from hastings_sampler.graph import Node
 from hastings_sampler.graph.functions.hypergeometric import hypergeometric, hypergeometric_2f1
 from hastings_sampler.language.functions import FUNCTIONS
 from hastings_sampler.stan import operators
-from hastings_sampler.stan.functions.table import ROW, TABLE
-from hastings_sampler.stan.signatures import same_size
+from hastings_sampler.stan.functions.table import ROW, TABLE, ours
+from hastings_sampler.stan.signatures import Call, same_size
 
 _CONSTANTS = {
     "pi": math.pi,
@@ -42,7 +42,9 @@ _SHARED = {
         atan2 hypot fmod lbeta lchoose binomial_coefficient_log:lchoose log_diff_exp log_sum_exp:logaddexp
         bessel_first_kind:bessel_j bessel_second_kind:bessel_y modified_bessel_first_kind:bessel_i
         modified_bessel_second_kind:bessel_k log_modified_bessel_first_kind:log_bessel_i
+        gamma_p gamma_q owens_t
     """,
+    3: "inc_beta inv_inc_beta",
 }
 _MOST_INT = 2**31 - 1
 
@@ -92,7 +94,6 @@ _OF_TWO: dict[str, Callable[[Node, Node], Node]] = {
     "log_falling_factorial": lambda x, n: _only_if(x > 0, graph.log_rising(x - n + 1, n)),
     "rising_factorial": lambda x, n: _only_if(n >= 0, graph.rising_factorial(x, n)),
     "falling_factorial": lambda x, n: _only_if(n >= 0, graph.rising_factorial(x - n + 1, n)),
-    "lmgamma": FUNCTIONS["lmgamma"].build,
 }
 
 for _name, _value in _CONSTANTS.items():
@@ -132,6 +133,17 @@ def _log_mix(shares: Node, logs: Node) -> Node:
     """An array of vectors holds several observations, and gives the sum for them all."""
     same_size(shares, graph.zeros(logs.shape[-1:]))
     return graph.sum(graph.logsumexp(_only_if(shares <= 1, graph.log(shares)) + logs, -1))
+
+
+@TABLE.define(
+    "lmgamma",
+    "int, T -> real(T); T:int[], real -> real(T); int[], T:real[]|vector|row_vector -> real(T)",
+    call=True,
+    elementwise=True,
+)
+def _lmgamma(call: Call, k: Node, x: Node) -> Node:
+    same_size(k, x)
+    return ours("lmgamma")(call, k, x)
 
 
 TABLE.add("hypergeometric_1F0", "real, real -> real", lambda a, z: _only_if(abs(z) < 1, (1 - z) ** -a))
