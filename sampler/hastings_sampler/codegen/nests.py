@@ -11,6 +11,8 @@ from hastings_sampler.codegen.schedule import Sink, is_filled, reduces_rows
 from hastings_sampler.codegen.unrolling import Position
 from hastings_sampler.graph import Node, Shape
 
+_MOST_SINKS = 32
+
 
 def copy(elements: Elements, source: Node, buffer: Buffer) -> None:
     """Writes a node whose operands can be read at will."""
@@ -49,6 +51,37 @@ def _keeps_order(sink: Sink) -> bool:
     if reduces_rows(sink.node):
         return len(sink.node.attr) == 1
     return not _is_change(sink) or all(index.ndim <= 1 for index in sink.node.args[2:])
+
+
+def parted(elements: Elements, sinks: Sequence[Sink]) -> list[Sequence[Sink]]:
+    """Many sinks as several nests that share no work. LLVM's time grows faster than the length of a body."""
+    if len(sinks) <= _MOST_SINKS:
+        return [sinks]
+    leaders, first_users = list(range(len(sinks))), dict[Node, int]()
+
+    def leader(number: int) -> int:
+        while leaders[number] != number:
+            leaders[number] = leaders[leaders[number]]
+            number = leaders[number]
+        return number
+
+    for number, sink in enumerate(sinks):
+        pending = [sink.source]
+        while pending:
+            if (node := pending.pop()) in first_users:
+                leaders[leader(number)] = leader(first_users[node])
+            elif node.shape and node.value is None and node not in elements.buffers:
+                first_users[node] = number
+                pending += node.args
+    groups: dict[int, list[Sink]] = defaultdict(list)
+    for number, sink in enumerate(sinks):
+        groups[leader(number)].append(sink)
+    nests: list[list[Sink]] = [[]]
+    for group in groups.values():
+        if nests[-1] and len(nests[-1]) + len(group) > _MOST_SINKS:
+            nests.append([])
+        nests[-1] += group
+    return [*nests]
 
 
 class Nest:
