@@ -64,10 +64,17 @@ def log_power_of_zero(power: Node) -> Node:
     return graph.where(graph.equal(power, 0), 0.0, -np.inf)
 
 
+def _are_counts_of_rows(x: Node, power: Node) -> bool:
+    """Then the data say which rows to leave out. A few values that are spread over rows are better tested."""
+    return x.size >= power.size > 1 and x.op not in ("where", "gather", "broadcast") and surely(power >= 0)
+
+
 def log_power(x: Node, power: Node) -> Node:
     """log(x^power)."""
     if surely(power > 0) or free_log(x) is not None:
         return power * log_of(x)
+    if _are_counts_of_rows(x, power):
+        return power * graph.log(graph.where(power > 0, x, 1.0))
     at_end = graph.equal(x, 0)
     # The inner `where` keeps the gradient finite at the end.
     return graph.where(at_end, log_power_of_zero(power), power * graph.log(graph.where(at_end, 1.0, x)))
@@ -77,6 +84,8 @@ def log_complement_power(x: Node, power: Node) -> Node:
     """log((1 - x)^power)."""
     if surely(power > 0):
         return power * graph.log1p(-x)
+    if _are_counts_of_rows(x, power):
+        return power * graph.log1p(-graph.where(power > 0, x, 0.0))
     at_end = graph.equal(x, 1)
     return graph.where(at_end, log_power_of_zero(power), power * graph.log1p(-graph.where(at_end, 0.0, x)))
 

@@ -6,9 +6,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from hastings_sampler.graph.elementwise import Elementwise, maximum, where
+from hastings_sampler.graph.elementwise import Elementwise, maximum, stop_gradient, where
 from hastings_sampler.graph.exponential import log_factor, log_twos
-from hastings_sampler.graph.functions.logistic import difference, exp_of_rounded_negative, held
+from hastings_sampler.graph.functions.logistic import difference, exp_of_rounded_negative
 from hastings_sampler.graph.functions.pieces import at_least
 from hastings_sampler.graph.node import Node
 
@@ -26,7 +26,7 @@ def _factored(name: str, parts: Factored, derivative: Callable[..., Sequence[Nod
 
     def apply(*operands: Node) -> tuple[Node, Node]:
         part, factor = parts(*operands)
-        return carrier(held(part), *operands), held(factor)
+        return carrier(stop_gradient(part), *operands), stop_gradient(factor)
 
     return apply
 
