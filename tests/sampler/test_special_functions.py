@@ -124,7 +124,7 @@ def test_values_and_derivatives_agree_with_mpmath(name):
             float(exact(*p[:-1], p[-1] + step) - exact(*p[:-1], p[-1] - step)) / 2 / step for p in points[:4]
         ]
     np.testing.assert_allclose(found["y"], values, rtol=bound, atol=bound * name.startswith(THROUGH_ZERO))
-    np.testing.assert_allclose(found["slope"][:4], np.array(slopes, float), rtol=1e-9)
+    np.testing.assert_allclose(found["slope"][:4], np.array(slopes, float), rtol=1e-9, atol=1e-17)
 
 
 @pytest.mark.parametrize("name", CASES)

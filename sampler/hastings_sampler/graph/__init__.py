@@ -100,6 +100,8 @@ from hastings_sampler.graph.linear_algebra import (
     solve_lower,
     solve_upper,
 )
+from hastings_sampler.graph.logspace.known import with_origin
+from hastings_sampler.graph.logspace.rewrite import stabilised
 from hastings_sampler.graph.loops import Values, call, masked, repeat, scan, when, while_loop
 from hastings_sampler.graph.matrix_functions import matrix_exp, matrix_power
 from hastings_sampler.graph.node import (
@@ -262,6 +264,7 @@ __all__ = [
     "solve_upper",
     "sort",
     "sqrt",
+    "stabilised",
     "stack",
     "stop_gradient",
     "stream_keys",
@@ -281,5 +284,6 @@ __all__ = [
     "when",
     "where",
     "while_loop",
+    "with_origin",
     "zeros",
 ]
