@@ -1,7 +1,8 @@
-"""Calls: of the language's functions, and of a distribution's `_pdf`, `_logpdf` and `_rng`."""
+"""Calls: of the language's functions, and of a distribution's, such as `_logpdf` and `_rng`."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -11,22 +12,30 @@ from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Shape
 from hastings_sampler.language import habits, logspace
 from hastings_sampler.language.functions import FUNCTIONS, Function, known_integer, known_shape
+from hastings_sampler.language.operands import Operands
+from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span, blaming
 from hastings_sampler.language.syntax import Call, Expression
 
-if TYPE_CHECKING:
-    from hastings_sampler.language.expressions import Lowering
-
-_KINDS = ("pdf", "logpdf", "rng")
+# For each ending of a distribution's functions but `_rng`, what it gives at x.
+_MEASURES: dict[str, Callable[[Distribution, Node], Node]] = {
+    "pdf": lambda distribution, x: graph.exp(distribution.log_density(x)),
+    "logpdf": lambda distribution, x: distribution.log_density(x),
+    "cdf": lambda distribution, x: distribution.cdf(x),
+    "ccdf": lambda distribution, x: distribution.ccdf(x),
+    "logcdf": lambda distribution, x: distribution.log_cdf(x),
+    "logccdf": lambda distribution, x: distribution.log_ccdf(x),
+}
+_KINDS = (*_MEASURES, "rng")
 
 
 def distribution_call(call: Call) -> tuple[type[Distribution], str] | None:
-    """For `D_pdf`, `D_logpdf` or `D_rng`, the distribution and the part after the underscore."""
+    """For `D_pdf`, `D_rng` and the like, the distribution and the part after the underscore."""
     name, _, kind = call.function.name.rpartition("_")
     return (DISTRIBUTIONS[name], kind) if kind in _KINDS and name in DISTRIBUTIONS else None
 
 
-def lower_call(lowering: "Lowering", call: Call) -> Node:
+def lower_call(lowering: Operands, call: Call) -> Node:
     if call.function.name in FUNCTIONS:
         return _function(lowering, call)
     if not (found := distribution_call(call)):
@@ -38,12 +47,13 @@ def lower_call(lowering: "Lowering", call: Call) -> Node:
         raise ValueError(f"`{call.function.name}` takes the value first, then the parameters.")
     x = lowering.real(call.positional[0])
     bound = bind(lowering, call.span, distribution, call.positional[1:], call.named, x.shape)
-    lowering.logs[call] = lowering.stored(call.span, bound.log_density(x))
-    return graph.exp(lowering.logs[call]) if kind == "pdf" else lowering.logs[call]
+    if kind == "pdf":
+        lowering.logs[call] = bound.log_density(x)
+    return lowering.stored(call.span, _MEASURES[kind](bound, x))
 
 
 def bind(
-    lowering: "Lowering",
+    lowering: Operands,
     span: Span,
     distribution: type[Distribution],
     positional: Sequence[Expression],
@@ -72,10 +82,8 @@ def _widest(shapes: Sequence[Shape]) -> Shape:
         return ()
 
 
-def _draw(lowering: "Lowering", call: Call, distribution: type[Distribution]) -> Node:
-    scope = lowering.scope
-    if scope.random is None:
-        raise ValueError('Random draws are only for a proposal\'s "draw" and for "derived".')
+def _draw(lowering: Operands, call: Call, distribution: type[Distribution]) -> Node:
+    scope, random = lowering.scope, Site(lowering.scope, call.span).random
     named = dict(call.named)
     # The negative binomial has a parameter called `size`, so `shape` is another name for the option.
     options = [name for name in ("size", "shape") if name in named]
@@ -83,7 +91,7 @@ def _draw(lowering: "Lowering", call: Call, distribution: type[Distribution]) ->
     size = known_shape(lowering.real(named.pop(options[0])), f"`{options[0]}`") if options else None
     bound = bind(lowering, call.span, distribution, call.positional, named, ())
     scope.budget.allow(call.span, bound.shape if size is None else size + bound.event)
-    draws = bound.draw(scope.random, size)
+    draws = bound.draw(random, size)
     if distribution.discrete:
         scope.whole.add(draws)
     return draws
@@ -111,7 +119,7 @@ def arguments_of(call: Call) -> dict[str, Expression]:
     return arguments
 
 
-def axis_of(lowering: "Lowering", call: Call) -> int | None:
+def axis_of(lowering: Operands, call: Call) -> int | None:
     arguments = arguments_of(call)
     if "axis" not in arguments:
         return None
@@ -123,7 +131,7 @@ def axis_of(lowering: "Lowering", call: Call) -> int | None:
     return axis % x.ndim
 
 
-def _function(lowering: "Lowering", call: Call) -> Node:
+def _function(lowering: Operands, call: Call) -> Node:
     name, arguments = call.function.name, arguments_of(call)
     if name == "where":
         return _where(lowering, call.span, FUNCTIONS[name], **arguments)
@@ -133,7 +141,7 @@ def _function(lowering: "Lowering", call: Call) -> Node:
     return apply_function(lowering, call, name)
 
 
-def apply_function(lowering: "Lowering", call: Call, name: str) -> Node:
+def apply_function(lowering: Operands, call: Call, name: str) -> Node:
     """The function of this name, on a call's arguments."""
     function, arguments = FUNCTIONS[name], arguments_of(call)
     values = []
@@ -143,22 +151,27 @@ def apply_function(lowering: "Lowering", call: Call, name: str) -> Node:
         elif default:
             values.append(graph.constant(float(default)))
     axis = axis_of(lowering, call)
-    return lowering.apply(call.span, function, *values, **({} if axis is None else {"axis": axis}))
+    if function.draws:
+        function = replace(function, build=partial(function.build, Site(lowering.scope, call.span).random))
+    value = lowering.apply(call.span, function, *values, **({} if axis is None else {"axis": axis}))
+    if function.draws:
+        lowering.scope.whole.add(value)
+    return value
 
 
 def _where(
-    lowering: "Lowering", span: Span, function: Function, condition: Expression, a: Expression, b: Expression
+    lowering: Operands, span: Span, function: Function, condition: Expression, a: Expression, b: Expression
 ) -> Node:
     holds = lowering.truth(condition)
-    with lowering.only_where(holds):
+    with lowering.scope.under(holds):
         if_true = lowering.real(a)
-    with lowering.only_where(~holds):
+    with lowering.scope.under(~holds):
         if_false = lowering.real(b)
     lowering.scope.budget.allow(span, function.largest(holds, if_true, if_false))
     return lowering.stored(span, function.build(holds, if_true, if_false))
 
 
-def _unknown_function(lowering: "Lowering", name: str) -> str:
+def _unknown_function(lowering: Operands, name: str) -> str:
     scope = lowering.scope
     if name in scope.given or name in scope.assigned:
         return f"`{name}` is a value. Index it, from 0, as `{name}[i]`, or multiply as `{name} * (...)`."
@@ -166,12 +179,14 @@ def _unknown_function(lowering: "Lowering", name: str) -> str:
     if replacement := habits.function_for(name):
         return f"{unknown} Write {replacement}."
     if name == "gamma":
-        return f"{unknown} The gamma function is `exp(lgamma(x))`, and the density `gamma_pdf(x, ...)`."
+        return f"{unknown} The gamma function is `tgamma(x)`, and the density `gamma_pdf(x, ...)`."
     if meant := habits.distribution_for(name):
         distribution, kind = meant
         parameters = DISTRIBUTIONS[distribution].signature().partition("(")[2]
         return f"{unknown} Write `{distribution}_{kind}({'' if kind == 'rng' else 'x, '}{parameters}`."
-    return unknown + suggest(name, [*FUNCTIONS, *(f"{d}_{kind}" for d in DISTRIBUTIONS for kind in _KINDS)])
+    return unknown + suggest(
+        name, [*scope.functions, *FUNCTIONS, *(f"{d}_{kind}" for d in DISTRIBUTIONS for kind in _KINDS)]
+    )
 
 
 def distribution_named(call: Call) -> type[Distribution]:

@@ -1,16 +1,17 @@
 """Derived columns: expressions of a draw, which may make random draws of their own."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.density.variables import column_names
-from hastings_sampler.errors import refuse
-from hastings_sampler.graph import Node, Random
-from hastings_sampler.language.programs import check_length, check_work, lower_expression, read_expression
+from hastings_sampler.errors import refuse, suggest
+from hastings_sampler.graph import Node, Random, Values
+from hastings_sampler.language.programs import check_length, check_work, lower_derived
 from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
@@ -38,36 +39,65 @@ class Derived:
         return self.target.at(keyed, self.target.split(position))
 
 
-def build_derived(target: Target, derived: Mapping[str, str], limits: Limits) -> Derived:
-    """Each expression may use the variables, the target's names, and the derived names before it."""
+def build_derived(
+    target: Target, derived: Mapping[str, str], limits: Limits, keep: Sequence[str] | None = None
+) -> Derived:
+    """The target's own quantities and then these, or only those in `keep`.
+
+    Each may use the variables, the target's names, and the quantities before it.
+    """
     check_length(sum(map(len, derived.values())), ("derived",), limits)
-    names = Names(target.names).plus(
-        {variable.name: variable_input(variable) for variable in target.variables}
-    )
-    taken = {*target.columns, *(variable.name for variable in target.variables), "chain", "draw"}
-    budget, random = BuildBudget(limits), Random(_KEY)
+    random = Random(_KEY)
+    quantities = {quantity.name: quantity for quantity in target.quantities(random)}
+    variables = {variable.name: variable_input(variable) for variable in target.variables}
+    names = Names(target.names).plus(variables)
+    taken, budget = {*target.columns, *variables, *quantities, "chain", "draw"}, BuildBudget(limits)
     whole = {variable_input(variable) for variable in target.variables if variable.discrete}
-    values: dict[str, Node] = {}
-    count = target.dimensions
+    whole |= {quantity.value for quantity in quantities.values() if quantity.whole}
+    values = {name: quantity.value for name, quantity in quantities.items()}
     for name, text in derived.items():
         source = Source(text, ("derived", name))
         check_name(name, source.loc)
         if name in taken:
             raise refuse(source.loc, f"There is a column called {name!r} already. Choose another name.")
         scope = Scope(source, budget, names, random, dict(values), whole=whole)
-        value = lower_expression(scope, read_expression(source, limits))
+        value = lower_derived(scope)
         values[name] = scope.checked(value)
-        if (count := count + value.size) > limits.max_columns:
-            raise refuse(
-                source.loc, f"This makes {count:,} columns, and the limit is {limits.max_columns:,}."
-            )
+    values = _kept(values, keep, variables)
+    _check_columns(target, values, derived, limits)
     expressions = tuple(values.values())
     check_work([_flat(expressions)], ("derived",), limits)
-    _find_whole(list(values.values()), whole)
-    columns = tuple(column for name, value in values.items() for column in column_names(name, value.shape))
-    return Derived(
-        target, columns, tuple(x in whole for x in expressions for _ in range(x.size)), expressions
+    _find_whole(list(expressions), whole)
+    columns = [
+        quantities[name].columns if name in quantities else column_names(name, x.shape)
+        for name, x in values.items()
+    ]
+    discrete = (
+        quantities[name].whole if name in quantities else x in whole
+        for name, x in values.items()
+        for _ in range(x.size)
     )
+    return Derived(target, tuple(chain(*columns)), tuple(discrete), expressions)
+
+
+def _kept(values: Values, keep: Sequence[str] | None, variables: Collection[str]) -> Values:
+    """Variables are always stored, so naming one changes nothing."""
+    for number, name in enumerate(keep or ()):
+        if name not in values and name not in variables:
+            hint = suggest(name, values) or (f" There are: {', '.join(values)[:500]}." if values else "")
+            raise refuse(("keep", number), f"There is no derived quantity {name[:100]!r}.{hint}")
+    return {name: value for name, value in values.items() if keep is None or name in keep}
+
+
+def _check_columns(target: Target, values: Values, derived: Collection[str], limits: Limits) -> None:
+    count = target.dimensions
+    for name, value in values.items():
+        if (count := count + value.size) > limits.max_columns:
+            raise refuse(
+                ("derived", name) if name in derived else ("keep",),
+                f"With {name!r} there are {count:,} columns, and the limit is {limits.max_columns:,}. "
+                'Name the quantities to store in "keep".',
+            )
 
 
 def _flat(expressions: tuple[Node, ...]) -> Node:

@@ -1,24 +1,42 @@
-"""Expressions to graph values. Every value is a real, or a boolean that counts as 1 or 0."""
+"""Expressions to graph values."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node
-from hastings_sampler.language import calls, habits, indexing
+from hastings_sampler.language import branches, calls, habits, indexing, ragged
 from hastings_sampler.language.functions import (
     COMPARISONS,
     ELEMENTWISE_FUNCTIONS,
     FUNCTIONS,
     OPERATORS,
-    Function,
     common_shape,
+    known_integer,
 )
+from hastings_sampler.language.lifting import Build, lifted
+from hastings_sampler.language.operands import Operands
 from hastings_sampler.language.scope import FlawedColumnError, Scope
+from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span, blaming
-from hastings_sampler.language.syntax import Call, Chain, Expression, Index, Name, Number, Prefix, Vector
+from hastings_sampler.language.syntax import (
+    Apply,
+    Call,
+    Chain,
+    Conditional,
+    Expression,
+    Filled,
+    Index,
+    Name,
+    Number,
+    Prefix,
+    Vector,
+)
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
 
@@ -27,66 +45,92 @@ def _moves_elements(expression: Expression) -> bool:
     if isinstance(expression, Chain):
         return any(link.operator == "@" for link in expression.links)
     if not isinstance(expression, Call):
-        return isinstance(expression, Vector)
+        return isinstance(expression, Vector | Apply | Filled)
     if found := calls.distribution_call(expression):
         return any(parameter.axes for parameter in found[0].parameters())
     return expression.function.name not in ELEMENTWISE_FUNCTIONS
 
 
-class Lowering:
+class Lowering(Operands):
     """Lowers the expressions of one statement, each once."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self._values: dict[Expression, Node] = {}
-        # The log of each `D_pdf` that has been lowered, which never left log space.
-        self.logs: dict[Expression, Node] = {}
+    def __init__(self, scope: Scope, values: Mapping[Expression, Node] = {}) -> None:
+        super().__init__(scope)
+        self._values = dict(values)
+        # The expressions that were begun and not finished.
+        self._begun = 0
 
-    def value(self, expression: Expression) -> Node:
+    def padded(self, expression: Expression) -> Node:
         if expression not in self._values:
             self.scope.budget.step(expression.span)
+            self._begun += 1
             with blaming(expression.span), self.moving_elements(_moves_elements(expression)):
                 self._values[expression] = self._lower(expression)
+            self._begun -= 1
         return self._values[expression]
 
-    def real(self, expression: Expression) -> Node:
-        return graph.convert(self.value(expression), "real")
+    def condition(self, expression: Expression) -> Node:
+        truth = self.truth(expression)
+        if truth.shape:
+            raise LanguageError(
+                expression.span,
+                f"This condition has shape {list(truth.shape)}, and must be one number. "
+                "To choose element by element, write `where(condition, a, b)`.",
+            )
+        return truth
 
-    def truth(self, expression: Expression) -> Node:
-        return graph.convert(self.value(expression), "boolean")
+    def results(self, call: Call) -> list[Node]:
+        """What a defined function returns."""
+        callee = self.scope.function(call.function.name)
+        if callee is None:
+            raise LanguageError(call.span, habits.UNFINISHED)
+        if call.named:
+            raise LanguageError(call.span, "A defined function takes its arguments in order, without names.")
+        return callee(self.scope, call.span, [self.padded(argument) for argument in call.positional])
 
-    def apply(self, span: Span, function: Function, *arguments: Node, **options: int) -> Node:
-        with blaming(span):
-            self.scope.budget.allow(span, function.largest(*arguments), function.work(*arguments))
-            reals = (graph.convert(argument, "real") for argument in arguments)
-            return self.stored(span, function.build(*reals, **options))
+    def repeating_last(self, expression: Expression) -> tuple[Node, Callable[[Node], Node]]:
+        """A vector that is padded with its last element, and what makes rows for its elements as ragged."""
+        values, lengths = ragged.unpadded(ragged.tightened(self.scope.iterations, self.padded(expression)))
+        if values.ndim != 1 or isinstance(length := lengths[0], int):
+            return self.real(expression), lambda rows: rows
+        seen = self.scope.iterations.foresee(length)
+        if seen is None or not seen.all():
+            raise ragged.RaggedError(expression.span, [graph.minimum(length, 1.0)])
+        repeated = graph.gather(values, graph.minimum(graph.arange(values.size), length - 1.0))
+        return graph.convert(repeated, "real"), lambda rows: ragged.padded(rows, (length, *rows.shape[1:]))
 
-    def stored(self, span: Span, value: Node) -> Node:
-        if value.op == "data":
-            self.scope.budget.store(span, value.size)
-        return value
+    def any_length(
+        self, span: Span, operands: Sequence[Expression], build: Callable[["Lowering"], Node]
+    ) -> Node:
+        """`build(self)`, even if the operands' lengths, or sizes among them, change in a loop."""
+        scope, begun = self.scope, self._begun
+        try:
+            return build(self)
+        except (ValueError, LanguageError) as error:
+            if self._begun > begun or not scope.iterations.counters:
+                raise
+            fault = error
+
+        def traced(inner: Scope, given: Sequence[Node]) -> Node:
+            return build(Lowering(inner, dict(zip(operands, given, strict=True))))
+
+        values = [ragged.tightened(scope.iterations, self.padded(operand)) for operand in operands]
+        sizes = _needed_sizes(scope, values, traced)
+        values = [scope.iterations.steady(value) if value in sizes else value for value in values]
+        lengths = [length for value in values for length in ragged.changing(ragged.unpadded(value)[1])]
+        if not sizes and not lengths:
+            raise fault
+        if not (sizes := [size for size in sizes if size in values]) and not lengths:
+            return traced(scope, values)
+        if (value := lifted(scope, values, sizes, traced)) is None:
+            raise ragged.RaggedError(span, sizes + lengths)
+        return ragged.tightened(scope.iterations, value)
 
     def indexed(self, index: Index, array: Node) -> Node:
         return self.stored(index.span, indexing.pick(self, index, array))
 
-    @contextmanager
-    def only_where(self, condition: Node) -> Iterator[None]:
-        """Within it, an index need be in range only where the condition holds."""
-        self.scope.guards += (condition,)
-        try:
-            yield
-        finally:
-            self.scope.guards = self.scope.guards[:-1]
-
-    @contextmanager
-    def moving_elements(self, moves: bool = True) -> Iterator[None]:
-        """Within it, elements no longer line up with the conditions, so each counts if it holds anywhere."""
-        guards = self.scope.guards
-        self.scope.guards = tuple(map(graph.any_true, guards)) if moves else guards
-        try:
-            yield
-        finally:
-            self.scope.guards = guards
+    def only_where(self, condition: Node) -> AbstractContextManager[None]:
+        return self.scope.under(condition)
 
     def _lower(self, expression: Expression) -> Node:
         match expression:
@@ -94,6 +138,24 @@ class Lowering:
                 return graph.constant(expression.value)
             case Name():
                 return self._name(expression)
+            case Index():
+                with self.moving_elements():
+                    array = self.padded(expression.array)
+                return self.indexed(expression, array)
+            case Conditional():
+                return self._conditional(expression)
+            case Call() if self.scope.function(expression.function.name):
+                if len(results := self.results(expression)) != 1:
+                    raise ValueError(f"`{expression.function.name}` doesn't return one value.")
+                return results[0]
+            case Apply(repeatable=int(number)):
+                values, trim = self.repeating_last(expression.arguments[number])
+                given = Lowering(self.scope, {expression.arguments[number]: values})
+                return trim(given.padded(replace(expression, repeatable=None)))
+        return self.any_length(expression.span, expression.children, lambda each: each._operation(expression))
+
+    def _operation(self, expression: Expression) -> Node:
+        match expression:
             case Vector():
                 return self._vector(expression)
             case Prefix(operator="not"):
@@ -103,15 +165,45 @@ class Lowering:
                 return self.stored(expression.span, -operand) if expression.operator == "-" else operand
             case Chain():
                 return self._chain(expression)
-            case Index():
-                with self.moving_elements():
-                    array = self.value(expression.array)
-                return self.indexed(expression, array)
             case Call():
                 return calls.lower_call(self, expression)
+            case Filled():
+                return self._filled(expression)
+            case Apply():
+                return self._applied(expression)
         raise ValueError(
             "`a:b` is only for indexing. A range of numbers is `arange(a, b)`, which leaves out b."
         )
+
+    def _applied(self, call: Apply) -> Node:
+        arguments = [self.real(argument) for argument in call.arguments]
+        terms = len(self.scope.terms)
+        try:
+            value = call.build(Site(self.scope, call.span), *arguments)
+        except (ValueError, LanguageError):
+            del self.scope.terms[terms:]
+            raise
+        return self.stored(call.span, value if value.kind == "boolean" else graph.convert(value, "real"))
+
+    def _filled(self, filled: Filled) -> Node:
+        value = self.real(filled.value)
+        lengths = tuple(known_integer(self.real(length), "A size") for length in filled.lengths)
+        if any(length < 0 for length in lengths):
+            raise ValueError(f"A size can't be negative, and this is {min(lengths)}.")
+        self.scope.budget.allow(filled.span, lengths + value.shape)
+        return graph.broadcast(value, lengths + value.shape)
+
+    def _conditional(self, choice: Conditional) -> Node:
+        holds = self.condition(choice.condition)
+        if (truth := branches.decided(self.scope, holds)) is not None:
+            return self.padded(choice.if_true if truth else choice.if_false)
+        with self.scope.under(holds):
+            a = self.padded(choice.if_true)
+        with self.scope.under(~holds):
+            b = self.padded(choice.if_false)
+        if (value := ragged.chosen(self.scope.iterations, holds, a, b)) is None:
+            raise ValueError(branches.unlike(a, b, "The two values"))
+        return value
 
     def _name(self, name: Name) -> Node:
         scope = self.scope
@@ -162,12 +254,48 @@ class Lowering:
         conjunction = chain.links[0].operator == "and"
         undecided = graph.constant(True)
         for operand in chain.children:
-            with self.only_where(undecided):
+            if (
+                not undecided.shape
+                and branches.decided(self.scope, undecided) is False
+                and self._may_fail(operand)
+            ):
+                break
+            with self.scope.under(undecided):
                 truth = self.truth(operand)
             undecided = self._both(operand.span, undecided, truth if conjunction else ~truth)
         return undecided if conjunction else ~undecided
+
+    def _may_fail(self, operand: Expression) -> bool:
+        """Whether it holds what can't be lowered at all where it isn't reached. The rest gives a shape."""
+        calls = (part.function.name for part in operand.walk() if isinstance(part, Call))
+        return any(isinstance(part, Apply) for part in operand.walk()) or any(map(self.scope.function, calls))
 
     def _both(self, span: Span, a: Node, b: Node) -> Node:
         with blaming(span):
             self.scope.budget.allow(span, common_shape(a, b))
         return a & b
+
+
+def _needed_sizes(scope: Scope, values: Sequence[Node], build: Build) -> list[Node]:
+    """The operands that change with a loop's index, and without whose values a builder fails."""
+    seen = {
+        value: scope.iterations.foresee(value) for value in values if value.value is None and not value.shape
+    }
+    known = {
+        x: graph.data(each.max()) for x, each in seen.items() if each is not None and np.all(each % 1 == 0)
+    }
+
+    def builds(given: Mapping[Node, Node]) -> bool:
+        trial = replace(scope, terms=[], latents=[], sampled=[])
+        try:
+            build(trial, [given.get(value, ragged.unpadded(value)[0]) for value in values])
+        except (ValueError, LanguageError):
+            return False
+        return True
+
+    if not known or (any(map(ragged.is_ragged, values)) and builds({})) or not builds(known):
+        return []
+    for value in list(known):
+        if builds(fewer := {other: number for other, number in known.items() if other is not value}):
+            known = fewer
+    return list(known)

@@ -8,7 +8,7 @@ from hastings_sampler.language.source import LanguageError, Source, Span
 LOOP_FORM = "A loop is `for i in range(0, n) { ... }`, with `{` on the same line. It leaves out n."
 UNFINISHED = (
     "This ends too soon. A model's statement is `name = ...`, `x ~ normal(...)`, `target += ...`, "
-    "`require ...`, `for` or `ode`, and goes on to the next line only inside brackets."
+    "`require ...`, `if`, `for`, `while`, `def` or `ode`, and goes on to the next line only inside brackets."
 )
 ONE_EXPRESSION = 'This field takes one expression. Statements go in a "model", and `==` compares.'
 FROM_ZERO = "Indices start at 0."
@@ -24,15 +24,18 @@ _PATTERNS = {
         'There are no blocks: declare variables in "variables", give "data", and write only statements here.'
     ),
     r"^\s*(?P<at>real|int|vector|matrix|simplex|array)\b\s*[<\[\w]": 'Declare variables in "variables".',
-    r"\)\s*(?P<at>T\[)": (
-        'To truncate a prior, give its variable "lower" or "upper". Where the parameters are variables, also '
-        "subtract from `target`, for each value, the log of the probability that is kept."
-    ),
+    r"\)\s*(?P<at>T\[)[^,]*$": "Truncation is `T[lower, upper]`, and either may be left out: `T[0, ]`.",
     r"\[[^\[\]]*\b(?P<at>for)\b": "There are no comprehensions. Arithmetic works on arrays, as in `2 * x`.",
-    r"\b(if|else|while)\b|\?": "To choose between values, write `where(condition, a, b)`.",
+    r"^\s*(?P<at>(el)?if|else|while|def)\b[^{]*$|\belif\b": (
+        "Write `if a { ... } else if b { ... } else { ... }`, `while a { ... }` or `def f(x) { ... }`, "
+        "with each `{` on the line of its word."
+    ),
+    r"\b(if|else)\b[^{]*$|\?": "To choose between values, write `where(condition, a, b)`.",
     r"\bfor\s*\(|\bfor \w+ *=|\bfor\b[^{]*$|\bin +\w+ *:|^\s*(end|\{)\s*$": LOOP_FORM,
     r"\bode\b": "An ODE is `ode u = u0, v = v0 from t = 0 at times { u' = ...; v' = ... }`.",
-    r"\bfunction\s*\(|^\s*@\(|\blambda \w+ *:|\b(def|return|import) ": "Write only the formula: `-x^2 / 2`.",
+    r"\bfunction\s*\(|^\s*@\(|\blambda \w+ *:|\bimport ": (
+        "Write only the formula: `-x^2 / 2`. A model may define a function: `def f(x) { return -x^2 / 2 }`."
+    ),
     r"_l[pm][dm]f\([^|]*(?P<at>\|)": "Separate arguments with commas, as in `normal_logpdf(y, mu, sigma)`.",
     r"&+": "Write `and`, not `{0}`.",
     r"\|+": "Write `or`, not `{0}`. An absolute value is `abs(x)`.",

@@ -1,176 +1,156 @@
 """Indexing, with every index checked: now if data and loop indices decide it, and otherwise in the kernel."""
 
-from typing import TYPE_CHECKING
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node
-from hastings_sampler.language.functions import known_integer
-from hastings_sampler.language.habits import FROM_ZERO
-from hastings_sampler.language.scope import Scope
-from hastings_sampler.language.source import LanguageError, Span, blaming
+from hastings_sampler.graph import Node, Shape
+from hastings_sampler.language import access, ragged
+from hastings_sampler.language.operands import Operands
+from hastings_sampler.language.positions import Part, Positions
+from hastings_sampler.language.ragged import Lengths
 from hastings_sampler.language.syntax import Expression, Index, Name, Slice
 
-if TYPE_CHECKING:
-    from hastings_sampler.language.expressions import Lowering
 
-Key = list[int | slice | Node | None]
+class _Layout(NamedTuple):
+    """An index for each axis that is picked along, such that they broadcast to the result's leading axes."""
 
-_MASK = "To use part of an array, write `where(arange(len(y)) < k, ..., 0)`."
-
-
-class RaggedSliceError(LanguageError):
-    """A slice whose length changes with a loop's index. A short loop can be written out to allow it."""
+    indices: list[Node]
+    shape: Shape
+    lengths: Lengths
 
 
-def pick(lowering: "Lowering", index: Index, array: Node) -> Node:
-    lengths = iter(_lengths(array, index))
-    key: Key = []
-    windows: dict[int, Node] = {}
-    picks_elements = len(index.parts) == array.ndim and not any(map(_spans_axis, index.parts))
-    with lowering.moving_elements(not picks_elements):
-        for part in index.parts:
-            if isinstance(part, Slice):
-                with blaming(part.span):
-                    taken = _slice(lowering, part, length := next(lengths))
-                if isinstance(taken, Node):
-                    windows[sum(each is not None for each in key)] = _checked(
-                        lowering.scope, part.span, taken, length
-                    )
-                key.append(slice(taken.size) if isinstance(taken, Node) else taken)
-            else:
-                key.append(None if _is_new_axis(part) else _position(lowering, part, next(lengths)))
-    _allow(lowering.scope, index, array, key)
-    for axis, window in windows.items():
-        array = array[(slice(None),) * axis + (window,)]
-    return graph.index(array, tuple(key))
+def pick(operands: Operands, index: Index, array: Node) -> Node:
+    scope, (array, lengths) = operands.scope, ragged.unpadded(array)
+    if array.op == "read":
+        positions, lengths = ragged.unpadded(pick(operands, index, ragged.padded(array.args[1], lengths)))
+        return ragged.padded(access.read(array.args[0], positions), lengths)
+    parts, lengths = _parts(operands, index, array.shape, lengths)
+    if access.is_tracked(array):
+        positions, lengths = _flat(operands, index, parts, array.shape, lengths)
+        reached = scope.conditions(access.versions(array)[0].attr)[0]
+        if reached.value is None:
+            positions = graph.where(reached, positions, -1.0)
+        return ragged.padded(access.read(array, positions), lengths)
+    return _gathered(operands, index, parts, array, lengths)
 
 
-def replace_elements(lowering: "Lowering", index: Index, values: Node) -> Node:
-    """The array after `array[i, ...] = values`."""
-    array = lowering.real(index.array)
-    positions = []
-    for part, length in zip(index.parts, _lengths(array, index), strict=False):
-        if _spans_axis(part):
-            raise LanguageError(
-                part.span, "A slice can't be assigned to. Give positions: `x[arange(a, b)] = ...`."
-            )
-        positions.append(graph.as_node(_position(lowering, part, length)))
-    _allow(lowering.scope, index, array, [*positions])
-    place = np.broadcast_shapes(*(each.shape for each in positions)) + array.shape[len(positions) :]
-    if values.shape not in ((), place):
-        raise ValueError(f"A value of shape {list(values.shape)} doesn't fit shape {list(place)}.")
-    return lowering.stored(index.span, graph.scatter(array, positions, values))
+def replace_elements(operands: Operands, name: Name, index: Index, value: Node) -> None:
+    """`name[i, ...] = value`."""
+    scope = operands.scope
+    positions, lengths = _place(operands, index)
+    values, given = ragged.unpadded(value)
+    if given and (shapes := ragged.mismatch(scope.iterations, given, lengths)):
+        raise ValueError(f"A value of shape {shapes[0]} doesn't fit shape {shapes[1]}.")
+    values = graph.convert(ragged.resized(values, positions.shape) if given else values, "real")
+    scope.store(name.name, positions, values, access.Manner(masked=bool(ragged.changing(lengths))))
+    operands.stored(index.span, scope.assigned[name.name])
+
+
+def _place(operands: Operands, index: Index) -> tuple[Node, Lengths]:
+    if isinstance(index.array, Index):
+        inner = pick(operands, index, ragged.padded(*_place(operands, index.array)))
+        return ragged.masked(inner, -1.0), ragged.unpadded(inner)[1]
+    array, lengths = ragged.unpadded(operands.padded(index.array))
+    parts, rest = _parts(operands, index, array.shape, lengths)
+    return _flat(operands, index, parts, array.shape, rest)
 
 
 def _is_new_axis(part: Expression) -> bool:
     return isinstance(part, Name) and part.name == "None"
 
 
-def _spans_axis(part: Expression) -> bool:
-    return isinstance(part, Slice) or _is_new_axis(part)
-
-
-def _lengths(array: Node, index: Index) -> tuple[int, ...]:
-    count = sum(not _is_new_axis(part) for part in index.parts)
-    if count > array.ndim:
-        what = (
-            f"has shape {list(array.shape)}" if array.shape else 'is one number (a variable needs a "shape")'
-        )
+def _parts(operands: Operands, index: Index, shape: Shape, lengths: Lengths) -> tuple[list[Part], Lengths]:
+    """What each part picks, and the lengths of the axes after them."""
+    new = [_is_new_axis(part) and not index.from_one for part in index.parts]
+    if (count := new.count(False)) > len(shape):
+        what = f"has shape {list(shape)}" if shape else 'is one number (a variable needs a "shape")'
         raise ValueError(f"This {what}, so it can't take {count} {'index' if count == 1 else 'indices'}.")
-    return array.shape
+    picks_elements = len(new) == count == len(shape) and not any(isinstance(x, Slice) for x in index.parts)
+    axes, parts = iter(lengths), []
+    with operands.moving_elements(not picks_elements):
+        for part, is_new in zip(index.parts, new, strict=True):
+            parts.append(
+                Part(None, (1,)) if is_new else Positions(operands, part, next(axes), index.from_one).part()
+            )
+    return parts, tuple(axes)
 
 
-def _allow(scope: Scope, index: Index, array: Node, key: Key) -> None:
-    shapes = [part.shape for part in key if isinstance(part, Node)]
+def _gathered(operands: Operands, index: Index, parts: list[Part], array: Node, rest: Lengths) -> Node:
+    moving = [part for part in parts if isinstance(part.key, Node)]
+    layout = _layout(operands, index, parts, array.shape)
+    operands.scope.budget.allow(index.span, layout.shape + array.shape[array.ndim - len(rest) :])
+    if not array.size and moving:
+        values = graph.zeros(layout.shape + array.shape[array.ndim - len(rest) :])
+    elif len(moving) > 1 and any(part.alone for part in moving):
+        values = graph.gather(array, *layout.indices)
+        values = graph.broadcast(values, layout.shape + values.shape[len(layout.shape) :])
+    else:
+        values = graph.index(array, tuple(part.key for part in parts))
+    return ragged.padded(values, layout.lengths + rest)
+
+
+def _flat(
+    operands: Operands, index: Index, parts: list[Part], shape: Shape, rest: Lengths
+) -> tuple[Node, Lengths]:
+    """The flat position of each element that is picked, or -1 for padding, and the lengths."""
+    layout = _layout(operands, index, parts, shape)
+    trailing, lengths = shape[len(layout.indices) :], layout.lengths + rest
+    operands.scope.budget.allow(index.span, layout.shape + trailing)
+    positions = graph.constant(0.0)
+    for axis, each in enumerate(layout.indices):
+        positions += each * float(math.prod(shape[axis + 1 :]))
+    positions = graph.broadcast(positions, layout.shape)
+    if trailing:
+        offsets = np.arange(float(math.prod(trailing))).reshape(trailing)
+        positions = graph.reshape(positions, layout.shape + (1,) * len(trailing)) + offsets
+    return graph.where(ragged.within(lengths, positions.shape), positions, -1.0), lengths
+
+
+def _layout(operands: Operands, index: Index, parts: Sequence[Part], shape: Shape) -> _Layout:
+    """Arrays of positions that aren't `alone` broadcast together, and their axes stand as NumPy's would."""
+    sizes = iter(shape)
+    keys = [None if part.key is None else _spelled_out(part.key, next(sizes)) for part in parts]
+    joint = [n for n, part in enumerate(parts) if isinstance(part.key, Node) and not part.alone]
+    groups = [[n] for n, part in enumerate(parts) if n not in joint]
+    if joint:
+        apart = any(parts[n].lengths for n in range(joint[0], joint[-1]) if n not in joint)
+        groups.insert(0 if apart else joint[0], joint)
+    forms = [_joint(operands, index, [(keys[n], parts[n].lengths) for n in group]) for group in groups]
+    after, indices = sum(len(form[0]) for form in forms), {}
+    for group, (own, _) in zip(groups, forms, strict=True):
+        after -= len(own)
+        for n in group:
+            if (key := keys[n]) is not None:
+                indices[n] = graph.reshape(key, key.shape + (1,) * after) if key.shape else key
+    lengths = tuple(length for form in forms for length in form[1])
+    return _Layout(
+        [indices[n] for n in sorted(indices)], tuple(n for form in forms for n in form[0]), lengths
+    )
+
+
+def _spelled_out(key: int | slice | Node, length: int) -> Node:
+    if isinstance(key, slice):
+        run = range(length)[key]
+        return graph.arange(len(run)) * run.step + run.start if len(run) else graph.zeros((0,))
+    return graph.constant(float(key)) if isinstance(key, int) else key
+
+
+def _joint(
+    operands: Operands, index: Index, keys: Sequence[tuple[Node | None, Lengths]]
+) -> tuple[Shape, Lengths]:
+    shapes = [(1,) if key is None else key.shape for key, _ in keys]
+    lengths = [each for _, each in keys if each]
+    if sizes := [size for each in lengths for size in ragged.changing(each)]:
+        if any(ragged.mismatch(operands.scope.iterations, lengths[0], each) for each in lengths[1:]):
+            raise ragged.RaggedError(index.span, sizes)
+        return max(shapes), lengths[0]
     try:
-        shape = list(np.broadcast_shapes(*shapes))
+        shape = np.broadcast_shapes(*shapes)
     except ValueError:
         listed = " and ".join(str(list(shape)) for shape in shapes)
         raise ValueError(f"Indices of shapes {listed} don't fit together.") from None
-    lengths = iter(array.shape)
-    for part in key:
-        length = 1 if part is None else next(lengths)
-        if part is None or isinstance(part, slice):
-            shape.append(len(range(length)[part or slice(None)]))
-    scope.budget.allow(index.span, (*shape, *lengths))
-
-
-def _position(lowering: "Lowering", part: Expression, length: int) -> int | Node:
-    position = lowering.value(part)
-    if position.kind == "boolean" and position.shape == (length,):
-        if position.value is None:
-            raise LanguageError(part.span, f"Only data can select elements by a condition. {_MASK}")
-        return graph.data(np.flatnonzero(position.value))
-    if not length:
-        raise LanguageError(part.span, "An empty array can't take an index.")
-    position = graph.convert(position, "real")
-    if position.op == "constant" and position.value is not None and -length <= position.value < 0:
-        position = position + length
-    checked = _checked(lowering.scope, part.span, position, length)
-    if checked.value is not None and not checked.shape and 0 <= checked.value < length:
-        return int(checked.value)
-    return checked
-
-
-def _checked(scope: Scope, span: Span, position: Node, length: int) -> Node:
-    """The position as an integer. Unless it is sure to be in range, the kernel is left a check to make."""
-    in_range = (position >= 0) & (position < graph.data(float(length)))
-    in_range &= graph.equal(graph.floor(position), position)
-    foreseen = scope.iterations.foresee(in_range)
-    if foreseen is None or not foreseen.all():
-        holds = in_range
-        for guard in scope.guards:
-            holds |= ~(guard if guard.shape == in_range.shape else graph.any_true(guard))
-        rule = f"for length {length} it must be a whole number from 0 to {length - 1}"
-        outcome = scope.iterations.foresee(holds)
-        if outcome is None:
-            scope.check(span, holds, "undefined", f"this index is out of range: {rule}")
-        elif not outcome.all():
-            found = scope.iterations.foresee(graph.where(holds, -np.inf, position))
-            assert found is not None
-            worst = found[~outcome].max()
-            hint = f" {FROM_ZERO} Subtract 1 from any that count from 1." if worst == length else ""
-            raise LanguageError(span, f"The index {worst:g} is out of range: {rule}.{hint}")
-    return graph.convert(position, "integer")
-
-
-def _slice(lowering: "Lowering", part: Slice, length: int) -> slice | Node:
-    """A slice, or the positions of a window that moves with a loop's index."""
-    start, stop, step = (lowering.real(each) if each else None for each in (part.start, part.stop, part.step))
-    stride = 1 if step is None else known_integer(step, "A slice's step")
-    if not stride:
-        raise ValueError("A slice's step can't be 0.")
-    if any(bound is not None and bound.value is None for bound in (start, stop)):
-        first = graph.constant(0.0) if start is None else start
-        last = graph.data(float(length)) if stop is None else stop
-        return _window(lowering.scope, part.span, first, last, stride, length)
-    first_known, last_known = (None if bound is None else _end(bound, length) for bound in (start, stop))
-    if first_known is not None and last_known is not None and (last_known - first_known) * stride < 0:
-        raise ValueError(f"The slice {first_known}:{last_known} runs backwards.")
-    return slice(first_known, last_known, stride)
-
-
-def _end(bound: Node, length: int) -> int:
-    end = known_integer(bound, "A slice's index")
-    if not (-length if bound.op == "constant" else 0) <= end <= length:
-        raise ValueError(
-            f"The index {end} is out of range for a slice of length {length}. {FROM_ZERO} "
-            f"A slice leaves out its end, so all of this array is 0:{length}."
-        )
-    return end + length if end < 0 else end
-
-
-def _window(scope: Scope, span: Span, start: Node, stop: Node, step: int, length: int) -> Node:
-    if start.shape or stop.shape:
-        raise ValueError("A slice's index must be one number.")
-    if start.varying or stop.varying:
-        raise ValueError(f"A slice's ends must be known from the data and loop indices. {_MASK}")
-    widths = scope.iterations.foresee(stop - start)
-    if widths is None or step < 0 or np.any(widths != widths[:1]):
-        raise RaggedSliceError(span, f"In a loop this long, a slice must keep its length. {_MASK}")
-    width = known_integer(graph.data(widths[0]), "A slice's length")
-    if not 0 <= width <= length or not length:
-        raise ValueError(f"A slice of {width} elements is out of range for length {length}.")
-    return start + graph.data(np.arange(0, width, step, dtype=float))
+    return shape, shape

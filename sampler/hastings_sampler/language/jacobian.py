@@ -9,16 +9,22 @@ from hastings_sampler.language.syntax import (
     Assignment,
     Call,
     Chain,
+    Definition,
     Expression,
+    If,
+    Increment,
     Index,
     Loop,
     Name,
     Ode,
+    Perform,
     Prefix,
     Rate,
+    Return,
     Sampling,
     Slice,
     Statement,
+    While,
     flattened,
 )
 
@@ -50,8 +56,14 @@ def _product(a: _Form, b: _Form) -> _Form:
 
 
 class _Forms:
-    def __init__(self, variables: Collection[str], data: Collection[str]) -> None:
-        self.names = dict.fromkeys(data, _Form(data=True)) | dict.fromkeys(variables, _Form(_LINEAR))
+    """Follows the statements, and raises LanguageError at a `~` that breaks the rule."""
+
+    def __init__(self, source: Source, given: dict[str, _Form], functions: dict[str, Definition]) -> None:
+        self.source, self.given, self.functions = source, given, functions
+        self.names, self.returned = dict(given), _Form()
+        # What the conditions of the branches around a statement make of the values that it gives.
+        self.choice = _Form()
+        self.calls: dict[tuple[str, tuple[_Form, ...]], _Form] = {}
 
     def of(self, expression: Expression) -> _Form:
         match expression:
@@ -81,6 +93,8 @@ class _Forms:
     def _call(self, call: Call) -> _Form:
         name = call.function.name
         forms = [self.of(child) for child in call.children]
+        if name in self.functions:
+            return self._result(self.functions[name], tuple(forms))
         if name in ("len", "arange", "zeros", "ones", "eye"):
             return _Form()
         if name == "where" and forms:
@@ -89,27 +103,61 @@ class _Forms:
             return _product(_joined(forms[:1], linear=name == "outer"), forms[1])
         return _joined(forms, linear=name in FUNCTIONS and FUNCTIONS[name].linear)
 
-    def follow(self, statement: Statement) -> None:
-        if isinstance(statement, Assignment):
-            kept = [self.of(statement.element)] if statement.element else []
-            self.names[statement.name.name] = _joined([self.of(statement.value), *kept])
-        elif isinstance(statement, Ode):
-            parts = (*statement.states, statement.time, *statement.body)
-            inputs = [statement.times, *(each.value for each in parts if isinstance(each, Assignment | Rate))]
-            form = _joined([self.of(each) for each in inputs], linear=False)
-            self.names |= {state.name.name: form for state in statement.states}
+    def _result(self, function: Definition, forms: tuple[_Form, ...]) -> _Form:
+        if (key := (function.name.name, forms)) not in self.calls:
+            self.calls[key] = _joined(forms)
+            inner = _Forms(self.source, self.given, self.functions)
+            inner.calls = self.calls
+            inner.names |= zip((each.name for each in function.parameters), forms, strict=False)
+            inner.follow(function.body)
+            self.calls[key] = inner.returned
+        return self.calls[key]
+
+    def follow(self, statements: Sequence[Statement], *, again: bool = True) -> None:
+        """A loop is followed twice, so that what one iteration assigns meets the statements of the next."""
+        for statement in statements:
+            match statement:
+                case Assignment():
+                    kept = [self.of(statement.element)] if statement.element else []
+                    self.names[statement.name.name] = _joined([self.of(statement.value), self.choice, *kept])
+                case Sampling() if self.of(statement.value) == _Form(_NONLINEAR):
+                    raise LanguageError(statement.value.span, _two_ways(self.source, statement))
+                case If():
+                    self._either(statement.condition, statement.body, statement.otherwise, again)
+                case While():
+                    self._either(statement.condition, statement.body * (1 + again), (), False)
+                case Loop():
+                    self.follow(statement.body * (1 + again), again=False)
+                case Return():
+                    self.returned = _joined([self.returned, self.choice, *map(self.of, statement.values)])
+                case Perform():
+                    self.of(statement.call)
+                case Increment():
+                    self.of(statement.value)
+                case Ode():
+                    parts = (*statement.states, statement.time, *flattened(statement.body))
+                    inputs = [statement.times, *(x.value for x in parts if isinstance(x, Assignment | Rate))]
+                    form = _joined([self.of(each) for each in inputs], linear=False)
+                    self.names |= {state.name.name: form for state in statement.states}
+
+    def _either(
+        self, condition: Expression, a: Sequence[Statement], b: Sequence[Statement], again: bool
+    ) -> None:
+        before, outer = dict(self.names), self.choice
+        self.choice = _joined([outer, _Form(self.of(condition).degree)], linear=False)
+        self.follow(a, again=again)
+        first, self.names = self.names, before
+        self.follow(b, again=again)
+        self.names |= {name: _joined([form, self.names.get(name, form)]) for name, form in first.items()}
+        self.choice = outer
 
 
 def check_jacobians(
     source: Source, statements: Sequence[Statement], variables: Collection[str], data: Collection[str]
 ) -> None:
-    forms = _Forms(variables, data)
-    for outer in statements:
-        # A loop is followed twice, so that what one iteration assigns meets the statements of the next.
-        for statement in [*flattened([outer])] * (2 if isinstance(outer, Loop) else 1):
-            forms.follow(statement)
-            if isinstance(statement, Sampling) and forms.of(statement.value) == _Form(_NONLINEAR):
-                raise LanguageError(statement.value.span, _two_ways(source, statement))
+    given = dict.fromkeys(data, _Form(data=True)) | dict.fromkeys(variables, _Form(_LINEAR))
+    functions = {each.name.name: each for each in statements if isinstance(each, Definition)}
+    _Forms(source, given, functions).follow(statements)
 
 
 def _two_ways(source: Source, statement: Sampling) -> str:

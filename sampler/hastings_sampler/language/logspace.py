@@ -200,7 +200,7 @@ class _Rewriter:
         name = call.function.name
         if call in self.lowering.logs:
             return Signed(self.lowering.logs[call]) if name.endswith("_pdf") else None
-        if calls.distribution_call(call):
+        if calls.distribution_call(call) and name != "normal_cdf":
             return None
         arguments = calls.arguments_of(call)
         match name:

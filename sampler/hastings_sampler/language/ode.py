@@ -10,7 +10,7 @@ from hastings_sampler.language.solver import explicit
 from hastings_sampler.language.solver.solve import Effort, solve
 from hastings_sampler.language.solver.system import System
 from hastings_sampler.language.source import LanguageError, Span
-from hastings_sampler.language.syntax import Assignment, Loop, Ode, Rate
+from hastings_sampler.language.syntax import Assignment, If, Loop, Ode, Rate, While
 
 TOLERANCE = 1e-6
 UNSOLVED = "the ODE could not be solved"
@@ -22,14 +22,15 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     lowering = Lowering(scope)
     _check_names(scope, ode)
     start = {state.name.name: lowering.real(state.value) for state in ode.states}
-    begin, times = _times(lowering, ode)
+    times, trimmed = lowering.repeating_last(ode.times)
+    begin = _begin(lowering, ode, times)
     time = scope.stand_in("time")
     state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
     rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
 
     solution = solve_checked(scope, ode.span, System.of(time, state, rates), start, begin, times)
     for each in ode.states:
-        scope.assign(each.name, solution[each.name.name])
+        scope.assign(each.name, trimmed(solution[each.name.name]))
 
 
 def solve_checked(
@@ -50,7 +51,7 @@ def solve_checked(
     if (least := (_LEAST_STEPS + times.size) * explicit.work(system)) > work:
         raise LanguageError(span, too_much_work(least * scope.iterations.count / 10, limits))
     effort = Effort(tolerance, _STEPS + steps + 10 * times.size, work)
-    solution, solved = solve(system, start, begin, times, effort, graph.constant(True))
+    solution, solved = solve(system, start, begin, times, effort, scope.active)
     scope.check(span, solved, "undefined", UNSOLVED)
     return solution
 
@@ -65,8 +66,8 @@ def _check_names(scope: Scope, ode: Ode) -> None:
         scope.check_assignable(state.name)
 
 
-def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
-    begin, times = lowering.real(ode.time.value), lowering.real(ode.times)
+def _begin(lowering: Lowering, ode: Ode, times: Node) -> Node:
+    begin = lowering.real(ode.time.value)
     if begin.shape:
         raise LanguageError(ode.time.value.span, "The first time must be one number.")
     if times.ndim != 1 or not times.size:
@@ -74,12 +75,8 @@ def _times(lowering: Lowering, ode: Ode) -> tuple[Node, Node]:
     gaps = times - graph.concatenate([begin[None], times[:-1]])
     in_order = (gaps >= 0) & (gaps < np.inf)
     rule = "the times must be finite and increasing, and none before the first time"
-    foreseen = lowering.scope.iterations.foresee(in_order)
-    if foreseen is None:
-        lowering.scope.check(ode.times.span, in_order, "undefined", rule)
-    elif not foreseen.all():
-        raise LanguageError(ode.times.span, f"{rule.capitalize()}.")
-    return begin, times
+    lowering.scope.insist(ode.times.span, in_order, rule)
+    return begin
 
 
 def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Values:
@@ -88,7 +85,7 @@ def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Va
     states = [state.name.name for state in ode.states]
     rates: Values = {}
     for statement in ode.body:
-        if isinstance(statement, Assignment | Loop):
+        if isinstance(statement, Assignment | Loop | If | While):
             lower_block(inner, [statement])
         elif not isinstance(statement, Rate):
             raise LanguageError(

@@ -1,8 +1,9 @@
 """Text to syntax tree, by an LALR grammar. This module loads lark, so it is imported on first use."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import accumulate, chain
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -17,11 +18,18 @@ GRAMMAR = r"""
 block: statement? | block END statement?
 ?statement: expression "=" expression -> assignment
     | expression "+=" expression -> increment
-    | expression "~" expression -> sampling
+    | expression "~" expression truncation? -> sampling
+    | expression -> perform
     | name "'" "=" expression -> rate
     | "require" expression -> requirement
     | "for" name "in" expression "{" block "}" -> loop
+    | WHILE expression "{" block "}" -> repetition
+    | DEF expression "{" block "}" -> definition
+    | (BREAK | CONTINUE | RETURN expression?) -> leave
+    | choice
     | "ode" named ("," named)* "from" named "at" expression "{" block "}" -> ode
+choice: IF expression "{" block "}" (ELSE ("{" block "}" | choice))?
+truncation: TRUNCATED "[" expression? "," expression? "]"
 
 ?expression: conjunction ("or" conjunction)*
 ?conjunction: negation ("and" negation)*
@@ -43,7 +51,7 @@ named: name "=" expression
 slice: expression? ":" expression? (":" expression)?
 name: NAME
 
-%declare MODEL FORMULA
+%declare MODEL FORMULA IF ELSE WHILE DEF BREAK CONTINUE RETURN TRUNCATED
 COMPARE: /[<>]=?|[=!]=/
 SIGN: /[-+]/
 TIMES: /[*\/@]/
@@ -77,6 +85,10 @@ def _expressions(items: Sequence[Syntax]) -> tuple[Expression, ...]:
     return tuple(item for item in items if isinstance(item, Expression))
 
 
+class _UnfinishedError(Exception):
+    """An expression stands where a statement should. Its argument is where it ends."""
+
+
 class _Builder(Transformer[Token, Any]):
     """Builds each node as the parser reduces its rule, from all of the rule's tokens and nodes."""
 
@@ -90,10 +102,15 @@ class _Builder(Transformer[Token, Any]):
 
     def assignment(self, parts: list[Any]) -> Assignment:
         left, _, value = parts
+        if isinstance(left, Name) and left.name == "target":
+            raise LanguageError(left.span, "Write `target += ...` to add to the log density.")
         if isinstance(left, Name):
             return Assignment(*_place(parts), left, value)
-        if isinstance(left, Index) and isinstance(left.array, Name):
-            return Assignment(*_place(parts), left.array, value, left)
+        root = left
+        while isinstance(root, Index):
+            root = root.array
+        if isinstance(root, Name):
+            return Assignment(*_place(parts), root, value, left)
         raise LanguageError(
             left.span, "The left of `=` must be a name. For a condition write `require a == b`."
         )
@@ -101,16 +118,53 @@ class _Builder(Transformer[Token, Any]):
     named = assignment
 
     def increment(self, parts: list[Any]) -> Statement:
-        if not (isinstance(parts[0], Name) and parts[0].name == "target"):
-            raise LanguageError(_span(parts[1]), "Only `target` takes `+=`. Write `total = total + ...`.")
-        return syntax.Increment(*_place(parts), parts[2])
+        left, sign, value = parts
+        if isinstance(left, Name) and left.name == "target":
+            return syntax.Increment(*_place(parts), value)
+        total = syntax.Chain(*_place(parts), left, (syntax.Link("+", _span(sign), value),))
+        return self.assignment([left, sign, total])
 
     def sampling(self, parts: list[Any]) -> Statement:
         if not isinstance(parts[2], Call):
             raise LanguageError(
                 parts[2].span, "The right of `~` is one distribution, such as `normal(0, 1)`."
             )
-        return syntax.Sampling(*_place(parts), parts[0], parts[2])
+        if len(parts) == 3:
+            return syntax.Sampling(*_place(parts), parts[0], parts[2])
+        comma = next(number for number, part in enumerate(parts[3]) if part == ",")
+        lower, upper = (
+            part if isinstance(part, Expression) else None for part in parts[3][comma - 1 : comma + 2 : 2]
+        )
+        return syntax.Sampling(*_place(parts), parts[0], parts[2], (lower, upper))
+
+    def truncation(self, parts: list[Any]) -> list[Any]:
+        return parts
+
+    def perform(self, parts: list[Any]) -> Statement:
+        if not isinstance(parts[0], Call):
+            raise _UnfinishedError(Span(parts[0].span.end, parts[0].span.end))
+        return syntax.Perform(*_place(parts), parts[0])
+
+    def choice(self, parts: list[Any]) -> Statement:
+        otherwise = parts[6:] if len(parts) <= 7 else parts[7]
+        return syntax.If(*_place(parts), parts[1], tuple(parts[3]), tuple(otherwise))
+
+    def repetition(self, parts: list[Any]) -> Statement:
+        return syntax.While(*_place(parts), parts[1], tuple(parts[3]))
+
+    def definition(self, parts: list[Any]) -> Statement:
+        head = parts[1]
+        parameters = [each for each in head.children if isinstance(each, Name)]
+        if not isinstance(head, Call) or head.named or len({x.name for x in parameters}) < len(head.children):
+            raise LanguageError(
+                head.span, "A function is `def name(a, b) { ... }`, with a name for each parameter."
+            )
+        return syntax.Definition(*_place(parts), head.function, tuple(parameters), tuple(parts[3]))
+
+    def leave(self, parts: list[Any]) -> Statement:
+        if parts[0].type == "RETURN":
+            return syntax.Return(*_place(parts), tuple(parts[1:]))
+        return (syntax.Break if parts[0].type == "BREAK" else syntax.Continue)(*_place(parts))
 
     def rate(self, parts: list[Any]) -> Statement:
         return syntax.Rate(*_place(parts), parts[0], parts[3])
@@ -188,15 +242,54 @@ def _lark() -> Lark:
     return Lark(GRAMMAR, parser="lalr", lexer="basic", transformer=_Builder(), keep_all_tokens=True)
 
 
-def _tokens(source: Source, start: str, opened: list[Token]) -> Iterator[Token]:
-    """The tokens, less the newlines that end no statement. `opened` tracks the brackets not yet closed."""
+def _track(opened: list[Token], token: Token) -> None:
+    """Keeps the brackets that are not yet closed."""
+    if token in ("(", "[", "{"):
+        opened.append(token)
+    elif token in (")", "]", "}") and opened:
+        opened.pop()
+
+
+def _tokens(source: Source, start: str) -> Iterator[Token]:
+    """The tokens, less the newlines that end no statement."""
+    opened: list[Token] = []
     for token in _lark().parse_interactive(source.text).lexer_thread.lex(None):  # type: ignore[no-untyped-call]
-        if token in ("(", "[", "{"):
-            opened.append(token)
-        elif token in (")", "]", "}") and opened:
-            opened.pop()
+        _track(opened, token)
         if token != "\n" or (start == "MODEL" and (not opened or opened[-1] == "{")):
             yield token
+
+
+def _with_keywords(tokens: Iterable[Token]) -> Iterator[Token]:
+    """Marks the words that begin statements, or truncate. Anywhere else they are names like any other."""
+    statement: list[Token] = []
+    # The ends of lines after a `}`, which end nothing if an `else` follows.
+    held: list[Token] | None = None
+    for token in chain(tokens, [None]):
+        if token is not None and token.type not in ("END", "LBRACE", "RBRACE"):
+            statement.append(token)
+            continue
+        if held is not None and not statement and token is not None and token.type == "END":
+            held.append(token)
+            continue
+        _mark(statement, opens=token == "{")
+        yield from () if statement and statement[0].type == "ELSE" else held or ()
+        yield from statement
+        yield from [] if token is None else [token]
+        statement, held = [], [] if token == "}" else None
+
+
+def _mark(statement: Sequence[Token], *, opens: bool) -> None:
+    """Of the tokens between two ends of statements or braces. `opens` if the second is a `{`."""
+    words, depths = list(map(str, statement)), accumulate((x in "([") - (x in ")]") for x in statement)
+    outside = {word for word, depth in zip(words, depths, strict=True) if not depth}
+    for token in statement[: 2 if words[:2] == ["else", "if"] else 1]:
+        alone = token in ("break", "continue") and len(words) == 1
+        returns = token == "return" and outside.isdisjoint(("=", "~", "+=", "'"))
+        if alone or returns or (opens and token in ("if", "else", "while", "def")):
+            token.type = token.upper()
+    for number, token in enumerate(statement):
+        if "~" in outside and words[number - 1 : number + 2] == [")", "T", "["]:
+            token.type = "TRUNCATED"
 
 
 def _syntax_error(source: Source, token: Token, opened: list[Token]) -> LanguageError:
@@ -219,7 +312,9 @@ def _parse(source: Source, start: str) -> Any:
     token = Token(start, "", start_pos=0, end_pos=0)
     try:
         parser.feed_token(token)
-        for token in _tokens(source, start, opened):
+        tokens = _tokens(source, start)
+        for token in _with_keywords(tokens) if start == "MODEL" else tokens:
+            _track(opened, token)
             if token.type in _SOFT_KEYWORDS and token.type not in parser.choices():  # type: ignore[no-untyped-call]
                 token.type = "NAME"
             parser.feed_token(token)
@@ -230,6 +325,10 @@ def _parse(source: Source, start: str) -> Any:
                 _span(error.token), habits.ONE_EXPRESSION
             ) from None
         raise _syntax_error(source, error.token, opened) from None
+    except _UnfinishedError as error:
+        raise habits.in_line(source, error.args[0]) or LanguageError(
+            error.args[0], habits.UNFINISHED
+        ) from None
     except UnexpectedCharacters as error:
         at = error.pos_in_stream or 0
         raise _syntax_error(source, Token("", error.char, start_pos=at, end_pos=at + 1), []) from None
@@ -240,14 +339,39 @@ def _check_nesting(tree: Syntax, max_nesting: int) -> None:
         raise LanguageError(tree.span, f"This is nested {tree.depth} deep, and the limit is {max_nesting}.")
 
 
+def _check_definitions(statements: Sequence[Statement]) -> None:
+    names = set()
+    for statement in statements:
+        body = statement.body if isinstance(statement, syntax.Definition | syntax.Ode) else statement.inside
+        for inner in syntax.flattened(body):
+            if isinstance(inner, syntax.Definition):
+                raise LanguageError(inner.name.span, "Define functions outside all braces.")
+        if isinstance(statement, syntax.Definition):
+            if statement.name.name in names:
+                raise LanguageError(statement.name.span, f"`{statement.name.name}` is defined twice.")
+            names.add(statement.name.name)
+
+
 def parse_expression(source: Source, max_nesting: int) -> Expression:
     expression: Expression = _parse(source, "FORMULA")
     _check_nesting(expression, max_nesting)
     return expression
 
 
+def has_return(source: Source) -> bool:
+    """Whether the text is statements that return a value, and not one expression."""
+    if "return" not in source.text:
+        return False
+    try:
+        tokens = list(_with_keywords(_tokens(source, "MODEL")))
+    except UnexpectedCharacters:
+        return True
+    return len(tokens) > 1 and any(token.type == "RETURN" for token in tokens)
+
+
 def parse_model(source: Source, max_nesting: int) -> list[Statement]:
     statements: list[Statement] = _parse(source, "MODEL")
     for statement in statements:
         _check_nesting(statement, max_nesting)
+    _check_definitions(statements)
     return statements

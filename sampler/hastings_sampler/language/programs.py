@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from hastings_sampler import graph
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Node
+from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.jacobian import check_jacobians
 from hastings_sampler.language.logspace import log_of
-from hastings_sampler.language.scope import Scope, too_much_work
+from hastings_sampler.language.scope import Scope, sentence, too_much_work
 from hastings_sampler.language.source import LanguageError, Source, Span, blaming
-from hastings_sampler.language.statements import lower_block
-from hastings_sampler.language.syntax import Expression
+from hastings_sampler.language.statements import lower_block, lower_body
+from hastings_sampler.language.syntax import Definition, Expression, Name, Statement
 from hastings_sampler.limits import Limits
 
 
@@ -43,6 +44,40 @@ def lower_log(scope: Scope, expression: Expression) -> tuple[Node, Node]:
     """The log of each element's magnitude, and whether the element is negative."""
     with scope.source.reporting(), blaming(expression.span):
         return log_of(Lowering(scope), expression)
+
+
+def lower_statements(scope: Scope, statements: Sequence[Statement]) -> None:
+    with scope.source.reporting():
+        lower_block(scope, statements)
+
+
+def refuse_failures(scope: Scope) -> None:
+    """Refuses the text if data alone make one of its checks fail."""
+    for term in scope.terms:
+        if term.effect != "add" and term.value.value is not None and term.value.value:
+            raise scope.source.error(term.span, sentence(term.reason))
+
+
+def lower_derived(scope: Scope) -> Node:
+    """The value of an expression, or the one that statements return."""
+    from hastings_sampler.language.parser import has_return, parse_model
+
+    source, limits = scope.source, scope.budget.limits
+    if not has_return(source):
+        return lower_expression(scope, read_expression(source, limits))
+    whole = Span(0, len(source.text))
+    with source.reporting():
+        body = Definition(
+            whole, 0, Name(whole, 0, str(source.loc[-1])), (), tuple(parse_model(source, limits.max_nesting))
+        )
+        results = Defined(body, source, scope.names(), lower_body)(scope, whole, [])
+        if not results:
+            raise LanguageError(whole, "These statements must `return` a value.")
+        if added := [term for term in scope.terms if term.effect == "add"]:
+            raise LanguageError(
+                added[0].span, "A derived column can't add to the log density. To draw, use `_rng`."
+            )
+    return graph.convert(results[0], "real")
 
 
 def lower_model(scope: Scope, variables: Collection[str]) -> None:

@@ -1,24 +1,36 @@
 """What lowering keeps track of: names, enclosing loops, the log density's terms, and the limits."""
 
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Latent
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
-from hastings_sampler.graph import Array, Node, Random, Shape
+from hastings_sampler.graph import Kind, Node, Random, Shape
+from hastings_sampler.language import access, ragged
+from hastings_sampler.language.iterations import Iterations
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import KEYWORDS, Name, Statement
 from hastings_sampler.limits import MAX_AXES, Limits
 
-# Elements, over all iterations of its loops, up to which an expression of loop indices is computed ahead.
-FORESEEN_ELEMENTS = 4_000_000
+# A defined function. From the caller's scope, the call's place and the arguments, the values that it returns.
+Callee = Callable[["Scope", Span, Sequence[Node]], list[Node]]
+
+_stand_ins = itertools.count()
+
+
+def stand_in(name: str, shape: Shape = (), kind: Kind = "real", *, varying: bool = True) -> Node:
+    """A new placeholder on which to lower something before its real operands exist."""
+    return graph.placeholder(f"{name} {next(_stand_ins)}", shape, kind, varying=varying)
 
 
 def check_name(name: str, loc: Location) -> None:
@@ -36,9 +48,20 @@ class FlawedColumnError(ValueError):
 
 
 class Names(Mapping[str, Node]):
-    """Values by name. Reading a flawed column raises FlawedColumnError, so only a use of it is refused."""
+    """Values by name, and the defined functions that go with them.
 
-    def __init__(self, values: Mapping[str, Node], flaws: Mapping[str, str] | None = None) -> None:
+    Reading a flawed column raises FlawedColumnError, so only a use of it is refused.
+    """
+
+    def __init__(
+        self,
+        values: Mapping[str, Node],
+        flaws: Mapping[str, str] | None = None,
+        functions: Mapping[str, Callee] | None = None,
+    ) -> None:
+        self.functions: Mapping[str, Callee] = (
+            values.functions if isinstance(values, Names) else functions or {}
+        )
         self._values: dict[str, Node] = dict(values._values if isinstance(values, Names) else values)
         self._flaws: Mapping[str, str] = values._flaws if isinstance(values, Names) else flaws or {}
 
@@ -56,8 +79,8 @@ class Names(Mapping[str, Node]):
     def __len__(self) -> int:
         return len(self._values)
 
-    def plus(self, values: Mapping[str, Node]) -> "Names":
-        return Names(self._values | dict(values), self._flaws)
+    def plus(self, values: Mapping[str, Node], functions: Mapping[str, Callee] = {}) -> "Names":
+        return Names(self._values | dict(values), self._flaws, {**self.functions, **functions})
 
     def known(self) -> "Names":
         """Those that depend on no variable."""
@@ -96,10 +119,10 @@ class BuildBudget:
             raise LanguageError(span, f"The arrays computed from data pass the limit of {limit:,} elements.")
 
     def step(self, span: Span) -> None:
-        """Counts one piece of syntax lowered. Only loops that must be written out can repeat one."""
+        """Counts one piece of syntax lowered. Calls, and loops that must be written out, repeat one."""
         self._steps += 1
         if self._steps > self.limits.max_text:
-            raise LanguageError(span, "With its loops written out, this is past the limit on text.")
+            raise LanguageError(span, "With its loops and calls written out, this is past the limit on text.")
 
 
 def too_much_work(work: float, limits: Limits) -> str:
@@ -107,47 +130,16 @@ def too_much_work(work: float, limits: Limits) -> str:
 
 
 @dataclass(frozen=True)
-class Iterations:
-    """The iterations that the innermost of the enclosing loops makes in all."""
-
-    count: int = 1
-    # Each loop's index on each of those iterations. None if there are too many to list.
-    indices: Mapping[Node, Array] | None = field(default_factory=dict)
-
-    def foresee(self, node: Node) -> Array | None:
-        """A node's value on each iteration, along a new first axis, if data and loop indices decide it."""
-        if node.value is not None:
-            return node.value[None]
-        if node.varying or self.indices is None:
-            return None
-        largest = max(each.size for each in graph.ordered([node]) if each.value is None)
-        if largest * self.count > FORESEEN_ELEMENTS:
-            return None
-        lanes = {index: graph.placeholder(index.attr[0]) for index in self.indices}
-        inputs = {index.attr[0]: values for index, values in self.indices.items()}
-        return graph.evaluate({"value": graph.substitute([node], lanes)[0]}, inputs)["value"]
-
-    def within(self, index: Node, starts: Array, counts: Array, step: int) -> "Iterations":
-        """Those of a loop inside, from its start and count on each iteration, or on all alike."""
-        total = int(np.sum(counts, dtype=float)) * (self.count if len(counts) == 1 else 1)
-        if self.indices is None or total * (len(self.indices) + 1) > FORESEEN_ELEMENTS:
-            return Iterations(total, None)
-        starts, counts = (np.broadcast_to(each, self.count).astype(np.int64) for each in (starts, counts))
-        offsets = np.arange(total) - np.repeat(np.cumsum(counts) - counts, counts)
-        outer = {each: np.repeat(values, counts) for each, values in self.indices.items()}
-        return Iterations(total, outer | {index: np.repeat(starts, counts) + float(step) * offsets})
-
-
-@dataclass(frozen=True)
 class Term:
     """One statement's part in the log density: a real scalar, summed over the iterations of its loops.
 
     It is added, or it counts failures, any of which makes the density zero or undefined for `reason`.
+    Or it counts the work of a `while` loop, for another that is around it.
     """
 
     span: Span
     value: Node
-    effect: Literal["add", "zero", "undefined"] = "add"
+    effect: Literal["add", "zero", "undefined", "work"] = "add"
     reason: str = ""
 
 
@@ -164,13 +156,26 @@ class Scope:
     indices: dict[str, Node] = field(default_factory=dict)
     iterations: Iterations = field(default_factory=Iterations)
     terms: list[Term] = field(default_factory=list)
-    # The conditions under which the expression being lowered is used, from `where`, `and` and `or`.
+    # The conditions under which the text being lowered counts, from `if`, `where`, `and` and `or`.
     guards: tuple[Node, ...] = ()
+    # How many of them are from outside the block that these terms belong to.
+    base: int = 0
+    # For each assigned name, how many guards there were when it was last given a whole value.
+    levels: dict[str, int] = field(default_factory=dict)
+    # The arrays that the innermost loop changes only by elements.
+    tracked: frozenset[str] = frozenset()
+    # Where a statement's fault is noted, and not raised, while a loop is lowered on trial.
+    faults: list[LanguageError] | None = None
+    functions: dict[str, Callee] = field(default_factory=dict)
+    # The defined functions that are being unfolded, outermost first.
+    calls: tuple[str, ...] = ()
     # Draws from discrete distributions.
     whole: set[Node] = field(default_factory=set)
     latents: list[Latent] = field(default_factory=list)
     # Each value on the left of a `~` outside loops, with its distribution.
     sampled: list[tuple[Node, Distribution]] = field(default_factory=list)
+
+    stand_in = staticmethod(stand_in)
 
     def inner(self, indices: Mapping[str, Node], iterations: Iterations) -> "Scope":
         """The scope of a block's body, with its own assignments and terms."""
@@ -180,11 +185,72 @@ class Scope:
             indices=self.indices | dict(indices),
             iterations=iterations,
             terms=[],
+            base=len(self.guards),
+            levels=dict(self.levels),
+            tracked=frozenset(),
+            faults=None,
+            latents=[],
+            sampled=[],
         )
 
+    def names(self) -> Names:
+        """What a derived column may use."""
+        return self.given.plus(self.assigned, self.functions)
+
+    def function(self, name: str) -> Callee | None:
+        return self.functions.get(name) or self.given.functions.get(name)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether this is outside all loops and branches."""
+        return not (self.guards or self.indices or self.iterations.counters or self.iterations.open)
+
+    @property
+    def active(self) -> Node:
+        """Whether the text being lowered counts at all."""
+        return _all(self.guards)
+
+    @contextmanager
+    def under(self, condition: Node) -> Iterator[None]:
+        """Within it, terms, checks and changes of elements count only where the condition holds."""
+        guards, iterations = self.guards, self.iterations
+        self.guards, self.iterations = (*guards, condition), iterations.where(condition)
+        try:
+            yield
+        finally:
+            self.guards, self.iterations = guards, iterations
+
+    def conditions(self, level: int) -> tuple[Node, Node]:
+        """The guards from this level on: those that can be foreseen, and the others."""
+        guards = [graph.any_true(guard) for guard in self.guards[level:]]
+        foreseen = [guard for guard in guards if self.iterations.grid(guard) is not None]
+        return _all(foreseen), _all([guard for guard in guards if guard not in foreseen])
+
+    def add(self, term: Term) -> None:
+        value = graph.where(_all(self.guards[self.base :]), term.value, 0.0)
+        if term.effect == "add" or value.value is None or value.value:
+            self.terms.append(replace(term, value=value))
+
     def check(self, span: Span, holds: Node, effect: Literal["zero", "undefined"], reason: str) -> None:
-        if holds.value is None or not holds.value.all():
-            self.terms.append(Term(span, graph.sum(~holds), effect, reason))
+        foreseen = self.iterations.foresee(holds)
+        if foreseen is None or not foreseen.all():
+            self.add(Term(span, graph.sum(~holds), effect, reason))
+
+    def breaches(self, span: Span, holds: Node, reason: str) -> Node | None:
+        """Where a rule is broken, if that is sure to happen. If it may, the kernel is left a check."""
+        foreseen = self.iterations.foresee(holds)
+        if foreseen is not None and foreseen.all():
+            return None
+        for guard in self.guards:
+            holds |= ~(guard if guard.shape == holds.shape else graph.any_true(guard))
+        if (foreseen := self.iterations.foresee(holds)) is None:
+            self.check(span, holds, "undefined", reason)
+        return None if foreseen is None or foreseen.all() else ~holds
+
+    def insist(self, span: Span, holds: Node, reason: str) -> None:
+        """Refuses the text if it is sure to break a rule. Otherwise the density is NaN where it does."""
+        if self.breaches(span, holds, reason) is not None:
+            raise LanguageError(span, sentence(reason))
 
     def checked(self, value: Node) -> Node:
         """The value, or what the checks that fail make of it."""
@@ -193,26 +259,72 @@ class Scope:
                 value = graph.where(sum(failures[1:], failures[0]) > 0, outcome, value)
         return value
 
+    def settled(self, span: Span, nodes: Sequence[Node]) -> list[Node]:
+        """A graph loop's results, computed now if data and loop indices decide them."""
+        if not nodes or not self.iterations.decide(nodes):
+            return list(nodes)
+        outputs, grid = self.iterations.unfolded(nodes)
+        if sum(output.size for output in outputs) > min(self.budget.room, self.budget.limits.max_elements):
+            return list(nodes)
+        self.budget.allow(span, (), graph.count_work(outputs))
+        self.budget.store(span, sum(output.size for output in outputs))
+        values = Occasional({str(number): output for number, output in enumerate(outputs)})({}).values()
+        return [
+            self.iterations.table(np.reshape(x, grid + node.shape))
+            for x, node in zip(values, nodes, strict=True)
+        ]
+
     def check_assignable(self, name: Name) -> None:
-        if name.name in self.given or name.name in self.indices:
-            what = "a variable or data" if name.name in self.given else "a loop's index"
+        if name.name in self.indices or (name.name in self.given and name.name not in self.assigned):
+            what = "a loop's index" if name.name in self.indices else "a variable or data"
             raise LanguageError(
                 name.span, f"`{name.name}` is {what}, so it can't be assigned. Use a new name."
             )
-        if name.name == "target":
-            raise LanguageError(name.span, "Write `target += ...` to add to the log density.")
+
+    def bind(self, name: str, value: Node) -> None:
+        self.assigned[name], self.levels[name] = value, len(self.guards)
 
     def assign(self, name: Name, value: Node) -> None:
         self.check_assignable(name)
-        before = self.assigned.get(name.name, value)
-        if before.shape != value.shape:
-            shapes = f"has shape {list(before.shape)}, and can't become {list(value.shape)}"
-            raise LanguageError(name.span, f"`{name.name}` {shapes}. To start an array, write `zeros(n)`.")
-        self.assigned[name.name] = value
+        before, lengths = ragged.unpadded(self.assigned.get(name.name, value))
+        values, given = ragged.unpadded(value)
+        if shapes := ragged.mismatch(self.iterations, lengths, given):
+            hint = "" if shapes[0] else " To start an array, write `zeros(n)`."
+            raise LanguageError(
+                name.span, f"`{name.name}` has shape {shapes[0]}, and can't become {shapes[1]}.{hint}"
+            )
+        self.bind(name.name, ragged.padded(ragged.resized(values, before.shape), lengths))
 
-    def stand_in(self, name: str, shape: Shape = (), *, varying: bool = True) -> Node:
-        """A placeholder on which to lower a block inside this scope, before its real values exist."""
-        return graph.placeholder(f"{name} at depth {len(self.indices)}", shape, varying=varying)
+    def store(
+        self, name: str, positions: Node, values: Node, manner: access.Manner, *, once: bool = False
+    ) -> None:
+        """Changes an array's elements. With `once`, no position is given twice."""
+        array, lengths = ragged.unpadded(self.assigned[name])
+        array, level = graph.convert(array, "real"), self.levels.get(name, 0)
+        if not (positions.size and array.size):
+            return
+        foreseen, rest = self.conditions(level)
+        if name not in self.tracked:
+            rest &= foreseen
+        elif foreseen.value is None:
+            positions, manner = graph.where(foreseen, positions, -1.0), manner._replace(masked=True)
+        if manner.adds and once:
+            values, manner = access.read(array, positions) + values, manner._replace(adds=False)
+        if rest.value is None or not rest.value:
+            values = graph.where(rest, values, 0.0 if manner.adds else access.read(array, positions))
+        write = access.note_write if name in self.tracked else access.written
+        self.assigned[name] = ragged.padded(write(array, positions, values, manner), lengths)
+
+
+def _all(guards: Sequence[Node]) -> Node:
+    holds = graph.constant(True)
+    for guard in guards:
+        holds &= graph.any_true(guard)
+    return holds
+
+
+def sentence(reason: str) -> str:
+    return f"{reason[:1].upper()}{reason[1:].removesuffix('.')}."
 
 
 # Lowers statements into a scope. Loops and ODEs are handed it, as their bodies are statements too.

@@ -2,66 +2,138 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.target import Latent
 from hastings_sampler.distributions import Distribution
+from hastings_sampler.distributions.truncation import Truncated
 from hastings_sampler.graph import Node
-from hastings_sampler.language import calls, indexing, loops, ode
+from hastings_sampler.language import access, branches, calls, indexing, loops, ode, ragged, syntax
+from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
-from hastings_sampler.language.scope import Scope, Term
+from hastings_sampler.language.scope import Scope, Term, stand_in
+from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, blaming
-from hastings_sampler.language.syntax import (
-    Assignment,
-    Increment,
-    Loop,
-    Ode,
-    Requirement,
-    Sampling,
-    Statement,
-)
+from hastings_sampler.language.syntax import Sampling, Statement
 
 
 def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
+    """The names that the statements declare stay in the scope."""
     for statement in statements:
-        with blaming(statement.span):
-            _lower(Lowering(scope), statement)
+        if isinstance(statement, syntax.Definition):
+            scope.functions[statement.name.name] = Defined(statement, scope.source, scope.given, lower_body)
+    for number, statement in enumerate(statements, 1):
+        try:
+            with blaming(statement.span):
+                _lower(Lowering(scope), statement)
+        except LanguageError as fault:
+            if scope.faults is None or isinstance(fault, ragged.RaggedError):
+                raise
+            scope.faults.append(fault)
+            _forget(scope, statement)
+        flags, rest = sorted(branches.exits([statement])), statements[number:]
+        if flags and rest and not branches.decided(scope, branches.running(scope.assigned, flags)):
+            branches.unless_exited(scope, statement.span, flags, partial(lower_body, scope, rest))
+            break
+
+
+def lower_body(scope: Scope, statements: Sequence[Statement]) -> None:
+    """The names that the statements declare end with them."""
+    names = {name.name for statement in statements for name in syntax.declared_by(statement)}
+    hidden = {
+        name: (scope.assigned[name], scope.levels.get(name, 0)) for name in names & scope.assigned.keys()
+    }
+    try:
+        lower_block(scope, statements)
+    finally:
+        for name in names:
+            scope.assigned.pop(name, None)
+        for name, (value, level) in hidden.items():
+            scope.assigned[name], scope.levels[name] = value, level
+
+
+def _forget(scope: Scope, statement: Statement) -> None:
+    """After a statement has failed on trial, nothing is known of what it would have changed."""
+    for name in {*loops.changed_by([statement]), *branches.exits([statement])} & scope.assigned.keys():
+        values, lengths = ragged.unpadded(scope.assigned[name])
+        if name in scope.tracked:
+            scope.store(name, stand_in("position"), stand_in("value"), access.Manner())
+        else:
+            scope.bind(name, ragged.padded(stand_in("value", values.shape), lengths))
 
 
 def _lower(lowering: Lowering, statement: Statement) -> None:
+    scope, span = lowering.scope, statement.span
+    match statement:
+        case syntax.Assignment():
+            scope.check_assignable(statement.name)
+            value = ragged.tightened(scope.iterations, lowering.padded(statement.value))
+            if statement.element:
+                indexing.replace_elements(lowering, statement.name, statement.element, value)
+            else:
+                scope.assign(statement.name, value)
+        case syntax.Declaration():
+            scope.bind(statement.name.name, lowering.padded(statement.value))
+        case Sampling():
+            operands = [
+                statement.value,
+                *statement.distribution.children,
+                *filter(None, statement.truncation or ()),
+            ]
+            scope.add(Term(span, lowering.any_length(span, operands, lambda each: _sampled(each, statement))))
+        case syntax.Increment():
+            scope.add(Term(span, graph.sum(ragged.masked(lowering.padded(statement.value), 0.0))))
+        case syntax.Requirement():
+            holds = graph.convert(ragged.masked(lowering.padded(statement.condition), True), "boolean")
+            scope.check(span, holds, "zero", statement.reason)
+        case syntax.Ode():
+            ode.lower_ode(scope, statement, lower_block)
+        case syntax.Rate():
+            raise LanguageError(span, "A rate of change belongs inside an `ode` block, outside its branches.")
+        case _:
+            _lower_control(lowering, statement)
+
+
+def _lower_control(lowering: Lowering, statement: Statement) -> None:
     scope = lowering.scope
     match statement:
-        case Assignment():
-            scope.check_assignable(statement.name)
-            value = lowering.value(statement.value)
-            if statement.element:
-                value = indexing.replace_elements(lowering, statement.element, value)
-            scope.assign(statement.name, value)
-        case Sampling():
-            scope.terms.append(Term(statement.span, graph.sum(_log_density(lowering, statement))))
-        case Increment():
-            scope.terms.append(Term(statement.span, graph.sum(lowering.real(statement.value))))
-        case Requirement():
-            scope.check(
-                statement.span, lowering.truth(statement.condition), "zero", "this condition is false"
+        case syntax.Block():
+            lower_body(scope, statement.body)
+        case syntax.If(body=body, otherwise=otherwise):
+            holds = lowering.condition(statement.condition)
+            branches.branch(
+                scope,
+                statement.span,
+                holds,
+                lambda: lower_body(scope, body),
+                lambda: lower_body(scope, otherwise),
             )
-        case Loop():
-            loops.lower_loop(scope, statement, lower_block)
-        case Ode():
-            ode.lower_ode(scope, statement, lower_block)
-        case _:
-            raise LanguageError(statement.span, "A rate of change belongs inside an `ode` block.")
+        case syntax.Loop() | syntax.While():
+            loops.lower_loop(scope, statement, lower_body)
+        case syntax.Perform():
+            for name, value in zip(statement.names, lowering.results(statement.call), strict=False):
+                scope.bind(name.name, value)
+        case syntax.Return() | syntax.Break() | syntax.Continue():
+            flag = branches.FLAGS[type(statement)]
+            if flag not in scope.assigned:
+                place = "a function" if flag == branches.RETURNED else "a loop"
+                raise ValueError(f"`{type(statement).__name__.lower()}` belongs inside {place}.")
+            for number, each in enumerate(statement.values if isinstance(statement, syntax.Return) else ()):
+                scope.bind(f"{branches.RESULT} {number:04}", lowering.padded(each))
+            scope.bind(flag, graph.constant(1.0))
 
 
-def _log_density(lowering: Lowering, statement: Sampling) -> Node:
+def _sampled(lowering: Lowering, statement: Sampling) -> Node:
     call = statement.distribution
     x = lowering.real(statement.value)
     bound = calls.bind(
         lowering, call.span, calls.distribution_named(call), call.positional, call.named, x.shape
     )
-    inside = lowering.scope.iterations.foresee(bound.contains(x))
+    if statement.truncation:
+        bound = Truncated(bound, *(end and lowering.real(end) for end in statement.truncation))
+    inside = lowering.scope.iterations.foresee(bound.contains(x) | ~lowering.scope.active)
     if inside is not None and not inside.all():
         values = lowering.scope.iterations.foresee(x)
         example = ""
@@ -70,15 +142,9 @@ def _log_density(lowering: Lowering, statement: Sampling) -> Node:
         raise LanguageError(
             statement.value.span, f"These data have values that `{call.function.name}` can't give{example}."
         )
-    density = lowering.stored(statement.span, bound.log_density(x))
+    density = lowering.stored(statement.span, Site(lowering.scope, statement.span).sample(x, bound))
     _refuse_crossing(statement, x, bound, density)
-    if not lowering.scope.indices:
-        lowering.scope.sampled.append((x, bound))
-    if bound.location_and_scale and density.shape == x.shape and not lowering.scope.indices:
-        location, scale = (getattr(bound, name) for name in bound.location_and_scale)
-        if scale.value is None:
-            lowering.scope.latents.append(Latent(x, location, scale))
-    return density
+    return graph.sum(density)
 
 
 def _refuse_crossing(statement: Sampling, x: Node, bound: Distribution, density: Node) -> None:

@@ -296,3 +296,9 @@ def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:
     for statement in statements:
         yield statement
         yield from flattened(statement.inside)
+
+
+def declared_by(statement: Statement) -> tuple[Name, ...]:
+    if isinstance(statement, Declaration):
+        return (statement.name,)
+    return statement.names if isinstance(statement, Perform) else ()

@@ -155,9 +155,9 @@ def test_an_index_counts_only_where_it_is_used():
         ("for i in range(3, -1, -2) { last = y[i] }; target += last * x", -3, 0),
         ("for i in range(2, 2) { target += y[99] }; target += x", 3, 0),
         ("for i in range(4) { target += x * sum(y[0:i + 1]) }", 30, 0),
-        ("for i in range(4) { for j in range(i) { target += x * y[j] } }", 13.5, 2),
+        ("for i in range(4) { for j in range(i) { target += x * y[j] } }", 13.5, 0),
         ("a = 1; b = x; for i in range(5) { c = a + b; a = b; b = c }; target += b", 29, 1),
-        ("s = x; for i in range(3) { s = s + 1; target += s }", 15, 1),
+        ("s = x; for i in range(3) { s = s + 1; target += s }", 15, 0),
         ("h = zeros(4); for i in range(1, 4) { h[i] = x*h[i - 1] + y[i] }; target += h", -7, 1),
     ],
 )
@@ -181,12 +181,14 @@ def test_a_recurrence_gives_the_same_whether_its_terms_come_inside_it_or_after(b
         target = build(model=model, data={"y": np.random.default_rng(0).normal(size=70)})
         value, slope = graph.value_and_gradient(target.log_density, graph.placeholder("x", (1,)))
         outputs = {"value": value, "slope": graph.where(graph.is_finite(value), slope, 0.0)}
-        return len(graph.ordered([target.formula])), Kernel(outputs)({"x": [[0.3], [0.9], [-0.4], [np.nan]]})
+        return [node.op for node in graph.ordered([target.formula])], Kernel(outputs)(
+            {"x": [[0.3], [0.9], [-0.4], [np.nan]]}
+        )
 
-    size, after = compute()
-    monkeypatch.setattr("hastings_sampler.language.loops._MOST_STACKED", 0)
-    other_size, inside = compute()
-    assert size != other_size
+    steps, after = compute()
+    monkeypatch.setattr("hastings_sampler.language.loops.sweep._MOST_STACKED", 0)
+    other_steps, inside = compute()
+    assert steps != other_steps
     for name in after:
         np.testing.assert_allclose(after[name], inside[name], rtol=1e-10)
 

@@ -1,0 +1,193 @@
+"""A loop's body over all its iterations. Recurrences become graph loops, and all the rest array work."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+
+from hastings_sampler import graph
+from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.traverse import VIEWS, rebuild
+from hastings_sampler.language import access
+from hastings_sampler.language.loops.batching import Batch
+from hastings_sampler.language.loops.dataflow import BEFORE
+from hastings_sampler.language.loops.dependences import Dependences
+from hastings_sampler.language.scope import Scope
+from hastings_sampler.language.source import Span
+
+# The values that a plain recurrence may stack. More would not stay in the cache.
+_MOST_STACKED = 1 << 17
+_MOVES = VIEWS | {"where", "convert", "gather"}
+
+
+class TooLargeError(Exception):
+    """As array work, the loop would take too much memory."""
+
+
+def replayed(
+    dependences: Dependences,
+    ends: Sequence[Node],
+    given: Mapping[Node, Node],
+    outside: Callable[[Node], Node | None],
+) -> list[Node]:
+    """One iteration in a graph loop. `outside` gives the nodes that it needn't compute itself."""
+    new = dict(given)
+
+    def operands(node: Node) -> Sequence[Node]:
+        if node not in new and (found := outside(node) if dependences.changes(node) else node) is not None:
+            new[node] = found
+        return () if node in new else dependences.operands(node)
+
+    for node in graph.ordered(ends, operands):
+        if node in new:
+            continue
+        if node in dependences.same:
+            new[node] = new[dependences.same[node]]
+        elif node.op == "loop":
+            changed = {each: new[each] for each in dependences.operands(node)}
+            (new[node],) = graph.substitute([node], changed)
+        elif node.op == "read":
+            new[node] = graph.gather(graph.flatten(node.args[0]), new[node.args[1]])
+        else:
+            new[node] = rebuild(node, [new[arg] for arg in node.args])
+    return [new[end] for end in ends]
+
+
+class Sweep:
+    def __init__(self, scope: Scope, span: Span, dependences: Dependences, count: int) -> None:
+        self.scope, self.span, self.dependences, self.count = scope, span, dependences, count
+        self.stacks: dict[Node, Node] = {}
+        self.batch = Batch(count, self.stacks)
+        # The carried values after the last iteration.
+        self._finals: dict[Node, Node] = {}
+        self._groups = {node: group for group in dependences.recurrences() for node in group}
+        self._users: dict[Node, list[Node | None]] = {end: [None] for end in dependences.ends()}
+        for node in dependences.nodes():
+            for operand in dependences.links.get(node) or dependences.operands(node):
+                self._users.setdefault(operand, []).append(node)
+
+    def stack(self, node: Node) -> Node:
+        """A node's values on all the iterations, along a new first axis."""
+        dependences = self.dependences
+        if node not in self.stacks:
+            for each in dependences.changing([node], lambda x: x in self.stacks or x in self._groups):
+                if each not in self.stacks:
+                    self._find(each)
+        self._allow(node)
+        return self.batch.spread(node)
+
+    def final(self, carried: Node) -> Node:
+        """A carried value after the last iteration."""
+        if carried in self._groups and carried not in self._finals:
+            self._in_turn(self._groups[carried])
+        return (
+            self._finals[carried]
+            if carried in self._finals
+            else self.at(self.dependences.carried[carried][1], self.count - 1)
+        )
+
+    def at(self, node: Node, number: int | Node) -> Node:
+        """A node's value on one iteration."""
+        counter = self.dependences.counter
+        if any(self.dependences.is_own(x) and x is not counter for x in self.dependences.changing([node])):
+            return self.stack(node)[number]
+        return graph.substitute([node], {counter: graph.convert(number, "real")})[0]
+
+    def _allow(self, node: Node) -> None:
+        if self.count * node.size > self.scope.budget.limits.max_elements:
+            raise TooLargeError
+
+    def _find(self, node: Node) -> None:
+        if node in self._groups:
+            self._in_turn(self._groups[node])
+        elif node.op == "result":
+            results = [each for each in self._users.get(node.args[0], ()) if each is not None]
+            self._in_turn([node.args[0], *dict.fromkeys([node, *results])], node)
+        elif node.op != "loop":
+            self._allow(node)
+            if not node.varying and node.op not in VIEWS and node.op != "gather":
+                if self.count * node.size > self.scope.budget.room / 2:
+                    raise TooLargeError
+                self.scope.budget.store(self.span, self.count * node.size)
+            stack = self._linked(node) if self.dependences.is_own(node) else self.batch.of(node)
+            if stack is None:
+                self._in_turn([node], node)
+            else:
+                self.stacks[node] = graph.broadcast(stack, (self.count, *node.shape))
+
+    def _linked(self, node: Node) -> Node:
+        dependences = self.dependences
+        if node is dependences.counter:
+            return graph.data(np.arange(float(self.count)))
+        if node in dependences.same:
+            return self.stack(dependences.same[node])
+        if node in dependences.reads:
+            return self._read(node)
+        start, after = dependences.carried[node]
+        if node in dependences.addends:
+            return graph.cumsum(graph.concatenate([start[None], self.stack(dependences.addends[node])[:-1]]))
+        return graph.concatenate([start[None], self.stack(after)[:-1]])
+
+    def _read(self, node: Node) -> Node:
+        filling, sources = self.dependences.reads[node]
+        flow, shape = filling.flow, (self.count, *node.shape)
+        assert flow is not None
+        stack = None
+        if (before := sources.write == BEFORE).any() or not sources.writes:
+            positions = flow.table(np.where(before, sources.positions, -1), shape)
+            stack = access.read(self.dependences.body.starts[filling.versions[0]], positions)
+        for number in sources.writes:
+            values, own = filling.values[number], sources.write == number
+            places = (np.arange(self.count)[:, None] - sources.lag) * values.size + sources.element
+            part = access.picked(
+                graph.flatten(self.stack(values)), flow.table(np.where(own, places, 0), shape)
+            )
+            stack = part if stack is None else graph.where(flow.table(own, shape), part, stack)
+        assert stack is not None
+        return stack
+
+    def _in_turn(self, group: Sequence[Node], wanted: Node | None = None) -> None:
+        """A graph loop over these nodes, which stacks those that are needed outside it."""
+        dependences, members = self.dependences, set(group)
+        carried = {str(n): node for n, node in enumerate(group) if node in dependences.carried}
+        rows = [x for x in group if x is wanted or not members.issuperset(self._users.get(x, ()))]
+        rows = [row for row in rows if row.op != "loop"]
+        self._allow_stacks(rows, carried.values())
+
+        def outside(node: Node, number: Node) -> Node | None:
+            cheap = node.op in _MOVES or (node.op in ELEMENTWISE and ELEMENTWISE[node.op].cost == 1)
+            own = node in dependences.links or node in self._groups
+            return (
+                None if node in members or (cheap and node.varying and not own) else self.stack(node)[number]
+            )
+
+        def body(number: Node, values: Values) -> tuple[Values, Values]:
+            given = {node: values[name] for name, node in carried.items()}
+            given[dependences.counter] = graph.convert(number, "real")
+            ends = [*(dependences.carried[node][1] for node in carried.values()), *rows]
+            found = replayed(dependences, ends, given, lambda node: outside(node, number))
+            return dict(zip(carried, found, strict=False)), {
+                str(n): x for n, x in enumerate(found[len(carried) :])
+            }
+
+        finals, stacks = graph.scan(
+            self.count, {name: dependences.carried[x][0] for name, x in carried.items()}, body
+        )
+        results = self.scope.settled(self.span, [*finals.values(), *stacks.values()])
+        self._finals |= dict(zip(carried.values(), results, strict=False))
+        self.stacks |= dict(zip(rows, results[len(carried) :], strict=True))
+
+    def _allow_stacks(self, rows: Sequence[Node], carried: Collection[Node]) -> None:
+        for row in rows:
+            self._allow(row)
+        dependences = self.dependences
+        if (
+            carried
+            and not dependences.fillings
+            and self.count * sum(row.size for row in rows) > _MOST_STACKED
+        ):
+            upstream = graph.ordered(end for node in carried for end in dependences.carried[node])
+            if any(
+                node.varying and node.op == "input" and node not in dependences.links for node in upstream
+            ):
+                raise TooLargeError
