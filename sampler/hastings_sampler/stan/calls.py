@@ -12,7 +12,7 @@ from hastings_sampler.language import syntax
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Apply, Name
-from hastings_sampler.stan import distributions, functions, odes, shorthands
+from hastings_sampler.stan import distributions, functions, odes
 from hastings_sampler.stan.context import Context, Typed, UserFunction, hidden_names
 from hastings_sampler.stan.parser import Phrase
 from hastings_sampler.stan.signatures import Overload, resolve
@@ -26,6 +26,9 @@ _SUFFIXES = (
 _UNSUPPORTED = {
     r"(to|get)_(complex|real|imag)|complex_\w+|conj|polar|proj|arg|(inv_)?fft2?": "complex numbers",
     r"eigen(values|vectors|decompose)": "complex numbers, so use the `_sym` form",
+    r"(stochastic_(row|column)|cholesky_factor_co(rr|v)|co(rr|v)_matrix)_((un)?constrain|jacobian)": (
+        "functions that constrain matrices, so declare the type"
+    ),
     r"dae(_tol)?": "differential-algebraic equations",
     r"integrate_1d\w*": "numerical integrals",
     r"algebra_solver\w*|solve_(newton|powell)(_tol)?": "algebraic solvers",
@@ -36,7 +39,7 @@ _UNSUPPORTED = {
 @cache
 def built_in() -> dict[str, list[Overload]]:
     merged: dict[str, list[Overload]] = {}
-    for module in (shorthands, functions, distributions, odes):
+    for module in (functions, distributions, odes):
         for name, overloads in module.TABLE.overloads.items():
             merged.setdefault(name, []).extend(overloads)
     return merged
@@ -76,14 +79,17 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
         return _own_call(context, own, arguments, span)
     if not found:
         raise LanguageError(function.span, _mismatch(context, name, types))
-    if found.overload in shorthands.TABLE.overloads.get(name, ()):
-        return Typed(found.result, span, (found.overload.build(span, *(each.value for each in arguments)),))
+    if name in functions.SYNTAX:
+        made = functions.SYNTAX[name](span, types, *(each.value for each in arguments))
+        return Typed(found.result, span, (made,))
     return _built_in_call(context, found.overload, found.result, arguments, span)
 
 
 def _check_place(context: Context, name: str, span: Span) -> None:
     if name.endswith("_rng"):
         context.allow(span, "A random draw", "_rng", "transformed data", "generated quantities")
+    elif name.endswith("_jacobian") and name not in context.functions:
+        context.allow(span, f"`{name}`", "_jacobian", "transformed parameters")
     elif name.endswith("_lp") or name == "target":
         context.allow(span, f"`{name}`", "_lp", "model", "transformed parameters")
 
@@ -118,7 +124,7 @@ def _built_in_call(
             for place, label in callbacks.items():
                 given.insert(place, site.function(label, closed=overload.closed))
             made = overload.run(site, types, given)
-            if overload.family:
+            if overload.family and values[0].varying:
                 site.note(values[0], overload.family(*values[1:]))
             return graph.convert(made[part] if result.parts else made, "real")
 

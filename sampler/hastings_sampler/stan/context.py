@@ -107,6 +107,10 @@ def number(span: Span, value: float) -> Expression:
     return syntax.Number(span, 0, float(value))
 
 
+def pick(span: Span, array: Expression, *parts: Expression) -> Expression:
+    return syntax.Index(span, 0, array, parts, from_one=True)
+
+
 def joined(first: Expression, *links: tuple[str, Expression | float]) -> Expression:
     """`first`, followed by each of these operators and operands."""
     span = first.span

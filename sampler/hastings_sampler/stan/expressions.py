@@ -9,9 +9,8 @@ from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span, blaming
 from hastings_sampler.language.syntax import Expression, Name
 from hastings_sampler.stan import calls, operators
-from hastings_sampler.stan.context import Context, Typed, joined, names_of, number
+from hastings_sampler.stan.context import Context, Typed, joined, names_of, number, pick
 from hastings_sampler.stan.parser import Phrase
-from hastings_sampler.stan.shorthands import pick
 from hastings_sampler.stan.signatures import Overload, resolve
 from hastings_sampler.stan.types import FUNCTION, INT, MATRIX, REAL, ROW_VECTOR, VOID, Type, common_type
 

@@ -1,10 +1,8 @@
 """Stan's operators, other than the logical ones, which guard their operands."""
 
-import math
-
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
-from hastings_sampler.language.functions import COMPARISONS
+from hastings_sampler.language.functions import COMPARISONS, FUNCTIONS, OPERATORS, Function
 from hastings_sampler.stan.signatures import Builder, Call, Table, same_size
 
 TABLE = Table()
@@ -49,37 +47,17 @@ def _remainder(call: Call, a: Node, b: Node) -> Node:
     return a - b * _quotient(call, a, b)
 
 
-@TABLE.define("*", "vector, row_vector -> matrix", call=True)
-def _outer_product(call: Call, a: Node, b: Node) -> Node:
-    call.allow(a.shape + b.shape)
-    return a[:, None] * b
+def _limited(function: Function) -> Builder:
+    def build(call: Call, a: Node, b: Node) -> Node:
+        call.allow(function.largest(a, b), function.work(a, b))
+        return function.build(a, b)
+
+    return build
 
 
-@TABLE.define(
-    "*",
-    "row_vector, vector -> real; matrix, vector -> vector; row_vector, matrix -> row_vector; "
-    "matrix, matrix -> matrix",
-    call=True,
-)
-def _product(call: Call, a: Node, b: Node) -> Node:
-    if a.shape[-1] != b.shape[0]:
-        raise ValueError(
-            f"The sizes {list(a.shape)} and {list(b.shape)} can't be multiplied: "
-            "the columns on the left must be as many as the rows on the right."
-        )
-    shape = a.shape[:-1] + b.shape[1:]
-    call.allow(shape, a.size * math.prod(b.shape[1:]))
-    return a @ b if a.size and b.size else graph.zeros(shape)
-
-
-@TABLE.define("\\", "matrix, T:vector|matrix -> T", call=True)
-def _left_division(call: Call, a: Node, b: Node) -> Node:
-    if a.shape != (b.shape[0],) * 2:
-        raise ValueError(f"This needs a square divisor of size {b.shape[0]}, not {list(a.shape)}.")
-    call.allow(b.shape, b.shape[0] * (a.size + b.size))
-    return graph.solve(a, b) if b.size else b
-
-
-@TABLE.define("/", "T:row_vector|matrix, matrix -> T", call=True)
-def _right_division(call: Call, b: Node, a: Node) -> Node:
-    return graph.transpose(_left_division(call, a.T, b.T))
+_solve = _limited(FUNCTIONS["solve"])
+_PRODUCTS = "row_vector, vector -> real; matrix, T:vector|matrix -> T; row_vector, matrix -> row_vector"
+TABLE.add("*", _PRODUCTS, _limited(OPERATORS["@"]), call=True)
+TABLE.add("*", "vector, row_vector -> matrix", _limited(FUNCTIONS["outer"]), call=True)
+TABLE.add("\\", "matrix, T:vector|matrix -> T", _solve, call=True)
+TABLE.add("/", "T:row_vector|matrix, matrix -> T", lambda call, b, a: _solve(call, a.T, b.T).T, call=True)

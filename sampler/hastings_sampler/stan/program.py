@@ -12,6 +12,7 @@ from hastings_sampler.stan import declarations, statements
 from hastings_sampler.stan.context import Context, UserFunction
 from hastings_sampler.stan.declarations import Declared
 from hastings_sampler.stan.parser import Phrase, parse
+from hastings_sampler.stan.statements import Body
 from hastings_sampler.stan.types import VOID
 
 _BLOCKS = (
@@ -22,7 +23,7 @@ _BLOCKS = (
 
 @dataclass(frozen=True)
 class Block:
-    statements: statements.Body = ()
+    statements: Body = ()
     variables: list[Declared] = field(default_factory=list)
 
 
@@ -62,7 +63,7 @@ def _block(context: Context, phrases: Sequence[Phrase]) -> Block:
     return Block(() if given else body, variables)
 
 
-def _functions(context: Context, phrases: Sequence[Phrase]) -> statements.Body:
+def _functions(context: Context, phrases: Sequence[Phrase]) -> Body:
     for phrase in phrases:
         if phrase.kind != "definition":
             raise LanguageError(

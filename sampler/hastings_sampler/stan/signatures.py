@@ -26,14 +26,14 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node, Random, Shape
+from hastings_sampler.language.scope import Term
+from hastings_sampler.language.site import Site
 from hastings_sampler.stan.types import FUNCTION, INT, REAL, Type, common_type, promotions
-
-if TYPE_CHECKING:
-    from hastings_sampler.language.site import Site
 
 Builder = Callable[..., Any]
 # The result's type from the arguments', or None if they don't fit.
@@ -52,7 +52,7 @@ _COMMA = re.compile(r",(?![,\]])\s*")
 class Call:
     """What a builder that is added with `call=True` gets before its arguments."""
 
-    site: "Site"
+    site: Site
     # The arguments' types, before promotion.
     types: Sequence[Type]
 
@@ -63,6 +63,10 @@ class Call:
     def require(self, holds: Node, reason: str) -> None:
         """Rejects unless every element holds, as Stan does on a domain error. `reason` is a clause."""
         self.site.reject_unless(holds, reason)
+
+    def jacobian(self, term: Node) -> None:
+        """As `jacobian += term`."""
+        self.site.scope.add(Term(self.site.span, graph.sum(term)))
 
     def allow(self, shape: Shape, work: float = 0) -> None:
         """Refuses an array, or work, past the limits. Call it before building what may be vast."""
@@ -102,7 +106,7 @@ class Overload:
             parameters.append(meanings.setdefault(letter, pattern) if letter else pattern)
         return f"({', '.join(parameters)})"
 
-    def run(self, site: "Site", types: Sequence[Type], arguments: Sequence[Any]) -> Any:
+    def run(self, site: Site, types: Sequence[Type], arguments: Sequence[Any]) -> Any:
         return self.build(Call(site, types), *arguments) if self.call else self.build(*arguments)
 
     def match(self, types: Sequence[Type]) -> Match | None:

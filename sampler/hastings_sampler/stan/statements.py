@@ -10,8 +10,8 @@ from hastings_sampler.language import syntax
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Expression, Index, Name, Statement
-from hastings_sampler.stan import declarations, expressions, sampling, shorthands
-from hastings_sampler.stan.context import Context, Typed, hidden_names, joined, number
+from hastings_sampler.stan import declarations, expressions, sampling
+from hastings_sampler.stan.context import Context, Typed, hidden_names, joined, number, pick
 from hastings_sampler.stan.declarations import Declared
 from hastings_sampler.stan.parser import Phrase
 from hastings_sampler.stan.types import INT, MATRIX, REAL, VOID
@@ -208,6 +208,10 @@ def _read_by(phrase: Phrase) -> Iterator[str]:
             yield from _read_by(part)
 
 
+def _length(site: Site, x: Node) -> Node:
+    return graph.data(float(x.shape[0]))
+
+
 def _each_loop(context: Context, phrase: Phrase) -> Statement:
     (name, source, statement), span, inner = phrase.parts, phrase.span, context.nested(loop=True)
     items = expressions.translate(context, source)
@@ -218,12 +222,12 @@ def _each_loop(context: Context, phrase: Phrase) -> Statement:
         leaves = (syntax.Apply(source.span, 0, lambda site, x: graph.flatten(x.T), leaves),)
     held, (index,) = hidden_names(span, items.type), hidden_names(name.span, INT)
     names = inner.declare(name, items.type.array(-1) if items.type.dims else REAL, "index")
-    picks = (shorthands.pick(source.span, each, index) for each in held)
+    picks = (pick(source.span, each, index) for each in held)
     body = (
         *(syntax.Declaration(span, 0, *pair) for pair in zip(names, picks, strict=True)),
         *_body(inner, statement),
     )
-    loop = _loop(span, index, number(source.span, 1), shorthands.length(held[0]), body)
+    loop = _loop(span, index, number(source.span, 1), syntax.Apply(source.span, 0, _length, held[:1]), body)
     return syntax.Block(
         span, 0, (*(syntax.Declaration(span, 0, *pair) for pair in zip(held, leaves, strict=True)), loop)
     )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hastings_sampler import graph
+from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS
 from hastings_sampler.errors import SamplingError, refuse, suggest
@@ -46,8 +47,8 @@ def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits
         return named_target(spec.name, spec.params, limits)
     if spec.name in installed.entry_points():
         return build_target(installed.installed_spec(spec.name, spec.params), table=table, limits=limits)
-    meant = distribution_for(spec.name)
-    hint = suggest(spec.name, meant[:1] if meant else [*DISTRIBUTIONS, *MODELS, *installed.entry_points()])
+    meant, known = distribution_for(spec.name), [*DISTRIBUTIONS, *MODELS, *installed.entry_points()]
+    hint = f" Here that is {meant[0]!r}." if meant else suggest(spec.name, known)
     raise refuse(("target", "name"), f"There is no target {spec.name[:100]!r}.{hint}")
 
 
@@ -71,11 +72,14 @@ def log_density_at(target: Target, points: ArrayLike, *, seconds: float = np.inf
     density = target.log_density(graph.placeholder("point", (target.dimensions,)))
     largest = max((node.size for node in graph.ordered([density]) if node.varying), default=1)
     batch, deadline = max(_BATCH_ELEMENTS // largest, 1), time.monotonic() + seconds
-    values = np.empty(len(rows))
+    # A kernel is far quicker at long loops, but only the evaluator can be stopped.
+    outputs, values = {"density": density}, np.empty(len(rows))
+    quickest = Occasional(outputs) if seconds == np.inf else None
     for first in range(0, len(rows), batch):
         inputs = {"point": rows[first : first + batch]}
         try:
-            found = graph.evaluate({"density": density}, inputs, seconds=deadline - time.monotonic())
+            left = deadline - time.monotonic()
+            found = quickest(inputs) if quickest else graph.evaluate(outputs, inputs, seconds=left)
         except SamplingError as error:
             raise refuse(("target",), error.message) from error
         values[first : first + batch] = found["density"]

@@ -23,6 +23,7 @@ def named_target(name: str, params: Mapping[str, Any], limits: Limits) -> Target
     arguments = {key: read_numbers(value, (*_PARAMS, key)) for key, value in params.items()}
     _check_size(arguments, DISTRIBUTIONS[name], limits)
     distribution = bind_params(DISTRIBUTIONS[name], arguments, _PARAMS)
+    _check_count(math.prod(distribution.shape), limits)
     if distribution.discrete and np.abs(typical_draws(distribution)).max() > 2.0**53:
         raise refuse(_PARAMS, f"This {name} reaches past 2^53, where whole numbers can't all be told apart.")
     variable = distribution.variable("x")
@@ -49,8 +50,11 @@ def _check_size(arguments: Mapping[str, graph.Node], family: type[Distribution],
             raise refuse((*_PARAMS, key), "This must hold at least one number.")
         for axis, length in enumerate(reversed(value.shape[key in matrices :])):
             lengths[axis] = max(length, lengths.get(axis, 1))
-    size, most = math.prod(lengths.values()), limits.max_dimensions
-    if size > most:
+    _check_count(math.prod(lengths.values()), limits)
+
+
+def _check_count(size: int, limits: Limits) -> None:
+    if size > (most := limits.max_dimensions):
         raise refuse(_PARAMS, f"These parameters describe {size:,} values, and the limit is {most:,}.")
 
 

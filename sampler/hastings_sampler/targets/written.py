@@ -41,7 +41,7 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
         lower_model(scope, [variable.name for variable in variables])
     else:
         negative = _lower_formula(scope, is_log=form == "log_density")
-    return replace(target_of(scope, variables, negative), names=data.plus(scope.assigned))
+    return replace(target_of(scope, variables, negative), names=data.plus(scope.assigned, scope.functions))
 
 
 def target_of(scope: Scope, variables: tuple[Variable, ...], negative: Node | None = None) -> Target:
@@ -119,20 +119,25 @@ class _Explanation:
         # How far an equation is from holding leads the search towards it.
         for equation in self.target.implied.equations:
             count += graph.sum(graph.log1p(abs(equation)))
-        return count
+        return graph.stabilised([count])[0]
 
     def _missing_type(self, variable: Variable, value: Node) -> str:
         for prior in _priors(variable, self.sampled):
             wanted = prior.variable_type
             if variable.type == "real" and not Variable("", value.shape, wanted).contains(value).value:
-                return f'As {variable.name} has a {prior.name} distribution, give it "type": "{wanted}".'
+                fix = (
+                    f"declare it as `{wanted}`"
+                    if "stan" in self.source.loc
+                    else f'give it "type": "{wanted}"'
+                )
+                return f"As {variable.name} has a {prior.name} distribution, {fix}."
         return ""
 
     def _at(self, values: Values, nodes: Sequence[Node]) -> list[float]:
         inputs = {
             variable_input(v).attr[0]: np.asarray(values[v.name].value)[None] for v in self.target.variables
         }
-        found = Occasional({str(number): node for number, node in enumerate(nodes)})(inputs)
+        found = Occasional({str(number): node for number, node in enumerate(graph.stabilised(nodes))})(inputs)
         return [float(value[0]) for value in found.values()]
 
 
