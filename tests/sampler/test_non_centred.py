@@ -39,7 +39,7 @@ DECLARED = {
     "half": ("x ~ normal(0, s)", {"lower": 0}),
     "above a variable": ("x ~ normal(m[0], s)", {"lower": "m[0] - 1"}),
     "log odds": (
-        "logit(x) ~ normal(m[0], s); target += -log(x * (1 - x))",
+        "target += normal_logpdf(logit(x), m[0], s) - log(x * (1 - x))",
         {"lower": 0, "upper": 1},
     ),
     "offset": ("x ~ normal(m[g], s)", {"offset": "m[g]", "multiplier": "s"}),

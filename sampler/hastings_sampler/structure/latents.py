@@ -51,7 +51,7 @@ def _latents(target: Target, views: Views) -> list[Latent]:
 
 def _piece(latent: Latent, target: Target, views: Views) -> tuple[Piece, Array] | None:
     """With its coordinates in the position."""
-    places = views.of(latent.value.args[0] if latent.value.op in ("log", "logit") else latent.value)
+    places = views.under(latent.value)
     if places is None or not places.size or len(np.unique(places)) < places.size:
         return None
     variable = target.variables[views.owners[places.flat[0]]]

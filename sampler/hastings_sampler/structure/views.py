@@ -36,8 +36,12 @@ class Views:
             found = self._found[view] = None if found is None else graph.data(_picked(view, found))
         return None if found is None else found.value
 
+    def under(self, node: Node) -> Array | None:
+        """Those that a node picks out, or takes the log or the log odds of."""
+        return self.of(node.args[0] if node.op in ("log", "logit") else node)
+
     def is_base(self, node: Node) -> bool:
-        return self.of(node.args[0] if node.op == "log" else node) is not None
+        return self.under(node) is not None
 
     def is_bounded(self, node: Node) -> bool:
         return (places := self.of(node)) is not None and bool(self._bounded[places].any())
