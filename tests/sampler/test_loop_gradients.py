@@ -103,6 +103,17 @@ class RandomProgram:
             lambda: loops.masked(condition, self.block(v, depth + 1), v),
         )
 
+    def guarded(self, v, depth):
+        """What the branch computes is NaN in the lanes that skip it."""
+        sign = self.scalar(v)
+
+        def body(v):
+            return self.block(v | {"a": v["a"] * graph.sin(graph.sqrt(sign - 0.1))}, depth + 1)
+
+        return self.choose(
+            lambda: graph.when(sign > 0.2, v, body), lambda: loops.masked(sign > 0.2, body(v), v)
+        )
+
     def late_read(self, v, depth):
         """Of the arrays as they were before a block."""
         row, after = self.row(v), self.block(v, depth + 1)
@@ -110,9 +121,9 @@ class RandomProgram:
 
     def block(self, v, depth):
         for _ in range(1 + self.number(3)):
-            nested = [self.loop, self.loop, self.until, self.branch, self.late_read]
+            nested = [self.loop, self.loop, self.until, self.branch, self.guarded, self.late_read]
             if depth < 3 and self.number(5) < 2:
-                v = nested[self.number(5)](v, depth)
+                v = nested[self.number(6)](v, depth)
             else:
                 v = self.write(v) if self.number(3) else v | {"ab"[self.number(2)]: self.mixed(v)}
         return v
@@ -214,7 +225,24 @@ def one_loop_used_thrice(x):
     return sum(map(graph.sum, graph.repeat(x.size, {"s": x, "other": x * x}, step).values()))
 
 
-MODELS = [one_loop_used_thrice, recurrence, hidden_markov, overwritten_under_branches, ragged, halvings]
+def solves_in_a_skipped_branch(x):
+    def step(t, v):
+        matrix = graph.sqrt(x[t]) * np.eye(2) + 1
+        solved = graph.repeat(2, v, lambda _, v: {"y": graph.solve(matrix + np.eye(2), v["y"]) + x[t]})
+        return loops.masked(x[t] > 0, solved, v)
+
+    return graph.sum(graph.repeat(x.size, {"y": x[:2]}, step)["y"])
+
+
+MODELS = [
+    solves_in_a_skipped_branch,
+    one_loop_used_thrice,
+    recurrence,
+    hidden_markov,
+    overwritten_under_branches,
+    ragged,
+    halvings,
+]
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -137,7 +137,7 @@ class Past:
         if node.op == "gather" and self._holds(node.args[0]):
             return _recall(*self._versions[node.args[0]], *node.args[1:])
         if node.op == "note" and self._holds(node.args[2]):
-            return node.args[1] + node.attr
+            return node.args[1] + int(node.attr)
         return self._without_arrays(node) if node.op == "loop" else node
 
     def _drop_arrays(self, loop: Node) -> Node:

@@ -13,6 +13,8 @@ from hastings_sampler.graph.elementwise import ELEMENTWISE, broadcast_shape, equ
 from hastings_sampler.graph.node import OPEN, Node, data
 
 Pullback = Callable[[Node, Cotangent, int], Cotangent]
+# Composites whose rules need no guard against NaN, or have their own.
+_SUMS = frozenset({"cumsum", "matmul"})
 
 
 class NotDifferentiableError(ValueError):
@@ -33,7 +35,11 @@ def _where(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
 
 def _composite(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     pullback = COMPOSITES[node.op].pullback
-    return cotangent.through(lambda value: pullback(value, node, *node.args)[operand], node.shape)
+    found = cotangent.through(lambda value: pullback(value, node, *node.args)[operand], node.shape)
+    if node.op in _SUMS or not any(condition.shape for condition in cotangent.conditions):
+        return found
+    # A result of which nothing is used may be NaN throughout.
+    return found.given(arrays.any_true(cotangent.through(lambda value: value, node.shape).value))
 
 
 def _matmul(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
