@@ -42,7 +42,21 @@ class Node:
     `==` is identity: compare values with `graph.equal`.
     """
 
-    __slots__ = ("__weakref__", "args", "attr", "kind", "loops", "op", "serial", "shape", "value", "varying")
+    __slots__ = (
+        *(
+            "__weakref__",
+            "args",
+            "attr",
+            "kind",
+            "loops",
+            "op",
+            "origin",
+            "serial",
+            "shape",
+            "value",
+            "varying",
+        ),
+    )
     __array_ufunc__ = None
 
     def __init__(
@@ -61,6 +75,8 @@ class Node:
         self.kind: Kind = kind
         # The node's value where it depends on no input.
         self.value = value
+        # For a known value that has lost digits, the node that it was computed from: see `logspace.known`.
+        self.origin: Node | None = None
         self.serial = next(_serials)
         # Whether lanes can differ, and the loops whose index or carried values the node depends on.
         varying, loops = False, _NO_LOOPS
@@ -245,6 +261,8 @@ def _fold(node: Node) -> Node:
     if not node.shape and node.op != "call" and all(arg.op == "constant" for arg in node.args):
         return _written(node.op, node.args, node.attr, node.kind)
     value = graph.evaluate_known(node)
+    if (careful := graph.with_origin(node, value)) is not None:
+        return careful
     # These two cost a kernel nothing, where their values would cost it memory.
     if node.op in ("broadcast", "arange"):
         node.value = value
@@ -254,4 +272,7 @@ def _fold(node: Node) -> Node:
 
 @lru_cache(1024)
 def _written(op: str, args: tuple[Node, ...], attr: Hashable, kind: Kind) -> Node:
-    return constant(graph.evaluate_known(Node(op, args, attr, (), kind)))
+    node = Node(op, args, attr, (), kind)
+    value = graph.evaluate_known(node)
+    careful = graph.with_origin(node, value)
+    return constant(value) if careful is None else careful

@@ -6,6 +6,7 @@ import numpy as np
 
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.exponential import exp_of_rounded
+from hastings_sampler.graph.logspace.shortcut import stabilised_density
 from hastings_sampler.graph.node import Node, collector_paused
 from hastings_sampler.graph.simplify.rules import apply_rules
 from hastings_sampler.graph.simplify.sums import Summation, is_moderate
@@ -18,6 +19,7 @@ _ADDITIVE = VIEWS | {"add", "subtract", "negative", "where", "sum", "concatenate
 @np.errstate(all="ignore")
 @collector_paused()
 def simplify(scalar: Node) -> Node:
+    scalar = stabilised_density(scalar)
     nodes = ordered([scalar])
     exact = _upstream(nodes, (arg for node in nodes if _jumps(node) for arg in node.args))
     amplified = _upstream(nodes, (arg for node in nodes if _amplifies(node) for arg in node.args))

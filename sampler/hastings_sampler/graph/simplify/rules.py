@@ -9,7 +9,6 @@ from hastings_sampler.graph.arrays import broadcast, gather
 from hastings_sampler.graph.cotangents import ONE, split_factor
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, where
 from hastings_sampler.graph.exponential import log
-from hastings_sampler.graph.functions import softplus
 from hastings_sampler.graph.node import Node
 
 Rule = Callable[[Node], Node | None]
@@ -27,29 +26,9 @@ def _is_positive(node: Node) -> bool:
     return node.value is not None and bool(np.all((node.value > 0) & (node.value < np.inf)))
 
 
-def _log_of_one_plus(x: Node) -> Node | None:
-    if x.op == "exp":
-        return softplus(x.args[0])
-    if x.op == "negative" and x.args[0].op == "inv_logit":
-        return -softplus(x.args[0].args[0])
-    return None
-
-
 def _log(node: Node) -> Node | None:
-    """These differ only where the inner function would overflow or underflow, and are right there."""
-    (x,) = node.args
-    if x.op == "exp":
-        return x.args[0]
-    if x.op == "inv_logit":
-        return -softplus(-x.args[0])
-    if x.op == "subtract" and is_constant(x.args[0], 1):
-        return _log_of_one_plus(-x.args[1])
-    if terms := _other(x, "add", lambda term: is_constant(term, 1)):
-        return _log_of_one_plus(terms[1])
-    factors = _other(x, "multiply", _is_positive)
-    if factors and (factors[1].op == "exp" or _scaled_data(x)):
-        return log(factors[0]) + apply_rules(log(factors[1]))
-    return None
+    factors = _scaled_data(node.args[0])
+    return log(factors[0]) + apply_rules(log(factors[1])) if factors else None
 
 
 def _cheap_inverse(x: Node, rows: int) -> Node | None:
@@ -140,7 +119,6 @@ def _compare(node: Node) -> Node | None:
 
 _RULES: dict[str, Rule] = {
     "log": _log,
-    "log1p": lambda node: _log_of_one_plus(node.args[0]),
     "divide": _divide,
     "multiply": _multiply,
     "where": _where,
