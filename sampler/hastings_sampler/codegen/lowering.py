@@ -53,7 +53,7 @@ def _fused(node: Node) -> Node:
 
 def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
     def rule(node: Node) -> Node:
-        if node.op == "stop_gradient":
+        if node.op in ("stop_gradient", "clip_gradient"):
             return node.args[0]
         if node.op in COMPOSITES:
             composite = COMPOSITES[node.op]

@@ -171,6 +171,8 @@ sqrt = Elementwise("sqrt", np.sqrt, lambda y, a: (where(equal(y, 0.0), 0.0, 0.5 
 floor = Elementwise("floor", np.floor)
 # Its operand, with no derivative.
 stop_gradient = Elementwise("stop_gradient", np.positive, expansion=lambda a: a, cost=0)
+# Its operand, whose cotangent is kept from overflowing.
+clip_gradient = Elementwise("clip_gradient", np.positive, expansion=lambda a: a, cost=0)
 
 less = Elementwise("less", np.less, takes="number", gives="boolean")
 less_equal = Elementwise("less_equal", np.less_equal, takes="number", gives="boolean")

@@ -8,7 +8,7 @@ import numpy as np
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import COMPOSITES
-from hastings_sampler.graph.cotangents import Cotangent, nonzero
+from hastings_sampler.graph.cotangents import Cotangent, guarded, nonzero
 from hastings_sampler.graph.elementwise import ELEMENTWISE, broadcast_shape, equal, where
 from hastings_sampler.graph.node import OPEN, Node, data
 
@@ -145,6 +145,11 @@ def _prod(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     return _sum(node, cotangent, operand).times(partial).given(others_nonzero)
 
 
+def _clipped(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
+    value = cotangent.whole()
+    return guarded(where(value > 1e150, 1e150, where(value < -1e150, -1e150, value)))
+
+
 def _call(node: Node, cotangent: Cotangent, operand: int) -> Cotangent:
     raise NotDifferentiableError("a call out of the kernel has no derivative")
 
@@ -170,6 +175,7 @@ _PULLBACKS: dict[str, Pullback] = {
     "min": _extreme,
     "sum_log": lambda node, cotangent, _: _sum(node, cotangent, 0).times(1 / node.args[0]),
     "matmul": _matmul,
+    "clip_gradient": _clipped,
     "call": _call,
     "history": _taped,
     "recall": _taped,
@@ -180,6 +186,6 @@ def pullback_of(node: Node) -> Pullback | None:
     """None for a node that is constant between its jumps, such as `floor` or any that is not real."""
     if node.kind != "real":
         return None
-    if node.op in ELEMENTWISE:
+    if node.op in ELEMENTWISE and node.op not in _PULLBACKS:
         return _elementwise if ELEMENTWISE[node.op].derivative else None
     return _PULLBACKS.get(node.op, _composite if node.op in COMPOSITES else None)
