@@ -43,20 +43,8 @@ class Node:
     """
 
     __slots__ = (
-        *(
-            "__weakref__",
-            "args",
-            "attr",
-            "kind",
-            "loops",
-            "op",
-            "origin",
-            "serial",
-            "shape",
-            "value",
-            "varying",
-        ),
-    )
+        "__weakref__", "args", "attr", "kind", "loops", "op", "origin", "serial", "shape", "value", "varying",
+    )  # fmt: skip
     __array_ufunc__ = None
 
     def __init__(
