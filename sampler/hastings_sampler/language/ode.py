@@ -1,5 +1,7 @@
 """The `ode` statement: its block becomes a function of time and state for the solver."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hastings_sampler import graph
@@ -12,10 +14,12 @@ from hastings_sampler.language.solver.system import System
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Assignment, If, Loop, Ode, Rate, While
 
-TOLERANCE = 1e-6
+# The error that a step may make in each element, as a part of it. Rounding is too near below the least.
+TOLERANCE, _LEAST_TOLERANCE = 1e-6, 1e-13
 UNSOLVED = "the ODE could not be solved"
 # A solve fails after so many steps. One is refused if the limit on work would leave it fewer than the least.
 _STEPS, _LEAST_STEPS = 100_000, 1_000
+_ONLY_RATES = "An `ode` block holds only rates, `u' = ...`, and the assignments that lead to them."
 
 
 def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
@@ -27,7 +31,6 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     time = scope.stand_in("time")
     state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
     rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
-
     solution = solve_checked(scope, ode.span, System.of(time, state, rates), start, begin, times)
     for each in ode.states:
         scope.assign(each.name, trimmed(solution[each.name.name]))
@@ -50,10 +53,25 @@ def solve_checked(
     work = 10 * limits.max_work / max(scope.iterations.count, 1)
     if (least := (_LEAST_STEPS + times.size) * explicit.work(system)) > work:
         raise LanguageError(span, too_much_work(least * scope.iterations.count / 10, limits))
-    effort = Effort(tolerance, _STEPS + steps + 10 * times.size, work)
-    solution, solved = solve(system, start, begin, times, effort, scope.active)
-    scope.check(span, solved, "undefined", UNSOLVED)
+    tolerance = min(max(tolerance, _LEAST_TOLERANCE), TOLERANCE)
+    effort = Effort(tolerance, (_STEPS + 10 * times.size) * (TOLERANCE / tolerance) ** 0.2 + steps, work)
+    posed = graph.all_true(_in_order(begin, times))
+    for value in start.values():
+        scope.check(span, ~graph.is_nan(value), "undefined", "a first value is NaN")
+        posed &= ~graph.any_true(graph.is_nan(value))
+    solution, solved = solve(system, start, begin, times, effort, scope.active & posed)
+    scope.check(span, solved | ~posed, "undefined", UNSOLVED)
     return solution
+
+
+def check_times(scope: Scope, span: Span, begin: Node, times: Node) -> None:
+    rule = "the times must be finite and increasing, and none before the first time"
+    scope.insist(span, _in_order(begin, times), rule)
+
+
+def _in_order(begin: Node, times: Node) -> Node:
+    gaps = times - graph.concatenate([begin[None], times[:-1]])
+    return (gaps >= 0) & (gaps < np.inf)
 
 
 def _check_names(scope: Scope, ode: Ode) -> None:
@@ -72,25 +90,20 @@ def _begin(lowering: Lowering, ode: Ode, times: Node) -> Node:
         raise LanguageError(ode.time.value.span, "The first time must be one number.")
     if times.ndim != 1 or not times.size:
         raise LanguageError(ode.times.span, f"The times must be a vector, not shape {list(times.shape)}.")
-    gaps = times - graph.concatenate([begin[None], times[:-1]])
-    in_order = (gaps >= 0) & (gaps < np.inf)
-    rule = "the times must be finite and increasing, and none before the first time"
-    lowering.scope.insist(ode.times.span, in_order, rule)
+    check_times(lowering.scope, ode.times.span, begin, times)
     return begin
 
 
 def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Values:
     """Each state's rate of change. In the block, the time and the states hide other uses of their names."""
-    inner = scope.inner(names, scope.iterations)
+    inner = replace(scope.inner(names, scope.iterations), random=None)
     states = [state.name.name for state in ode.states]
     rates: Values = {}
     for statement in ode.body:
         if isinstance(statement, Assignment | Loop | If | While):
             lower_block(inner, [statement])
         elif not isinstance(statement, Rate):
-            raise LanguageError(
-                statement.span, "An `ode` block holds only rates, `u' = ...`, and assignments."
-            )
+            raise LanguageError(statement.span, _ONLY_RATES)
         elif (name := statement.name.name) not in states or name in rates:
             raise LanguageError(statement.name.span, f"Give one rate for each of {', '.join(states)}.")
         else:
@@ -98,6 +111,9 @@ def _rates(scope: Scope, ode: Ode, names: Values, lower_block: LowerBlock) -> Va
             if rates[name].shape not in ((), names[name].shape):
                 shapes = f"{list(names[name].shape)}, but its rate has shape {list(rates[name].shape)}"
                 raise LanguageError(statement.value.span, f"`{name}` has shape {shapes}.")
+    for term in inner.terms:
+        if term.effect == "add":
+            raise LanguageError(term.span, _ONLY_RATES)
     for state in ode.states:
         if state.name.name not in rates:
             raise LanguageError(state.name.span, f"The block needs the rate `{state.name.name}' = ...`.")

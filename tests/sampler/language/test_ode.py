@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import solve_ivp
 
+from hastings_sampler import graph
 from hastings_sampler.codegen import Kernel
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.errors import SpecError
@@ -199,3 +200,45 @@ def test_a_solve_that_fails_rejects_even_if_nothing_reads_it(rate):
     target = build(model=f"ode u = 1 from t = 0 at [0.5, 2, 3] {{ u' = {rate} }}")
     assert np.isnan(in_kernel(target, [[1], [0.1]])).tolist() == [True, False]
     assert "could not be solved" in target.explain(np.array([1.0]))
+
+
+def test_a_step_does_not_leap_the_pole_of_a_saturating_rate():
+    block = "ode u = 10 from t = 0 at times { u' = 0.2 - x*u / (1e-6 + u) }"
+    assert solution(block, [8, 24], 1) == pytest.approx([3.6, 0.25e-6], rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("block", "exact"),
+    [
+        (
+            "u = x from t = x/2 at [3*x] { u' = t - x*u }",
+            lambda x: 3 - x**-2 + (x - 0.5 + x**-2) * np.exp(-2.5 * x**2),
+        ),
+        ("u = 0 from t = 0 at [9] { u' = (x < t < x^2 + 1) * t }", lambda x: ((x**2 + 1) ** 2 - x**2) / 2),
+        (
+            "u = 0 from t = 0 at [9] { s = t - x; u' = (s - 5*floor(s/5) < x) * t }",
+            lambda x: 3 * x**2 + 5 * x,
+        ),
+        ("u = 0, v = 1 from t = 0 at [9] { v' = -x*v; u' = v < x/4 }", lambda x: 9 + np.log(x / 4) / x),
+        (
+            "u = 0 from t = 0 at [9] { r = 0; for i in range(2) { r = maximum(r, abs(t - 4*i - 2) < x) }"
+            "; u' = r * t }",
+            lambda x: 16 * x,
+        ),
+        (
+            "u = 0, g = 1 from t = 0 at [9] { g' = -1e5*x*g; u' = 1e5*g - x*u/9 }",
+            lambda x: np.exp(-x) / x / (1 - 1 / 9e5),
+        ),
+        (
+            "u = 0, g = 0 from t = 0 at linspace(0, 9, 60) { g' = (t > 8) - 1e8*x*g; u' = 1e8*g }",
+            lambda x: 1 / x,
+        ),
+    ],
+    ids=["times", "window", "repeated", "state", "loop", "stiff", "at rest"],
+)
+def test_a_gradient_follows_the_variables_into_times_and_jumps(block, exact):
+    target, points = build(model=f"ode {block}; target += u[-1]"), np.array([0.8, 1.3])
+    value, slope = graph.value_and_gradient(target.log_density, graph.placeholder("x", (1,)))
+    found = Kernel({"value": value, "slope": slope}, 2)({"x": points[:, None]})
+    assert found["value"] == pytest.approx(exact(points), rel=1e-5)
+    assert found["slope"][:, 0] == pytest.approx(exact(points + 1e-20j).imag * 1e20, rel=1e-4)

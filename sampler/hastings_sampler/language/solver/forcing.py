@@ -148,8 +148,8 @@ class Forcing:
 
     def _strains(self, node: Node, *args: Samples) -> Iterator[Outlook]:
         if node.op == "divide" and self._bends(node):
-            # Only a divisor that may dip within a step, and not at its end, can hide a pulse.
-            if self._core(node.args[1], (*_SCALINGS, *VIEWS, "add", "subtract")).op not in ("input", "exp"):
+            # One that is a line in an exponential has its features where that has them.
+            if self._core(node.args[1], (*_SCALINGS, *VIEWS, "add", "subtract")).op != "exp":
                 size = abs(node.args[1])
                 yield Argument(args[1], self._share).within(
                     graph.where(size < _VAST, 0.75 * size, np.inf), np.inf

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.graph.elementwise import stop_gradient
+from hastings_sampler.graph.elementwise import finite_or_zero, stop_gradient
 from hastings_sampler.graph.functions.pieces import at_least, at_most
 from hastings_sampler.graph.loops import trace
 from hastings_sampler.language.solver import explicit, rosenbrock
@@ -19,8 +19,8 @@ from hastings_sampler.language.solver.system import (
 
 # The steps in a leg, at least.
 _LEG = 100
-# A solve fails after so many legs whose steps are so small a part of the time so far.
-_CRAWLS, _CRAWLING = 6, 1e-11
+# A solve fails after so many legs that cover so small a part of the time so far.
+_CRAWLS, _CRAWLING = 6, 1e-9
 # With a larger Jacobian, there is no stiff method.
 _MOST_ELEMENTS = 100_000
 
@@ -85,12 +85,15 @@ class _Solver:
         return _pack(state=point.state, slope=point.slope) | {name: getattr(point, name) for name in numbers}
 
     def first(self, start: Values, begin: Node, wanted: Node) -> Values:
-        time, zero = self.stepper.begin, graph.constant(0.0)
+        time, zero, step = self.stepper.begin, graph.constant(0.0), 1e-3 * self.ends[-1]
         if begin.varying:
             slope = self.system.slope(time, start)
             start = {name: x - differential(stop_gradient(slope[name]) * begin) for name, x in start.items()}
+        # A rate may be infinite at the first time alone, as `1 / sqrt(t)` is.
+        slope, later = (self.system.slope(each, start) for each in (time, time + 1e-6 * step))
+        wanted &= graph.is_finite(largest(list(later.values()))) | graph.equal(step, 0.0)
         return (
-            self._flat(Point(start, self.system.slope(time, start), zero, 1e-3 * self.ends[-1]))
+            self._flat(Point(start, {name: finite_or_zero(x) for name, x in slope.items()}, zero, step))
             | _pack(floor=first_floors(start))
             | {"budget": graph.where(wanted, 1.0, 0.0), "leg": graph.where(wanted, self.leg, 0.0)}
             | {"reviewed": zero, "pace": zero, "credit": zero}
@@ -141,20 +144,21 @@ class _Solver:
             for name, x in self._review(carried).items()
         }
         after = self._stiff_leg(after, end) if self.price else after
-        back = (after["credit"] <= 0.0) & (after["budget"] > 0.0)
+        back, elapsed = after["credit"] <= 0.0, after["elapsed"]
+        crawled = back & (elapsed - carried["reviewed"] <= _CRAWLING * elapsed)
+        budget = after["budget"] - graph.where(crawled, 1 / _CRAWLS, 0.0)
         return after | {
-            "leg": graph.where(back, self.leg, after["leg"]),
-            "reviewed": after["elapsed"],
+            "budget": budget,
+            "leg": graph.where(back & (budget > 0.0), self.leg, after["leg"]),
+            "reviewed": graph.where(back, elapsed, carried["reviewed"]),
             "step": graph.where(back, at_most(after["step"], carried["step"]), after["step"]),
         }
 
     def _review(self, carried: Values) -> Values:
         """What follows from a leg of explicit steps. The stiff method gets credit for two attempts."""
         pace = (carried["elapsed"] - carried["reviewed"]) * (1 / self.leg)
-        cost = self.leg * self._cost(1, explicit.work(self.system))
         return _pack(floor=raised_floors(self.stepper, _point(carried), _unpack(carried, "floor"))) | {
-            "budget": carried["budget"]
-            - graph.where(pace > _CRAWLING * carried["elapsed"], cost, 1 / _CRAWLS),
+            "budget": carried["budget"] - self.leg * self._cost(1, explicit.work(self.system)),
             "pace": pace + 1e-300,
             "credit": graph.constant(2 * self.price),
             "step": at_least(carried["step"], 2 * self.price * pace),

@@ -9,7 +9,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
-from hastings_sampler.graph.elementwise import stop_gradient
+from hastings_sampler.graph.elementwise import clip_gradient, stop_gradient
 from hastings_sampler.graph.exponential import ONE_BITS
 from hastings_sampler.graph.functions.pieces import at_least, at_most
 from hastings_sampler.language.solver.forcing import Forcing
@@ -89,7 +89,10 @@ class Stepper:
     ) -> tuple[Attempt, Node, Node]:
         """The attempt, its error as a multiple of what is allowed, and how far the switches let it reach."""
         time = self.time(point)
-        attempt = method(self.system, time, point.state, point.slope, step)
+        # A state at rest at zero allows steps that would be unstable for any other value. Its cotangent then
+        # grows without bound, and the product of the two must still be zero.
+        state, slope = ({name: clip_gradient(x) for name, x in part.items()} for part in point[:2])
+        attempt = method(self.system, time, state, slope, step)
         allowed = {
             name: (0.5 * self.tolerance) * (abs(x) + abs(attempt.state[name])) + floor[name]
             for name, x in point.state.items()
