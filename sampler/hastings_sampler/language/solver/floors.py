@@ -36,7 +36,7 @@ def raised_floors(stepper: Stepper, point: Point, floors: Values) -> Values:
     noises = graph.repeat(2, {name: graph.broadcast(np.inf, x.shape) for name, x in floors.items()}, probe)
     raised = {}
     for name, x in point.state.items():
-        noise = (10.0 * point.step + 1e-7 * point.elapsed) * noises[name]
+        noise = (10.0 * point.step + at_most(1e-7 * point.elapsed, 1e3 * point.step)) * noises[name]
         swamps = (noise > stepper.tolerance * abs(x)) & graph.is_finite(noise)
         raised[name] = at_least(floors[name], graph.where(swamps, noise, _FLOOR * abs(x)))
     return raised

@@ -15,6 +15,7 @@ from hastings_sampler.language.solver.system import (
     Method,
     System,
     differential,
+    largest,
 )
 
 # The steps in a leg, at least.
