@@ -192,3 +192,25 @@ def test_a_start_that_is_given_in_part_is_completed_within_dependent_bounds():
     spec = target(FLAT, {"name": "a", "lower": 0, "upper": 1e5}, x("real", 5, lower="a", upper="a + 1e-3"))
     draws = sample({"target": spec, "start": {"a": 777}, "draws": 10, "seed": 1}).samples
     assert ((draws[..., 1:] > draws[..., :1]) & (draws[..., 1:] < draws[..., :1] + 1e-3)).all()
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        target("x[0] ~ normal(5, 1); target += gamma_logpdf(x[1] - x[0], 0.1, rate=1)", x("ordered", 2)),
+        target("s ~ normal(5, 1); target += gamma_logpdf(x - s, 0.1, rate=1)", SCALE, x("real", lower="s")),
+        target("x ~ lkj(2, 0.1)", x("corr_matrix", 2, 2)),
+    ],
+    ids=["gap", "dependent bound", "singular"],
+)
+def test_mass_that_rounds_onto_a_joint_constraint_fails_the_job(fields):
+    result = sample({"target": fields, "draws": 2000, "seed": 1})
+    assert "mass_at_bound" in [finding["code"] for finding in result.findings]
+    assert not result.passed
+
+
+@pytest.mark.parametrize(("name", "kind"), [("lkj", "corr_matrix"), ("lkj_cholesky", "cholesky_factor_corr")])
+def test_the_types_have_the_measure_of_their_distributions(name, kind):
+    check(
+        Case(target(f"x ~ {name}(4, 2)", x(kind, 4, 4)), [(12, centred_beta(3))]), {"kind": "auto"}, chains=16
+    )

@@ -9,7 +9,7 @@ from hastings_sampler import graph
 from hastings_sampler.density import bijections, matrices
 from hastings_sampler.density.bijections import Bijection
 from hastings_sampler.density.matrices import diagonals, each_matrix, transposed
-from hastings_sampler.graph import Array, Node, Operand, Shape
+from hastings_sampler.graph import Array, Node, Shape
 
 VariableType = Literal[
     "real",
@@ -85,9 +85,9 @@ class Constraint:
         """The elements that may creep up to 0 from above."""
         return False
 
-    def slack(self, x: Node) -> Operand:
+    def slack(self, x: Node) -> Node | None:
         """How far each element is from breaking an inequality with the others, as a share of its size."""
-        return math.inf
+        return None
 
 
 class Integer(Constraint):
@@ -124,7 +124,7 @@ class Ordered(Constraint):
             return bijections.Mirrored(bijections.Increasing(bijections.HalfLine(-upper, 1.0)))
         return bijections.IncreasingBetween(lower, upper)
 
-    def slack(self, x: Node) -> Operand:
+    def slack(self, x: Node) -> Node | None:
         return graph.concatenate([graph.broadcast(np.inf, x.T[:1].shape), slack_from(x.T[:-1], x.T[1:])]).T
 
 
@@ -285,7 +285,7 @@ class Covariance(_Triangle):
     def bijection(self, event: Shape, lower: Node | None, upper: Node | None) -> Bijection:
         return matrices.Covariance(event[0])
 
-    def slack(self, x: Node) -> Operand:
+    def slack(self, x: Node) -> Node | None:
         """Of each variance, the share that the earlier rows leave unexplained, against those rows."""
         pivots = diagonals(each_matrix(graph.cholesky, x))
         shares = graph.reshape(pivots * pivots / diagonals(x), (*x.shape[:-1], 1))

@@ -185,12 +185,17 @@ class Target:
     def contains(self, values: Mapping[str, Node]) -> Node:
         return self.at(self.inside, values)
 
+    @cached_property
+    def has_joint_bounds(self) -> bool:
+        return any(v.parents or v.constraint.slack(variable_input(v)) is not None for v in self.variables)
+
     def slack(self, position: Node) -> Node:
         """For each column, its distance from the constraints that `bounds` lacks, as a share of its size."""
         shares = {}
         for variable in self.variables:
             value = variable_input(variable)
-            share = graph.broadcast(variable.constraint.slack(value), variable.shape)
+            own = variable.constraint.slack(value)
+            share = graph.broadcast(np.inf if own is None else own, variable.shape)
             for bound in variable.limits if variable.parents and not variable.discrete else ():
                 if bound.value is None:
                     share = graph.minimum(share, slack_from(bound, value))

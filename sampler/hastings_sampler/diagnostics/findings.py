@@ -176,15 +176,17 @@ def _divergences(evidence: Evidence, _: Statistics) -> str | None:
 
 def _mass_at_bound(evidence: Evidence, statistics: Statistics) -> str | None:
     """The columns' losses add up, as each cuts the joint target."""
-    crowded = statistics.at_bounds > 0
+    joint = evidence.at_constraints()
+    shares = statistics.at_bounds + np.pad(joint, (0, len(statistics.at_bounds) - len(joint)))
+    crowded = shares > 0
     if not crowded.any():
         return None
-    share = statistics.at_bounds[crowded].sum()
+    share = shares[crowded].sum()
     if not share * np.sqrt(statistics.ess_bulk[crowded].min()) > TELLING_LOSS:
         return None
     return (
-        f"Draws of {_name(evidence, crowded, statistics.at_bounds)} come within rounding error of a bound "
-        f"({statistics.at_bounds[crowded].max():.2%} of them). The mass that is closer still can't be held "
+        f"Draws of {_name(evidence, crowded, shares)} come within rounding error of a bound "
+        f"({shares[crowded].max():.2%} of them). The mass that is closer still can't be held "
         "in floats, so the draws leave it out. Sample the log of the distance from the bound, or the log "
         "odds, and write the density in terms of that; or use a prior that piles less mass at the bound."
     )

@@ -37,6 +37,8 @@ class Evidence:
     bounded: Callable[[], Flags | bool] = lambda: False
     # (2, variable column): the lower and upper bounds that real values may creep up to.
     bounds: Floats | None = None
+    # For the leading columns, the share of draws within rounding of a constraint that involves other columns.
+    at_constraints: Callable[[], Floats] = lambda: np.zeros(0)
     # For each variable column, whether its type allows it only one value.
     fixed: Sequence[bool] | bool = False
     proposal: str = "auto"

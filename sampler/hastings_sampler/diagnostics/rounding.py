@@ -21,3 +21,8 @@ def share_at_bounds(ascending: Floats, bounds: Floats) -> Floats:
             axis=1
         )
     return shares
+
+
+def share_at_constraints(slack: Floats) -> Floats:
+    """The same for each column of (draw, column), given the distances as shares of the values' sizes."""
+    return np.asarray((slack < _RELATIVE).mean(axis=0))

@@ -5,9 +5,11 @@ from itertools import islice
 
 import numpy as np
 
-from hastings_sampler import diagnostics
+from hastings_sampler import diagnostics, graph
+from hastings_sampler.density.target import Target
 from hastings_sampler.diagnostics import Evidence, Finding, Reader, Summary
 from hastings_sampler.diagnostics.findings import crossing_advice
+from hastings_sampler.diagnostics.rounding import share_at_constraints
 from hastings_sampler.engine.status import acceptance_rates
 from hastings_sampler.fitting import survey
 from hastings_sampler.graph import Array
@@ -19,16 +21,17 @@ _SURVEYED_WORK = 1e10
 _SURVEYED_VALUES, _FEWEST_SURVEYED, _MOST_SURVEYED, _STRETCHES = 1 << 17, 64, 4096, 16
 
 
-def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]) -> Evidence:
+def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport], read: Reader) -> Evidence:
     proposal, given = plan.proposal, plan.given_starts
     reach = plan.compiled.reach
     tuned = reports[0].tuned if reports else {}
-    return Evidence(
+    evidence: Evidence = Evidence(
         columns=plan.columns,
         discrete=plan.discrete,
         bounded=lambda: plan.compiled.bounded,
         fixed=plan.target.fixed,
         bounds=plan.target.bounds,
+        at_constraints=lambda: _at_constraints(plan.target, evidence, read),
         variables=plan.dimensions,
         chains=plan.chains,
         draws=draws,
@@ -46,6 +49,16 @@ def _evidence(plan: Plan, goal: Goal, draws: int, reports: Sequence[ShardReport]
         weight_shape=reach.weight_shape if reach else None,
         truncation=reach.truncation if reach else None,
         until=goal if isinstance(goal, Until) else None,
+    )
+    return evidence
+
+
+def _at_constraints(target: Target, evidence: Evidence, read: Reader) -> Array:
+    if not (evidence.draws and target.has_joint_bounds):
+        return np.zeros(0)
+    slack = target.slack(graph.placeholder("position", (target.dimensions,)))
+    return share_at_constraints(
+        graph.evaluate({"it": slack}, {"position": _spread_draws(evidence, read)})["it"]
     )
 
 
@@ -97,7 +110,7 @@ def check_slice(
     seconds: float,
 ) -> bytes | Summary:
     """The summary, or a state to call again with."""
-    evidence = _evidence(plan, goal, round.draws, [report for report in reports if report])
+    evidence = _evidence(plan, goal, round.draws, [report for report in reports if report], read)
     summary = diagnostics.check_slice(evidence, read, state, seconds=seconds)
     if not isinstance(summary, bytes) and round.draws and _can_afford_survey(plan, evidence):
         with np.errstate(all="ignore"):
