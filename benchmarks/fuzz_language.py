@@ -15,6 +15,7 @@ import time
 import traceback
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -160,8 +161,11 @@ def _too_slow(*_: object) -> None:
     raise TooSlowError
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def fuzz(
+    parser: argparse.ArgumentParser,
+    random_spec: Callable[[int, argparse.Namespace], dict[str, Any]],
+    attempt: Callable[[dict[str, Any]], str],
+) -> None:
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--spec-seconds", type=float, default=10, help="CPU time allowed for one spec")
@@ -172,7 +176,7 @@ def main() -> None:
     outcomes: Counter[str] = Counter()
     seed, deadline = options.first_seed, time.monotonic() + options.seconds
     while time.monotonic() < deadline:
-        spec = random_spec(seed)
+        spec = random_spec(seed, options)
         signal.setitimer(signal.ITIMER_PROF, options.spec_seconds)
         try:
             outcomes[attempt(spec)] += 1
@@ -189,4 +193,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    fuzz(argparse.ArgumentParser(description=__doc__), lambda seed, _: random_spec(seed), attempt)

@@ -84,7 +84,7 @@ class JobSpec(_Length):
     thin: Count | None = Field(None, description="Steps from one draw to the next.")
     start: Any = Field(
         None,
-        description="A number, one row, one row for each chain, or an object by variable name.",
+        description="A number, a row, or an object by variable name; or one of those for each chain.",
         json_schema_extra={"type": ["number", "array", "object", "null"]},
     )
     seed: Annotated[Whole, Field(ge=0), AfterValidator(_seed)] | None = None

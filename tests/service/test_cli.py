@@ -271,3 +271,14 @@ def test_a_command_imports_only_what_it_needs(hastings, words, unwanted):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "argparse" in imported
     assert unwanted.isdisjoint(imported)
+
+
+def test_a_stan_program_runs_with_its_data_and_settings(either):
+    program = "data { vector[2] y; real top; } parameters { real<upper=top> m; } model { y ~ normal(m, 1); }"
+    spec = {"target": {"stan": program, "data": {"y": [1, 2], "top": "Inf"}}, "seed": 3, "draws": 500}
+    Path("model.stan").write_text(program.replace("} ", "}\n"), "utf-8-sig", newline="\r\n")
+    Path("data.json").write_text('{"y": [1, 2], "top": Infinity, "unused": "text"}', "utf-16")
+    Path("settings.toml").write_text("seed = 3\ndraws = 500")
+    words = "run model.stan --data data.json --settings settings.toml --out draws.npy"
+    assert either(*words.split()).status == 0
+    np.testing.assert_array_equal(np.load("draws.npy"), hastings_sampler.sample(spec).samples)

@@ -52,11 +52,19 @@ def read_start(start: Any, target: Target) -> Array:
     """The spec's `start` as one row, or one for each chain. NaN stands for what it leaves open."""
     if start is None:
         start = {}
+    elif isinstance(start, list) and start and all(isinstance(each, dict) for each in start):
+        rows = [read_start(each, target) for each in start]
+        if any(len(row) > 1 for row in rows):
+            raise refuse(("start",), "In a list of objects, each is the start of one chain.")
+        return np.vstack(rows)
     elif not isinstance(start, dict):
         return _rows(start, (target.dimensions,), ("start",))
     parts = {variable.name: np.full((1, variable.size), np.nan) for variable in target.variables}
     shapes = {variable.name: variable.shape for variable in target.variables}
     for name, value in start.items():
+        if name not in parts and name in target.names and target.quantities:
+            # Stan's inits often hold the transformed parameters too.
+            continue
         if name not in parts:
             raise refuse(("start", name), f"There is no variable {name!r}.{suggest(name, parts)}")
         parts[name] = _rows(value, shapes[name], ("start", name))

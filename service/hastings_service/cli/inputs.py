@@ -7,6 +7,7 @@ import os
 import sys
 import tomllib
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -23,19 +24,49 @@ def read_file(path: Path) -> bytes:
         raise CommandError(f"Can't read {path}: {error.strerror}.") from error
 
 
-def read_spec(name: str) -> dict[str, Any]:
-    body = sys.stdin.buffer.read() if name == "-" else read_file(Path(name))
+def _read_text(name: str) -> str:
+    try:
+        return (sys.stdin.buffer.read() if name == "-" else read_file(Path(name))).decode("utf-8-sig")
+    except UnicodeError as error:
+        raise CommandError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def _read_object(name: str, example: str, constants: Callable[[str], object] = float) -> dict[str, Any]:
+    """`constants` reads JSON's bare NaN and Infinity."""
     is_toml = Path(name).suffix.lower() == ".toml"
     try:
-        spec = tomllib.loads(body.decode("utf-8-sig")) if is_toml else json.loads(body)
-        _check_values(spec, name)
+        if is_toml:
+            found = tomllib.loads(_read_text(name))
+        else:
+            body = sys.stdin.buffer.read() if name == "-" else read_file(Path(name))
+            found = json.loads(body, parse_constant=constants)
+        _check_values(found, name)
     except UnicodeError as error:
         raise CommandError(f"{name} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, RecursionError) as error:
         raise CommandError(f"{name} is not {'TOML' if is_toml else 'JSON'}: {error}.") from error
-    if not isinstance(spec, dict) or not isinstance(spec.get("target", {}), dict):
-        raise CommandError(f'{name} must hold an object, such as {{"target": {{"name": "normal"}}}}.')
+    if not isinstance(found, dict):
+        raise CommandError(f"{name} must hold an object, such as {example}.")
+    return found
+
+
+def read_spec(name: str, settings: Path | None) -> dict[str, Any]:
+    """A spec or a Stan program, with the fields of `settings` in place of its own."""
+    example = '{"target": {"name": "normal"}}'
+    is_stan = Path(name).suffix.lower() == ".stan"
+    spec = {"target": {"stan": _read_text(name)}} if is_stan else _read_object(name, example)
+    if settings:
+        spec |= _read_object(str(settings), '{"seed": 1}')
+    if not isinstance(spec.get("target", {}), dict):
+        raise CommandError(f"{name} must hold an object, such as {example}.")
     return spec
+
+
+def with_data(spec: dict[str, Any], path: Path) -> dict[str, Any]:
+    """With the values in a JSON file, as CmdStan reads them, added to the target's data."""
+    target, data = spec.get("target", {}), _read_object(str(path), '{"N": 2, "y": [0.5, 1]}', str)
+    own = target.get("data") or {}
+    return {**spec, "target": {**target, "data": own | data if isinstance(own, dict) else own}}
 
 
 def _check_values(value: object, *where: object) -> None:

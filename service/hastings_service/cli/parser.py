@@ -39,9 +39,12 @@ def _worker(command: ArgumentParser) -> None:
 
 
 def _run(command: ArgumentParser) -> None:
-    command.add_argument("spec", metavar="SPEC", help="a JSON or TOML file, or - for JSON on standard input")
+    command.add_argument(
+        "spec", metavar="SPEC", help="a JSON, TOML or Stan file, or - for JSON on standard input"
+    )
     _option(command, "url", "URL", "a server to sample on, instead of this process")
-    _option(command, "data", "TABLE", "a CSV or Parquet file whose columns the target uses", Path)
+    _option(command, "data", "FILE", "the target's data: a CSV or Parquet table, or JSON", Path)
+    _option(command, "settings", "FILE", "more fields of the spec, such as its seed, in JSON or TOML", Path)
     _option(command, "predict", "TABLE", "new rows for a ready-made regression to predict", Path)
     _table_options(command)
     _file_options(command)

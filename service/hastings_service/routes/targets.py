@@ -23,14 +23,12 @@ MAX_POINTS = 1_000_000
 
 
 class LogDensityRequest(BaseModel):
-    """A point has a value for each coordinate, in the order of the target's variables."""
+    """A point has a value for each coordinate, in the order of the reply's columns. There may be none."""
 
     model_config = ConfigDict(extra="forbid", strict=True)
 
     target: SkipValidation[TargetSpec]
-    points: list[Annotated[list[float], Field(fail_fast=True)]] = Field(
-        min_length=1, max_length=MAX_POINTS, fail_fast=True
-    )
+    points: list[Annotated[list[float], Field(fail_fast=True)]] = Field(max_length=MAX_POINTS, fail_fast=True)
 
 
 @router.get("/targets", response_model=schemas.Targets)

@@ -20,10 +20,17 @@ def test_log_densities_agree_with_scipy_and_zero_density_is_null(client):
 
 @pytest.mark.parametrize(
     ("points", "loc"),
-    [([[1], [1, 2]], ["points", 1]), ([1], ["points", 0]), ([["1"]], ["points", 0, 0]), ([], ["points"])],
+    [([[1], [1, 2]], ["points", 1]), ([1], ["points", 0]), ([["1"]], ["points", 0, 0])],
 )
 def test_a_bad_point_is_named(client, points, loc):
     assert refusal(log_density(client, WALK["target"], points))[0] == loc
+
+
+def test_a_stan_program_gives_its_columns_and_its_density_without_jacobians(client):
+    target = {"stan": "parameters { vector<lower=0>[2] x; } model { x ~ exponential(2); }"}
+    assert log_density(client, target, []).json() == {"columns": ["x[1]", "x[2]"], "log_density": []}
+    low, high = log_density(client, target, [[1, 3], [1, 1]]).json()["log_density"]
+    assert high - low == pytest.approx(4)
 
 
 def test_a_bad_target_is_named(client):

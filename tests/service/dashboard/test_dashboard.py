@@ -206,3 +206,25 @@ def test_files_have_a_strict_policy_and_are_cached(server):
     assert "unsafe" not in page.headers["Content-Security-Policy"]
     assert server.client.get("/", headers={"If-None-Match": page.headers["ETag"]}).status_code == 304
     assert server.client.get("/static/%2e%2e/pages.py").status_code == 404
+
+
+def test_a_stan_program_is_opened_mended_as_text_run_and_edited_again(visit, server, tmp_path):
+    program = (EXAMPLES / "laboratories.stan").read_text()
+    (tmp_path / "slip.stan").write_text(
+        program.replace("normal(10", "nromal(10"), "utf-8-sig", newline="\r\n"
+    )
+    page = visit(server, "/")
+    editor = page.get_by_label("Stan program")
+    expect(editor).to_be_hidden()
+    page.get_by_label("Stan files").set_input_files([tmp_path / "slip.stan", EXAMPLES / "laboratories.json"])
+    expect(editor).to_be_visible()
+    press(page, "Run job")
+    expect(page.locator("mark")).to_have_text("nromal")
+    editor.fill(program)
+    press(page, "Run job")
+    job = finish(server.client, shown_job(page))
+    assert job["columns"][2:4] == ["level[1]", "level[2]"]
+    assert job["columns"][-1] == "next_level"
+    page.get_by_role("button", name=re.compile("Edit")).click()
+    expect(editor).to_have_value(program)
+    expect(page.get_by_label("Job spec")).not_to_have_value(re.compile("parameters"))

@@ -1,11 +1,18 @@
-// The text in the editor, which outlasts a visit to another view.
+// The texts in the editors, which outlast a visit to another view.
 
 import { go } from "./dom.js";
 import { layOut } from "./json.js";
 
-export const draft = { text: null, example: null };
+/** `program` is null unless the target is a Stan program, which is kept apart from the rest of the spec. */
+export const draft = { text: null, program: null, example: null };
+
+export function setDraft(spec, example = null) {
+  const { stan, ...target } = spec.target;
+  const program = stan == null ? null : [stan].flat().join("\n");
+  Object.assign(draft, { text: layOut({ ...spec, target }), program, example });
+}
 
 export function edit(spec) {
-  Object.assign(draft, { text: layOut(spec), example: null });
+  setDraft(spec);
   go("new");
 }

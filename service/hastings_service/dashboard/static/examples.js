@@ -61,6 +61,32 @@ export const WRITTEN = [
       },
     },
   },
+  {
+    title: "A Stan program",
+    about: "Stan runs as it is. Its data, and any settings, go in the JSON below it.",
+    spec: {
+      target: {
+        stan: `data {
+  int<lower=0> N;
+  vector[N] dose;
+  array[N] int<lower=0, upper=1> cured;
+}
+parameters {
+  real a;
+  real b;
+}
+model {
+  a ~ normal(0, 5);
+  b ~ normal(0, 5);
+  cured ~ bernoulli_logit(a + b * dose);
+}
+generated quantities {
+  real chance_at_4 = inv_logit(a + 4 * b);
+}`,
+        data: { N: 10, dose: [1, 1, 2, 2, 3, 3, 4, 4, 5, 5], cured: [0, 0, 0, 1, 0, 1, 1, 0, 1, 1] },
+      },
+    },
+  },
 ];
 
 /** A batch: one target under a random walk whose steps are too small, about right, and too large. */

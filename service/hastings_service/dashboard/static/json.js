@@ -81,11 +81,11 @@ function withinText(text, node, line, column = 1) {
   return null;
 }
 
-function offsetOf(text, line, column = 1) {
+export function offsetOf(text, line, column = 1) {
   const before = text.split("\n").slice(0, line - 1);
   return Math.max(0, Math.min(before.join("").length + before.length + column, text.trimEnd().length) - 1);
 }
 
-function wordAt(text, start) {
+export function wordAt(text, start) {
   return [start, start + Math.max(1, text.slice(start).match(/^\w*/)[0].length)];
 }

@@ -1,14 +1,22 @@
-// The spec editor: a plain text area over a coloured copy of its text, in which errors are marked.
+// The editors: a plain text area over a coloured copy of its text, in which errors are marked.
 
 import { fill, h } from "../dom.js";
-import { locate, TOKENS } from "../json.js";
+import { locate, offsetOf, TOKENS, wordAt } from "../json.js";
 
 // Past this many characters, colouring would make typing slow.
 const MOST_COLOURED = 30_000;
 
-export function specEditor(onInput) {
+export const SPEC = { label: "Job spec", locate, tokens: TOKENS, tokenKind: jsonTokenKind };
+export const STAN = {
+  label: "Stan program",
+  locate: (text, { line, column }) => (line ? wordAt(text, offsetOf(text, line, column)) : null),
+  tokens: /\/\/.*|"[^"]*"|\b\d[\d.]*(?:e[+-]?\d+)?/gi,
+  tokenKind: (token) => ({ "/": "token-mark", '"': "token-text" })[token[0]] ?? "token-number",
+};
+
+export function textEditor(language, onInput) {
   const copy = h("pre", { "aria-hidden": "true" });
-  const input = h("textarea", { "aria-label": "Job spec", spellcheck: "false", autocapitalize: "off" });
+  const input = h("textarea", { "aria-label": language.label, spellcheck: "false", autocapitalize: "off" });
   const messages = h("div", { class: "editor-errors", role: "alert" });
   const element = h(
     "div",
@@ -18,8 +26,8 @@ export function specEditor(onInput) {
   );
 
   function show(errors) {
-    const spans = errors.map((error) => locate(input.value, error));
-    fill(copy, lines(input.value, spans.filter(Boolean)));
+    const spans = errors.map((error) => language.locate(input.value, error));
+    fill(copy, lines(input.value, spans.filter(Boolean), language));
     fill(
       messages,
       errors.map((error, place) => errorMessage(input, error, spans[place])),
@@ -59,8 +67,8 @@ function errorMessage(input, { loc, msg }, span) {
   return h("div", {}, h("div", { class: "row" }, link, h("code", {}, loc.join("."))), h("p", {}, text));
 }
 
-function lines(text, spans) {
-  const paint = text.length > MOST_COLOURED ? (part) => part : coloured;
+function lines(text, spans, language) {
+  const paint = (line) => (text.length > MOST_COLOURED ? line : coloured(line, language));
   let next = 0;
   return text.split("\n").map((line) => {
     const start = next;
@@ -78,9 +86,9 @@ function lines(text, spans) {
   });
 }
 
-function coloured(line) {
+function coloured(line, { tokens, tokenKind }) {
   let done = 0;
-  const parts = [...line.matchAll(TOKENS)].map(({ 0: token, index }) => {
+  const parts = [...line.matchAll(tokens)].map(({ 0: token, index }) => {
     const gap = line.slice(done, index);
     done = index + token.length;
     return [gap, h("span", { class: tokenKind(token, line[done]) }, token)];
@@ -88,7 +96,7 @@ function coloured(line) {
   return [parts, line.slice(done)];
 }
 
-function tokenKind(token, following) {
+function jsonTokenKind(token, following) {
   if (token[0] === '"') return following === ":" ? "token-key" : "token-text";
   return /\w/.test(token) ? "token-number" : "token-mark";
 }

@@ -2,19 +2,19 @@
 
 import { get, post } from "../api.js";
 import { fill, go, h } from "../dom.js";
-import { draft } from "../draft.js";
+import { draft, setDraft } from "../draft.js";
 import { LESSON, WRITTEN } from "../examples.js";
 import { words } from "../format.js";
-import { layOut, parseJson } from "../json.js";
 import { offerCode } from "../parts/actions.js";
 import { attempt, card, field, heading } from "../parts/controls.js";
-import { specEditor } from "../parts/editor.js";
+import { specEditors } from "../parts/spec-editors.js";
 
 export async function composeView(signal) {
   const [{ targets }, { proposals }] = await Promise.all([
     get("v1/targets", {}, signal),
     get("v1/proposals", {}, signal),
   ]);
+  const editor = specEditors();
   const groups = {
     "Written models": WRITTEN,
     "Named targets": targets.map((each) => ({
@@ -33,17 +33,16 @@ export async function composeView(signal) {
     h(
       "div",
       { class: "with-aside" },
-      specForm(groups),
-      h("aside", {}, tableInvitation(), lessonInvitation()),
+      specForm(groups, editor),
+      h("aside", {}, tableInvitation(), stanInvitation(editor), lessonInvitation()),
     ),
   ];
 }
 
-function specForm(groups) {
-  const editor = specEditor((text) => (draft.text = text));
+function specForm(groups, editor) {
   const faults = h("div");
   const run = h("button", { class: "primary" }, "Run job");
-  const copy = attempt(faults, async () => void offerCode(parseJson(editor.text)));
+  const copy = attempt(faults, async () => void offerCode(editor.spec));
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run.click();
   const form = h(
     "form",
@@ -95,9 +94,8 @@ function examplePicker(groups, editor) {
 
   function load(title) {
     const { spec } = examples.get(title);
-    draft.example = title;
-    editor.text = layOut({ ...spec, labels: { name: words(title) } });
-    describe();
+    setDraft({ ...spec, labels: { name: words(title) } }, title);
+    editor.show();
   }
 
   function describe() {
@@ -105,9 +103,9 @@ function examplePicker(groups, editor) {
     fill(about, examples.get(draft.example)?.about?.split("\n\n")[0]);
   }
 
+  editor.element.addEventListener("draft", describe);
   if (draft.text === null) load(WRITTEN[0].title);
-  else editor.text = draft.text;
-  describe();
+  else editor.show();
   return h("div", { class: "picker" }, field("Example", picker), about);
 }
 
@@ -120,6 +118,21 @@ function tableInvitation() {
       "Upload a CSV or Parquet file, pick its columns, and get a regression with predictions. No JSON needed.",
     ),
     h("a", { class: "button", href: "#/tables" }, "Upload a table"),
+  );
+}
+
+function stanInvitation(editor) {
+  const faults = h("div");
+  const open = attempt(faults, () => editor.open([...files.files]));
+  const files = h("input", { type: "file", multiple: true, accept: ".stan,.json", "aria-label": "Stan files" });
+  files.addEventListener("change", open);
+  // Otherwise choosing a mended file of the same name would be no change.
+  files.addEventListener("click", () => (files.value = ""));
+  return card(
+    "Bring a Stan program",
+    h("p", { class: "muted" }, "Open a .stan file and its .json data, or pick the Stan example and paste over it."),
+    files,
+    faults,
   );
 }
 
