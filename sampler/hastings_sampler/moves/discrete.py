@@ -259,7 +259,7 @@ def _independent(space: Space, variable: Variable, power: Node | None) -> Move |
         or (unbounded and power is not None)
     ):
         return None
-    if (parts := split_among(written, variable_input(variable))) is None:
+    if (parts := split_among(graph.stabilised([written])[0], variable_input(variable))) is None:
         return None
     return IndependentIntegers(space, (variable,), parts if power is None else power * parts)
 

@@ -66,7 +66,7 @@ def read_formula(
         value = graph.where(negative, np.nan, magnitude)
     else:
         value = lower_expression(scope, syntax)
-    value = scope.checked(value)
+    [value] = graph.stabilised([scope.checked(value)])
     check_work([value], source.loc, limits)
     return Formula(source, syntax, value, stand_ins)
 
