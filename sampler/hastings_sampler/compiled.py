@@ -44,8 +44,8 @@ class CompiledModel:
         self.proposal = spec.proposal_spec.build(target, limits)
         if spec.tempering:
             self.proposal = spec.tempering.wrap(self.proposal, target, limits)
-        derived = {**target.derived, **spec.derived}
-        self.derived = build_derived(target, derived, limits) if derived else None
+        derived = build_derived(target, {**target.derived, **spec.derived}, limits, spec.keep)
+        self.derived = derived if derived.columns else None
         self.columns = target.columns + (self.derived.columns if self.derived else ())
         self.discrete = target.discrete + (self.derived.discrete if self.derived else ())
         self.elements = sum(node.size for node in graph.ordered([target.formula]))
@@ -114,7 +114,7 @@ _recent = _Recent()
 
 
 def _key(spec: JobSpec, limits: Limits) -> Hashable | None:
-    parts = [spec.target, spec.proposal, spec.tempering, spec.derived]
+    parts = [spec.target, spec.proposal, spec.tempering, spec.derived, spec.keep]
     # What JSON can't hold, such as a Python function or a large array, isn't kept.
     with contextlib.suppress(orjson.JSONEncodeError):
         text = orjson.dumps(parts, _plain)

@@ -89,6 +89,9 @@ class JobSpec(_Length):
     )
     seed: Annotated[Whole, Field(ge=0), AfterValidator(_seed)] | None = None
     derived: dict[str, str] = Field({}, description="More columns, as expressions by name.")
+    keep: list[str] | None = Field(
+        None, description="The derived and generated quantities to store, if not all."
+    )
     labels: Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)] = Field({})
 
     @property
