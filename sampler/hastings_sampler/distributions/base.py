@@ -12,6 +12,7 @@ from hastings_sampler.density.variables import Variable, VariableType
 from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
 from hastings_sampler.distributions.tails import ABOVE, BELOW, Tails, quantile
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
+from hastings_sampler.graph.elementwise import stop_gradient
 from hastings_sampler.graph.logspace.probability import probability
 
 _LONGEST = 10**9
@@ -94,6 +95,26 @@ class Distribution(ABC):
     def ccdf(self, x: Operand) -> Node:
         return probability(*self.tails(x).mirrored)
 
+    def inverse_cdf(self, p: Operand) -> Node:
+        """The least x whose CDF is at least p."""
+        log_odds = graph.logit(p) + graph.zeros(self.batch)
+        low, high = (graph.convert(end, "real") for end in self.ends())
+        if self.discrete:
+            return quantile(log_odds, self.tails, low - 1, graph.minimum(high, 2.0**53), whole=True)
+        x = stop_gradient(quantile(log_odds, self.tails, low, high, whole=False))
+        # A Newton step of length 0, for the sake of its gradient.
+        lower, upper = self.tails(x)
+        miss = log_odds - (lower - upper)
+        step = (miss - stop_gradient(miss)) * stop_gradient(graph.exp(lower + upper - self.log_density(x)))
+        return self._if_valid(
+            graph.where(log_odds <= -np.inf, low, graph.where(graph.is_nan(step), x, x + step))
+        )
+
+    def workspace(self, x: Shape) -> Shape:
+        """The largest array that the tails at an x of this shape need. Check it against the limits first."""
+        shape = _broadcast(x, self.batch) or ()
+        return shape if self._terms() == 1 else (*shape, self._terms())
+
     def ends(self) -> tuple[Operand, Operand]:
         """Where the CDF leaves 0, and where it reaches 1."""
         return self._bounds()
@@ -132,14 +153,15 @@ class Distribution(ABC):
 
     def _draw(self, random: Random, size: Shape) -> Node:
         """By inversion, for those that have no quicker way."""
-        low, high = (graph.convert(end, "real") for end in self.ends())
-        if self.discrete:
-            low, high = low - 1, graph.minimum(high, 2.0**53)
-        return quantile(graph.logit(random.uniform(size)), self.tails, low, high, whole=self.discrete)
+        return self.inverse_cdf(random.uniform(size))
 
     def _tails(self, x: Node) -> Tails:
         """For an x between the ends, which is whole if the distribution is discrete."""
         raise ParameterError(f"{self.name} has no CDF.")
+
+    def _terms(self) -> int:
+        """Those that `_tails` sums for each element: categories, or the points of a quadrature."""
+        return 1
 
     def _if_valid(self, log: Node) -> Node:
         # A term of its own, so that a scalar's check stays out of a sum over observations.

@@ -21,6 +21,9 @@ from hastings_sampler.distributions.parameters import NOT_NEGATIVE, POSITIVE, RE
 from hastings_sampler.distributions.tails import Tails, gauss_legendre
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
+# Of the quadrature on each half turn of a von Mises.
+_POINTS = 32
+
 
 class Uniform(Distribution):
     """1 / (high - low), for low <= x <= high"""
@@ -105,6 +108,9 @@ class VonMises(Distribution):
     def ends(self) -> tuple[Operand, Operand]:
         return -math.pi, math.pi
 
+    def _terms(self) -> int:
+        return 4 * _POINTS
+
     def _tails(self, x: Node) -> Tails:
         return Tails.of_odds(
             self._log_arc(graph.constant(-math.pi), x) - self._log_arc(x, graph.constant(math.pi))
@@ -129,7 +135,7 @@ class VonMises(Distribution):
         # The rest of the piece adds nothing, from where the density has fallen by exp(-40).
         fallen = graph.sin(0.5 * near) ** 2 + 20 / kappa
         limit = graph.where(fallen < 1, 2 * graph.asin(graph.sqrt(fallen)), np.inf)
-        width, (points, weights) = graph.where(far <= limit, far, limit) - near, gauss_legendre(32)
+        width, (points, weights) = graph.where(far <= limit, far, limit) - near, gauss_legendre(_POINTS)
         logs = -2 * along(kappa) * graph.sin(0.5 * (along(near) + along(width) * points)) ** 2
         top = graph.max(graph.where(width > 0, graph.max(logs, -1), -np.inf), -1)
         heights = graph.exp(graph.minimum(logs - along(along(top)), 1.0))

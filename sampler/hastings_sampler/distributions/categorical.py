@@ -89,6 +89,9 @@ class Categorical(_Finite):
             return _picked(graph.log(self.p), x)
         return graph.log(_picked(self.p, x))
 
+    def _terms(self) -> int:
+        return self._count
+
     def _tails(self, x: Node) -> Tails:
         return self._tails_of(graph.log(self.p) if "p" in self.arguments else self.logit, x)
 
@@ -123,10 +126,16 @@ class PoissonBinomial(_Finite):
         if not self.p.size:
             return start.T
         logs = graph.repeat(self._count - 1, {"logs": start}, add_trial)["logs"].T
-        return logs if self.p.value is None else graph.data(graph.evaluate({"logs": logs}, {})["logs"][0])
+        # Too much work on data is left in the graph, where the limit on work sees it.
+        if self.p.value is None or self.p.size * self._count > 3e7:
+            return logs
+        return graph.data(graph.evaluate({"logs": logs}, {})["logs"][0])
 
     def _log_density(self, x: Node) -> Node:
         return _picked(self._log_masses, x)
+
+    def _terms(self) -> int:
+        return self._count
 
     def _tails(self, x: Node) -> Tails:
         return self._tails_of(self._log_masses, x)

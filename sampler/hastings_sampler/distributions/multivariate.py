@@ -9,8 +9,8 @@ from hastings_sampler.distributions.base import Distribution, along
 from hastings_sampler.distributions.factor import Factor, PrecisionFactor, is_factor, is_symmetric
 from hastings_sampler.distributions.logs import (
     LOG_ROOT_TWO_PI,
+    by_size,
     factorial_remainder,
-    is_huge,
     log_power,
     saddle_poisson,
     surely,
@@ -130,11 +130,13 @@ class Dirichlet(Distribution):
         alpha, total = self.alpha, graph.sum(self.alpha, -1)
         constant = graph.lgamma(total) - graph.sum(graph.lgamma(alpha), -1)
         textbook = graph.sum(log_power(x, alpha - 1), -1) + constant
-        if not is_huge(alpha):
-            return textbook
-        parts = saddle_poisson(alpha, along(total) * x) + graph.log(alpha) - graph.log(x)
-        saddle = graph.sum(parts, -1) + (factorial_remainder(total) - graph.log(total))
-        return graph.where(graph.all_true(x > 0, -1), saddle, textbook)
+
+        def saddle() -> Node:
+            parts = saddle_poisson(alpha, along(total) * x) + graph.log(alpha) - graph.log(x)
+            density = graph.sum(parts, -1) + (factorial_remainder(total) - graph.log(total))
+            return graph.where(graph.all_true(x > 0, -1), density, textbook)
+
+        return by_size(x, [total], textbook, saddle)
 
     def _draw(self, random: Random, size: Shape) -> Node:
         if surely(self.alpha >= 1):

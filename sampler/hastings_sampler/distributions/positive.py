@@ -11,6 +11,7 @@ from hastings_sampler.distributions.base import Positive, along
 from hastings_sampler.distributions.bessel import log_scaled_bessel
 from hastings_sampler.distributions.incomplete import gamma_tails
 from hastings_sampler.distributions.logs import (
+    by_size,
     is_huge,
     log_gamma_density,
     log_of,
@@ -37,10 +38,10 @@ def _above_zero(draws: Node, shape: Node) -> Node:
 
 
 def _log_inverse_gamma_density(x: Node, shape: Node, scale: Node) -> Node:
-    if is_huge(shape):
-        density = saddle_poisson(shape, scale / x) + graph.log(shape) - log_of(x)
-    else:
-        density = (shape * log_of(scale) - graph.lgamma(shape)) - (shape + 1) * log_of(x) - scale * (1 / x)
+    textbook = (shape * log_of(scale) - graph.lgamma(shape)) - (shape + 1) * log_of(x) - scale * (1 / x)
+    density = by_size(
+        x, [shape], textbook, lambda: saddle_poisson(shape, scale / x) + graph.log(shape) - log_of(x)
+    )
     return graph.where(graph.equal(x, 0), -np.inf, density)
 
 
@@ -146,6 +147,9 @@ class ChiSquared(Positive):
         constant = shape * math.log(2) + graph.lgamma(shape)
         return log_power(x, shape - 1) - 0.5 * (root - center) ** 2 + bessel - constant
 
+    def _terms(self) -> int:
+        return 1 if surely(graph.equal(self.ncp, 0)) else 64
+
     def _tails(self, x: Node) -> Tails:
         if surely(graph.equal(self.ncp, 0)):
             return gamma_tails(0.5 * self.df, 0.5 * x)
@@ -155,7 +159,7 @@ class ChiSquared(Positive):
         df = graph.where(lower, self.df + 2, self.df)
         width = reach(abs((0.5 * df + graph.sqrt(0.25 * df * df + self.ncp * x)) / root - root), 0.8)
         start = graph.where(lower, graph.maximum(root - width, 0.0), root)
-        width, (points, weights) = graph.where(lower, root - start, width), gauss_legendre(64)
+        width, (points, weights) = graph.where(lower, root - start, width), gauss_legendre(self._terms())
         roots = along(start) + along(width) * points**2
         logs = ChiSquared.bind([along(df), along(self.ncp)])._log_density(roots * roots)
         total = graph.logsumexp(logs + graph.log(roots) + np.log(4 * points * weights), -1) + graph.log(width)

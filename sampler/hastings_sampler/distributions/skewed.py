@@ -12,6 +12,9 @@ from hastings_sampler.distributions.tails import LOG_HALF, Tails, gauss_legendre
 from hastings_sampler.graph import Node, Random, Shape
 from hastings_sampler.graph.functions.normal import scaled_tail
 
+# Of the quadrature for a skew normal's tail.
+_POINTS = 28
+
 
 class _Standardised(Distribution):
     """Its first two parameters are `loc` and `scale`."""
@@ -44,7 +47,7 @@ class Gumbel(_Standardised):
 
 def _log_light_tail(h: Node, slant: Node) -> Node:
     """The log of twice the integral of phi(t) Phi(-slant t) from h up, for h and slant of at least 0."""
-    curvature, (points, weights) = 1 + slant * slant, gauss_legendre(28)
+    curvature, (points, weights) = 1 + slant * slant, gauss_legendre(_POINTS)
     width = reach(curvature * h, curvature)
     t = along(width) * points
     heights = scaled_tail(along(slant) * (along(h) + t)) * graph.exp(
@@ -67,6 +70,9 @@ class SkewNormal(_Standardised):
         z = self._score(x)
         constant = log_of(self.scale) + (LOG_ROOT_TWO_PI + LOG_HALF)
         return graph.normal_logcdf(self.slant * z) - 0.5 * (z * z) - constant
+
+    def _terms(self) -> int:
+        return _POINTS
 
     def _tails(self, x: Node) -> Tails:
         """As for a positive slant, whose lower tail is the light one. Nothing in these sums cancels."""

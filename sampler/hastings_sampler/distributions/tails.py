@@ -85,9 +85,10 @@ def quantile(log_odds: Node, tails: Callable[[Node], Tails], low: Node, high: No
 
     start = {"low": graph.broadcast(low, log_odds.shape), "high": graph.broadcast(high, log_odds.shape)}
     typical = 12 if whole else 64
-    return graph.while_loop(
+    found = graph.while_loop(
         lambda now: graph.any_true(is_open(now)), start, halve, limit=130, typical=typical
-    )["high"]
+    )
+    return graph.where(graph.is_nan(log_odds), np.nan, found["high"])
 
 
 @cache

@@ -77,6 +77,9 @@ class Truncated(Distribution):
     def _log_density(self, x: Node) -> Node:
         return self._whole._log_density(x)
 
+    def _terms(self) -> int:
+        return self._whole._terms()
+
     def _tails(self, x: Node) -> Tails:
         above = log_mass(self._whole, x + 1 if self.discrete else x, self._upper)
         return Tails.of_odds(log_mass(self._whole, self._lower, x) - above)

@@ -19,6 +19,9 @@ from hastings_sampler.graph import Node
 # With the switch at this time, the terms that are left out are below exp(-45) of the first.
 _SWITCH = 0.4
 _IMAGES, _WAVES = np.arange(-3.0, 3), np.arange(1.0, 5)
+# The points of the quadratures over a bias and a delay that vary, and the terms that one density then sums.
+_BIASES, _DELAYS = 24, 48
+MOST_TERMS = _BIASES * _DELAYS * len(_IMAGES)
 
 
 def _log_waves(u: Node, w: Node, weights: Node | float) -> Node:
@@ -30,7 +33,7 @@ def _log_waves(u: Node, w: Node, weights: Node | float) -> Node:
     return graph.log(math.pi * graph.sum(terms * weights, -1)) - 0.5 * math.pi**2 * u
 
 
-def log_exit_density(u: Node, w: Node, v: Node, spread: Node | float = 0.0) -> Node:
+def _log_exit_density(u: Node, w: Node, v: Node, spread: Node | float = 0.0) -> Node:
     """`spread` is the sd of the drift, which is normal."""
     terms = (along(w) + 2 * _IMAGES) * graph.exp((along(w) + _IMAGES) * (-2 * _IMAGES) * along(1 / u))
     small = graph.log(graph.sum(terms, -1)) - 0.5 * w * w / u - 1.5 * graph.log(u) - LOG_ROOT_TWO_PI
@@ -59,7 +62,7 @@ def _log_images(u: Node, w: Node, v: Node, side: float) -> Node:
     return graph.log(graph.sum(terms * np.where(_IMAGES < 0, -1.0, 1.0), -1)) + top - v * w
 
 
-def log_exit_tails(u: Node, w: Node, v: Node) -> Tails:
+def _log_exit_tails(u: Node, w: Node, v: Node) -> Tails:
     """The chances to exit here by time u, and later. They sum to the chance of this boundary."""
     chance, early = _log_exit_chance(w, v), _log_images(u, w, v, 1.0)
     late = _log_waves(u, w, 2 / (along(v * v) + (math.pi * _WAVES) ** 2)) - v * (w + 0.5 * v * u)
@@ -78,7 +81,7 @@ class Wiener(Distribution):
     bias = Parameter(FRACTION)
     drift = Parameter(REAL)
 
-    def standardised(self, x: Node) -> tuple[Node, Node, Node]:
+    def _standardised(self, x: Node) -> tuple[Node, Node, Node]:
         """u, w and v, for the boundary that the sign of x names."""
         u, v = (abs(x) - self.delay) * (1 / (self.boundary * self.boundary)), self.drift * self.boundary
         return u, graph.where(x < 0, self.bias, 1 - self.bias), graph.where(x < 0, v, -v)
@@ -87,21 +90,21 @@ class Wiener(Distribution):
         return (abs(x) <= self.delay) | (abs(x) >= np.inf)
 
     def _log_density(self, x: Node) -> Node:
-        return log_exit_density(*self.standardised(x)) - 2 * graph.log(self.boundary)
+        return _log_exit_density(*self._standardised(x)) - 2 * graph.log(self.boundary)
 
     def log_varying_density(self, x: Node, drift_sd: Node, bias_range: Node, delay_range: Node) -> Node:
         """Where each trial has a normal drift, and a uniform bias about `bias` and delay from `delay` up."""
-        u, w, v = self.standardised(x)
+        u, w, v = self._standardised(x)
         spread, span = drift_sd * self.boundary, delay_range / (self.boundary * self.boundary)
-        biases, bias_weights = gauss_legendre(1 if surely(bias_range <= 0) else 24)
-        times, time_weights = gauss_legendre(1 if surely(delay_range <= 0) else 48)
+        biases, bias_weights = gauss_legendre(1 if surely(bias_range <= 0) else _BIASES)
+        times, time_weights = gauss_legendre(1 if surely(delay_range <= 0) else _DELAYS)
         u, v, spread, span = map(along, (u, v, spread, span))
         w = along(w) + along(bias_range) * (biases - 0.5)
         # The quadrature is in the log of the time, back to where the density has become negligible.
         earliest = w * w / (w * w / u + 80 + 4 * w * (abs(v) + w * spread * spread))
         depth = graph.where(span < u - earliest, -graph.log1p(-span / u), graph.log(u / earliest))
         logs = -along(depth) * times
-        densities = log_exit_density(along(u) * graph.exp(logs), along(w), along(v), along(spread))
+        densities = _log_exit_density(along(u) * graph.exp(logs), along(w), along(v), along(spread))
         means = graph.logsumexp(densities + logs + np.log(time_weights), -1)
         means += graph.where(span > 0, graph.log(u * depth / span), 0.0) + np.log(bias_weights)
         density = graph.logsumexp(means, -1) - 2 * graph.log(self.boundary)
@@ -109,8 +112,14 @@ class Wiener(Distribution):
         valid = (drift_sd >= 0) & (delay_range >= 0) & (bias_range >= 0) & (bias_range < room)
         return self._if_valid(graph.where(valid, graph.where(self._outside(x), -np.inf, density), np.nan))
 
+    def _terms(self) -> int:
+        return len(_IMAGES)
+
+    def exit_tails(self, x: Node) -> Tails:
+        """The chances to exit at the boundary that the sign of x names, by time |x| and later."""
+        return Tails(*map(self._if_valid, _log_exit_tails(*self._standardised(x))))
+
     def _tails(self, x: Node) -> Tails:
-        u, w, v = self.standardised(x)
-        sooner, later = log_exit_tails(u, w, v)
+        (_, w, v), (sooner, later) = self._standardised(x), self.exit_tails(x)
         odds = later - graph.logaddexp(sooner, _log_exit_chance(1 - w, -v))
         return Tails.of_odds(graph.where(x < 0, odds, -odds))

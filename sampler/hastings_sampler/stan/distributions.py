@@ -3,12 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution, ParameterError
 from hastings_sampler.distributions.base import along
 from hastings_sampler.distributions.truncation import Truncated
-from hastings_sampler.distributions.wiener import Wiener
+from hastings_sampler.distributions.wiener import MOST_TERMS, Wiener
 from hastings_sampler.graph import Node, Operand
 from hastings_sampler.stan.signatures import Call, Table, same_size
 
@@ -55,11 +56,13 @@ class _Family:
             return graph.constant(0.0)
         return graph.sum(self.bind(y, *parameters).log_density(self.outcome(y)))
 
-    def tail(self, side: int) -> Callable[..., Node]:
-        return lambda y, *parameters: graph.sum(self.bind(y, *parameters).tails(self.outcome(y))[side])
+    def tail(self, method: str, total: Callable[[Node], Node]) -> Callable[..., Node]:
+        def build(call: Call, y: Node, *parameters: Node) -> Node:
+            bound = self.bind(y, *parameters)
+            call.allow(bound.workspace(y.shape))
+            return total(getattr(bound, method)(self.outcome(y)))
 
-    def cdf(self, y: Node, *parameters: Node) -> Node:
-        return graph.prod(self.bind(y, *parameters).cdf(self.outcome(y)))
+        return build
 
     def draw(self, call: Call, *parameters: Node) -> Node:
         bound = self.bind(graph.constant(0.0), *parameters)
@@ -85,8 +88,9 @@ def _with_draws(name: str, signature: str, draws: str, make: Make, first: int = 
 
 
 def _add_tails(name: str, signature: str, family: _Family) -> None:
-    for suffix, build in (("lcdf", family.tail(0)), ("lccdf", family.tail(1)), ("cdf", family.cdf)):
-        TABLE.add(f"{name}_{suffix}", f"{signature} -> real", build)
+    TABLE.add(f"{name}_lcdf", f"{signature} -> real", family.tail("log_cdf", graph.sum), call=True)
+    TABLE.add(f"{name}_lccdf", f"{signature} -> real", family.tail("log_ccdf", graph.sum), call=True)
+    TABLE.add(f"{name}_cdf", f"{signature} -> real", family.tail("cdf", graph.prod), call=True)
 
 
 def _univariate(name: str, kinds: str, make: Make | None = None, first: int = 0) -> None:
@@ -291,16 +295,42 @@ def _gaussian_dlm(y: Node, design: Node, transition: Node, noise: Node, *rest: N
     return _Family(_as("gaussian_dlm")).log_density(y.T, steps, design.T, transition, noise, *rest)
 
 
-# A last argument after 1 or 3 of the variabilities is Stan's tolerance for derivatives. Ours need none.
-@TABLE.define("wiener_lpdf", "; ".join(f"{', '.join(['reals'] * count)} -> real" for count in range(5, 10)))
-def _wiener(y: Node, *parameters: Node) -> Node:
+def _wiener(y: Node, *parameters: Node) -> tuple[Wiener, Node]:
+    """Stan's is the part of ours at the upper boundary, which is at a positive time."""
     same_size(y, *parameters)
-    bound, varying, zero = _ours("wiener", *parameters[:4]), parameters[4:], graph.constant(0.0)
-    assert isinstance(bound, Wiener)
-    # Stan's is the density at the upper boundary alone, which is ours at a positive time.
-    time = graph.maximum(y, 0.0)
+    return cast(Wiener, _ours("wiener", *parameters[:4])), graph.maximum(y, 0.0)
+
+
+def _of_reals(*counts: int) -> str:
+    return "; ".join(f"{', '.join(['reals'] * count)} -> real" for count in counts)
+
+
+# An argument after 1 or 3 of the variabilities is Stan's tolerance for derivatives. Ours need none.
+@TABLE.define("wiener_lpdf", _of_reals(5, 6, 7, 8, 9), call=True)
+def _wiener_density(call: Call, *arguments: Node) -> Node:
+    (bound, time), varying, zero = _wiener(*arguments), arguments[5:], graph.constant(0.0)
     if not varying:
         return graph.sum(bound.log_density(time))
+    call.allow((*same_size(*arguments), MOST_TERMS if varying[2:] else 1))
     return graph.sum(
         bound.log_varying_density(time, *(varying[:3] if varying[2:] else (varying[0], zero, zero)))
     )
+
+
+def _wiener_tail(side: int) -> Callable[..., Node]:
+    def build(*arguments: Node) -> Node:
+        bound, time = _wiener(*arguments)
+        return graph.sum(bound.exit_tails(time)[side])
+
+    return build
+
+
+TABLE.add("wiener_lcdf_unnorm", _of_reals(5, 6), _wiener_tail(0))
+TABLE.add("wiener_lccdf_unnorm", _of_reals(5, 6), _wiener_tail(1))
+
+
+def _t_quantile(p: Node, *parameters: Node) -> Node:
+    return _ours("student_t", *parameters).inverse_cdf(p)
+
+
+TABLE.elementwise("student_t_qf", _t_quantile, 4)

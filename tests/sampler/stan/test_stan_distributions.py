@@ -5,12 +5,16 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import stanli
+from scipy import integrate
 
 from hastings_sampler import graph
 from hastings_sampler.stan.distributions import TABLE, truncated_lpdf
 from hastings_sampler.stan.signatures import resolve
 from hastings_sampler.stan.types import Type
 
+SITE = SimpleNamespace(
+    random=graph.Random(graph.placeholder("key", kind="integer")), allow=lambda *size: None
+)
 generator = np.random.default_rng(0)
 
 
@@ -240,8 +244,11 @@ def assert_agree(found, expected, arguments, *, rough):
 def test_a_probability_function_and_its_gradient(name, arguments):
     rest = ", ".join(f"a{number}" for number in range(1, len(arguments)))
     key = " ".join([name, *(str(each.type) for each in arguments[3:4])])
-    expected = stans(WRITTEN_OUT.get(key, f"target += {name}(a0 | {rest});"), arguments)
-    found = ours(resolve(TABLE.overloads[name], [each.type for each in arguments]).overload.build, arguments)
+    expected = stans(
+        WRITTEN_OUT.get(key, f"target += {name}(a0 | {rest});"), arguments
+    )
+    overload = resolve(TABLE.overloads[name], [each.type for each in arguments]).overload
+    found = ours(lambda *values: overload.run(SITE, (), values), arguments)
     assert_agree(found, expected, arguments, rough=any(part in name for part in ("cdf", "probit", "wiener")))
 
 
@@ -271,7 +278,7 @@ def test_truncation(name, kinds, lower, upper):
 
 def built(name, *values):
     nodes = [graph.data(np.array(value, float)) for value in values]
-    return TABLE.overloads[name][0].build(*nodes).value
+    return TABLE.overloads[name][0].run(SITE, (), nodes).value
 
 
 DRAWN = {name: kinds.split()[1:] for name, kinds in UNIVARIATE.items()} | {
@@ -301,11 +308,8 @@ def test_draws_have_the_declared_type_and_lie_in_the_support(name):
         Argument(kind + "[2]" * (name in UNIVARIATE and not n)) for n, kind in enumerate(DRAWN[name])
     ]
     match = resolve(TABLE.overloads[f"{name}_rng"], [each.type for each in arguments])
-    call = SimpleNamespace(
-        random=graph.Random(graph.placeholder("key", kind="integer")), allow=lambda _: None
-    )
     values = [each.value.astype(float) for each in arguments]
-    node = match.overload.build(call, *map(graph.data, values))
+    node = match.overload.run(SITE, (), [*map(graph.data, values)])
     assert node.ndim == match.result.axes
     draws = graph.evaluate({"x": node}, {"key": graph.stream_keys(1, name, range(8))})["x"]
     values = values[1:] if "lkj" in name else values[:1] if "multinomial" in name else values
@@ -350,3 +354,16 @@ def test_arguments_that_do_not_fit(name, values, message):
 )
 def test_empty_and_single_arguments(name, values, expected):
     assert built(name, *values) == pytest.approx(expected)
+
+
+def test_the_t_quantile_and_its_gradient():
+    arguments = [*map(Argument, ("chance[3]", "positive", "real", "positive"))]
+    found = ours(lambda *values: graph.sum(TABLE.overloads["student_t_qf"][0].build(*values)), arguments)
+    assert_agree(found, stans("target += student_t_qf(a0, a1, a2, a3);", arguments), arguments, rough=True)
+
+
+def test_the_wiener_tails_are_integrals_of_its_density():
+    parameters = (1.5, 0.2, 0.3, -0.8)
+    for name, ends in (("wiener_lcdf_unnorm", (0.2, 0.9)), ("wiener_lccdf_unnorm", (0.9, 20))):
+        area = integrate.quad(lambda y: np.exp(built("wiener_lpdf", y, *parameters)), *ends, epsrel=1e-6)[0]
+        assert built(name, 0.9, *parameters) == pytest.approx(np.log(area))
