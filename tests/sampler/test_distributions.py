@@ -288,14 +288,7 @@ def test_density_and_draws_match_scipy(name, params, known):
     np.testing.assert_allclose(log_density(name, params, points, known=known), expected, rtol=1e-8, atol=1e-8)
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        n
-        for n, f in DISTRIBUTIONS.items()
-        if len(f.bind(named={k: np.array(v, float) for k, v in f.example.items()}).event) < 2
-    ],
-)
+@pytest.mark.parametrize("name", [name for name in DISTRIBUTIONS if name != "gaussian_dlm"])
 def test_compiled_as_a_target_and_as_its_own_proposal(name):
     example = DISTRIBUTIONS[name].example
     case = Case(named(name, **example), marginals(name, example))

@@ -6,6 +6,7 @@ from numpy.polynomial import Polynomial
 
 from hastings_sampler import graph
 from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, factorial_remainder
+from hastings_sampler.distributions.tails import finished
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.exponential import polynomial
 
@@ -25,7 +26,7 @@ def _series(b: Node, z: Node) -> Node:
     quarter_square, total = 0.25 * z * z, graph.constant(1.0)
     for k in range(_SERIES_TERMS, 0, -1):
         total = graph.multiply_add(total, quarter_square * (1 / (k * (b + (k - 1)))), 1.0)
-    return graph.log(total) - z
+    return graph.log(finished(total)) - z
 
 
 @cache
@@ -47,4 +48,8 @@ def _debye(b: Node, z: Node) -> Node:
         total = total * inverse + polynomial((order * inverse) ** 2, coefficients)
     share = z / (radius + order)
     exponent = -order * (graph.log1p((z * share - 2) / (2 * b)) + share * (1 + order / (radius + z)))
-    return exponent + graph.log(total * graph.sqrt(inverse)) + (factorial_remainder(b) - 1 - LOG_ROOT_TWO_PI)
+    return (
+        exponent
+        + graph.log(finished(total * graph.sqrt(inverse)))
+        + (factorial_remainder(b) - 1 - LOG_ROOT_TWO_PI)
+    )

@@ -9,8 +9,15 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node, Values
+from hastings_sampler.graph.elementwise import function
 
 LOG_HALF = -math.log(2)
+
+
+@function(np.positive, lambda y, x: (1,), cost=0)
+def finished(x: Node) -> Node:
+    """A value that has all of its digits, which rewriting in log space needn't look into."""
+    return x
 
 
 class Tails(NamedTuple):
@@ -26,6 +33,7 @@ class Tails(NamedTuple):
     @classmethod
     def of_one(cls, is_lower: Node, log_tail: Node) -> "Tails":
         """From whichever of the two was computed."""
+        log_tail = finished(log_tail)
         other = graph.log1m_exp(log_tail)
         return cls(graph.where(is_lower, log_tail, other), graph.where(is_lower, other, log_tail))
 

@@ -244,9 +244,7 @@ def assert_agree(found, expected, arguments, *, rough):
 def test_a_probability_function_and_its_gradient(name, arguments):
     rest = ", ".join(f"a{number}" for number in range(1, len(arguments)))
     key = " ".join([name, *(str(each.type) for each in arguments[3:4])])
-    expected = stans(
-        WRITTEN_OUT.get(key, f"target += {name}(a0 | {rest});"), arguments
-    )
+    expected = stans(WRITTEN_OUT.get(key, f"target += {name}(a0 | {rest});"), arguments)
     overload = resolve(TABLE.overloads[name], [each.type for each in arguments]).overload
     found = ours(lambda *values: overload.run(SITE, (), values), arguments)
     assert_agree(found, expected, arguments, rough=any(part in name for part in ("cdf", "probit", "wiener")))
