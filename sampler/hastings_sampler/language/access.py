@@ -40,6 +40,11 @@ def versions(array: Node) -> list[Node]:
     return chain[::-1]
 
 
+def everywhere(array: Node) -> Node:
+    """The positions of all its elements."""
+    return graph.reshape(graph.arange(array.size), array.shape)
+
+
 def read(array: Node, positions: Node) -> Node:
     if array.op == "write" and array.args[2] is positions and not (positions.shape or array.attr.adds):
         return array.args[1]

@@ -10,7 +10,7 @@ from hastings_sampler import graph
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Shape
-from hastings_sampler.language import habits, logspace
+from hastings_sampler.language import habits
 from hastings_sampler.language.functions import FUNCTIONS, Function, known_integer, known_shape
 from hastings_sampler.language.operands import Operands
 from hastings_sampler.language.site import Site
@@ -47,8 +47,6 @@ def lower_call(lowering: Operands, call: Call) -> Node:
         raise ValueError(f"`{call.function.name}` takes the value first, then the parameters.")
     x = lowering.real(call.positional[0])
     bound = bind(lowering, call.span, distribution, call.positional[1:], call.named, x.shape)
-    if kind == "pdf":
-        lowering.logs[call] = bound.log_density(x)
     return lowering.stored(call.span, _MEASURES[kind](bound, x))
 
 
@@ -97,7 +95,7 @@ def _draw(lowering: Operands, call: Call, distribution: type[Distribution]) -> N
     return draws
 
 
-def arguments_of(call: Call) -> dict[str, Expression]:
+def _arguments(call: Call) -> dict[str, Expression]:
     """A function's arguments by parameter. Raises LanguageError if they don't fit it."""
     name, function = call.function.name, FUNCTIONS[call.function.name]
     parameters = [parameter.partition("=")[0] for parameter in function.parameters.split(", ")]
@@ -119,8 +117,8 @@ def arguments_of(call: Call) -> dict[str, Expression]:
     return arguments
 
 
-def axis_of(lowering: Operands, call: Call) -> int | None:
-    arguments = arguments_of(call)
+def _axis(lowering: Operands, call: Call) -> int | None:
+    arguments = _arguments(call)
     if "axis" not in arguments:
         return None
     x, axis = lowering.value(arguments["x"]), known_integer(lowering.real(arguments["axis"]), "`axis`")
@@ -132,25 +130,16 @@ def axis_of(lowering: Operands, call: Call) -> int | None:
 
 
 def _function(lowering: Operands, call: Call) -> Node:
-    name, arguments = call.function.name, arguments_of(call)
+    name, arguments = call.function.name, _arguments(call)
     if name == "where":
         return _where(lowering, call.span, FUNCTIONS[name], **arguments)
-    if name == "log" and logspace.has_exponentials(arguments["x"]):
-        log, negative = logspace.log_of(lowering, arguments["x"])
-        return graph.where(negative, np.nan, log)
-    return apply_function(lowering, call, name)
-
-
-def apply_function(lowering: Operands, call: Call, name: str) -> Node:
-    """The function of this name, on a call's arguments."""
-    function, arguments = FUNCTIONS[name], arguments_of(call)
-    values = []
+    function, values = FUNCTIONS[name], []
     for parameter, _, default in (each.partition("=") for each in function.parameters.split(", ")):
         if parameter in arguments and parameter != "axis":
             values.append(lowering.value(arguments[parameter]))
         elif default:
             values.append(graph.constant(float(default)))
-    axis = axis_of(lowering, call)
+    axis = _axis(lowering, call)
     if function.draws:
         function = replace(function, build=partial(function.build, Site(lowering.scope, call.span).random))
     value = lowering.apply(call.span, function, *values, **({} if axis is None else {"axis": axis}))

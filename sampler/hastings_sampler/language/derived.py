@@ -35,7 +35,7 @@ class Derived:
 
     def values(self, position: Node, random: Random) -> Node:
         """All the columns, as a flat vector."""
-        (keyed,) = graph.substitute([_flat(self.expressions)], {_KEY: random.fork().key})
+        (keyed,) = graph.substitute(graph.stabilised([_flat(self.expressions)]), {_KEY: random.fork().key})
         return self.target.at(keyed, self.target.split(position))
 
 

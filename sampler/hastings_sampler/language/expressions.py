@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 
 import numpy as np
@@ -126,12 +125,6 @@ class Lowering(Operands):
             raise ragged.RaggedError(span, sizes + lengths)
         return ragged.tightened(scope.iterations, value)
 
-    def indexed(self, index: Index, array: Node) -> Node:
-        return self.stored(index.span, indexing.pick(self, index, array))
-
-    def only_where(self, condition: Node) -> AbstractContextManager[None]:
-        return self.scope.under(condition)
-
     def _lower(self, expression: Expression) -> Node:
         match expression:
             case Number():
@@ -141,7 +134,7 @@ class Lowering(Operands):
             case Index():
                 with self.moving_elements():
                     array = self.padded(expression.array)
-                return self.indexed(expression, array)
+                return self.stored(expression.span, indexing.pick(self, expression, array))
             case Conditional():
                 return self._conditional(expression)
             case Call() if self.scope.function(expression.function.name):

@@ -18,8 +18,6 @@ class Operands(ABC):
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
-        # The log of each `D_pdf` that has been lowered, which never left log space.
-        self.logs: dict[Expression, Node] = {}
 
     @abstractmethod
     def padded(self, expression: Expression) -> Node:

@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from hastings_sampler import graph
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.logspace.rewrite import log_magnitude
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.jacobian import check_jacobians
-from hastings_sampler.language.logspace import log_of
 from hastings_sampler.language.scope import Scope, sentence, too_much_work
 from hastings_sampler.language.source import LanguageError, Source, Span, blaming
 from hastings_sampler.language.statements import lower_block, lower_body
@@ -43,7 +43,7 @@ def lower_expression(scope: Scope, expression: Expression) -> Node:
 def lower_log(scope: Scope, expression: Expression) -> tuple[Node, Node]:
     """The log of each element's magnitude, and whether the element is negative."""
     with scope.source.reporting(), blaming(expression.span):
-        return log_of(Lowering(scope), expression)
+        return log_magnitude(Lowering(scope).real(expression))
 
 
 def lower_statements(scope: Scope, statements: Sequence[Statement]) -> None:

@@ -13,8 +13,17 @@ DATA = {
 }
 START = ["s = a", "t = 0.5", "u = 0.25", "p = 0", "A = v * 0.5", "C = y * 1", "B = ones([4, 8]) * b"]
 END = "target += s + 2*t + 3*u + p + sum(A * y) + sum(C * v) + sum(sin(B + y) @ v * y[:4])"
-PYTHON = {name: getattr(np, name) for name in ("sin", "cos", "tanh", "sqrt", "log", "exp", "sum", "cumsum", "mean")}
-PYTHON |= {"ones": np.ones, "zeros": np.zeros, "arange": np.arange, "where": np.where, "eye": np.eye, "outer": np.outer}
+PYTHON = {
+    name: getattr(np, name) for name in ("sin", "cos", "tanh", "sqrt", "log", "exp", "sum", "cumsum", "mean")
+}
+PYTHON |= {
+    "ones": np.ones,
+    "zeros": np.zeros,
+    "arange": np.arange,
+    "where": np.where,
+    "eye": np.eye,
+    "outer": np.outer,
+}
 PYTHON |= {"logsumexp": special.logsumexp, "normal_logpdf": stats.norm.logpdf, "copied": lambda x: x * 1}
 PYTHON |= {"logdet": lambda x: np.linalg.slogdet(x)[1], "sort": np.sort}
 
@@ -34,7 +43,13 @@ class Writer:
 
     @property
     def small(self):
-        return self.text(*self.indices * 4, *(f"g[{i}]" for i in self.indices), *(f"n[{i}]" for i in self.indices), "1", "3")
+        return self.text(
+            *self.indices * 4,
+            *(f"g[{i}]" for i in self.indices),
+            *(f"n[{i}]" for i in self.indices),
+            "1",
+            "3",
+        )
 
     @property
     def place(self):
@@ -44,7 +59,14 @@ class Writer:
     @property
     def run(self):
         small = self.small
-        return self.text(f"0:{small}", f"{small}:{small} + 2", f"o[{small}]:o[{small} + 1]", f"p:p + n[{small}]", f"{small}:", "2:5")
+        return self.text(
+            f"0:{small}",
+            f"{small}:{small} + 2",
+            f"o[{small}]:o[{small} + 1]",
+            f"p:p + n[{small}]",
+            f"{small}:",
+            "2:5",
+        )
 
     @property
     def leaf(self):
@@ -56,7 +78,10 @@ class Writer:
         calls = [f"{name}({{x.leaf}}, {{x.small}}, A)" for name in self.functions]
         ragged = ["sum(A[{R}] * y[{R}])", "sum(cumsum(v[{R}]))", "v[{R}] @ sin(C[{R}])", "sum(v[g == {I}])"]
         ragged += ["logsumexp(A[0:{I} + 1])", "mean(B[{x.small}, {I}:])", "sum(arange({I}) * v[:{I}])"]
-        ragged += ["logdet(eye({I} + 1) + outer(v[:{I} + 1], v[:{I} + 1]))", "sum(normal_logpdf(y[{R}], A[{R}], 2))"]
+        ragged += [
+            "logdet(eye({I} + 1) + outer(v[:{I} + 1], v[:{I} + 1]))",
+            "sum(normal_logpdf(y[{R}], A[{R}], 2))",
+        ]
         plain = ["{x.leaf}", "sin({x.leaf} * {x.leaf})", "0.5 * {x.leaf} - cos({x.leaf})", "tanh({x.number})"]
         return self.text(*plain * 7, *ragged, *calls * 3, "sum(sin(A))", "sum(B[:, {x.place}])")
 
@@ -66,10 +91,25 @@ class Writer:
         return self.text(*forms * 3, "{x.condition} and {x.condition}", "{x.condition} or not {x.condition}")
 
     def simple(self):
-        forms = ["s = {x.number}", "t = {x.number}", "t += {x.number}", "u = u - {x.number}", "target += {x.number}"]
-        forms += ["A[{x.place}] = {x.number}", "A[{x.place}] += {x.number}", "B[{x.small}, {x.place}] = {x.number}"]
+        forms = [
+            "s = {x.number}",
+            "t = {x.number}",
+            "t += {x.number}",
+            "u = u - {x.number}",
+            "target += {x.number}",
+        ]
+        forms += [
+            "A[{x.place}] = {x.number}",
+            "A[{x.place}] += {x.number}",
+            "B[{x.small}, {x.place}] = {x.number}",
+        ]
         forms += ["C[{x.place}] = y[{x.place}] + sin(C[{x.place}])", "A[{I} + 1] = sin(A[{I}]) + {x.leaf}"]
-        rare = ["A[{R}] = sin(v[{R}] * {x.leaf})", "B[{x.small}] = sin(A)", "A = sin(A + {x.leaf})", "C[{R}] = {x.leaf}"]
+        rare = [
+            "A[{R}] = sin(v[{R}] * {x.leaf})",
+            "B[{x.small}] = sin(A)",
+            "A = sin(A + {x.leaf})",
+            "C[{R}] = {x.leaf}",
+        ]
         rare += ["B[:, {x.place}] = cos(A[:4])", "target += sin(A[{R}])", "A[g[{R}]] = y[{R}] * a", "C = A"]
         return self.text(*forms * 3, *rare)
 
@@ -90,12 +130,17 @@ class Writer:
             return [f"if {self.condition}", self.text(*self.exits)]
         if kind == 8:
             small, leaf, place = self.small, self.leaf, self.place
-            guarded = [[f"if p + n[{small}] <= 4", f"p += n[{small}]"], [f"if {leaf} > 0.1", f"t += tanh(log({leaf}))"]]
+            guarded = [
+                [f"if p + n[{small}] <= 4", f"p += n[{small}]"],
+                [f"if {leaf} > 0.1", f"t += tanh(log({leaf}))"],
+            ]
             return [*guarded, [f"if {place} > 2", f"u += sin(A[{place} - 3])"]][self.generator.integers(3)]
         return self.simple()
 
     def inner(self, name):
-        return Writer(self.generator, (*self.indices, name), self.functions, (*self.exits, "break", "continue"))
+        return Writer(
+            self.generator, (*self.indices, name), self.functions, (*self.exits, "break", "continue")
+        )
 
     def block(self, depth):
         return [self.statement(depth) for _ in range(self.generator.integers(1, 4))]
@@ -112,7 +157,7 @@ def _python(statement, indent=""):
     if isinstance(statement, str):
         left, sign, right = statement.partition(" = ")
         if statement.startswith("target"):
-            return f"{indent}total[0] += sum({statement[10:]})"
+            return f"{indent}terms.append(sum({statement[10:]}))"
         return f"{indent}{left} = copied({right})" if sign else indent + statement
     head = [f"{indent}{statement[0]}:"] if statement[0] else []
     return "\n".join(head + [_python(each, indent + "  " * len(head)) for each in statement[1:]])
@@ -132,8 +177,8 @@ def program(statements):
     code = compile(_python(statements), "program", "exec")
 
     def log_density(point):
-        names = PYTHON | DATA | {"a": point[0], "b": point[1], "v": point[2:], "total": [0.0]}
-        exec(code, names)
-        return names["total"][0]
+        names = PYTHON | DATA | {"a": point[0], "b": point[1], "v": point[2:], "terms": []}
+        exec(code, names)  # noqa: S102
+        return sum(names["terms"])
 
     return _ours(statements), log_density

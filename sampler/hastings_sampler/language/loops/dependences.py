@@ -13,6 +13,8 @@ from hastings_sampler.language.scope import stand_in
 
 # The operands through which a running total may pass.
 _TERMS = {"add": slice(2), "subtract": slice(1), "where": slice(1, 3)}
+# An array with more elements, of which an iteration may change any, is carried as it is.
+_MOST_COPIED = 64
 # These may give a later state of an array that they read.
 _STATES = ("scatter", "reshape", "result", "where")
 
@@ -185,8 +187,11 @@ class Dependences:
         array = filling.versions[0]
         if len(filling.versions) == 1 or any(write.attr.adds for write in filling.versions[1:]):
             return False
-        everything = graph.reshape(graph.arange(array.size), array.shape)
-        positions = [read.args[1] if read.op == "read" else everything for read in filling.reads]
+        positions = [
+            read.args[1] if read.op == "read" else access.everywhere(array) for read in filling.reads
+        ]
+        if array.size > _MOST_COPIED and any(each.size == array.size for each in filling.positions):
+            return False
         if (found := listed(outer, inner, array.size, filling.positions, positions)) is None:
             return False
         filling.flow = found[0]

@@ -32,7 +32,10 @@ class Outcome:
 
     def leave_in(self, scope: Scope) -> None:
         for name, value in self.values.items():
-            scope.bind(name, ragged.padded(value, ragged.unpadded(scope.assigned.get(name, value))[1]))
+            if name in scope.tracked:
+                scope.store(name, access.everywhere(value), value, access.Manner())
+            else:
+                scope.bind(name, ragged.padded(value, ragged.unpadded(scope.assigned.get(name, value))[1]))
         for name, positions, values, manner in self.writes:
             scope.store(
                 name, positions, values, manner, once=manner.adds and all_differ(scope.iterations, positions)
