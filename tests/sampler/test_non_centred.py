@@ -25,6 +25,7 @@ MODELS = {
     "logistic": "target += logistic_logpdf(x, m[0], s)",
     "loop": "for i in range(4) { x[i] ~ normal(m[g[i]], s) }",
     "with data": "target += normal_logpdf(x, m[0], s); y ~ normal(x, 2)",
+    "by mask": "target += where(g == 0, normal_logpdf(x, m[0], s), normal_logpdf(x, m[1], 2 * s))",
     "term by term": HAND + "sum(((x - m[0] - m[1] * u) / s)^2) / 2",
     "backwards": HAND + "sum(((m[0] - x) / s)^2) / 2",
     "scaled first": HAND + "sum((x / s - m[0] / s)^2) / 2",
@@ -83,6 +84,26 @@ def test_the_density_and_its_gradient_level_off_as_the_scale_vanishes(name):
 def test_so_does_a_square_that_is_scaled_afterwards_while_floats_hold_it(square):
     found = far_down(hierarchy(f"{HAND}{square} / 2"), [0, -40, -300])
     np.testing.assert_allclose(found["density"], -(0.4**2 + 1.2**2 + 0.8**2 + 2.1**2) / 2)
+
+
+STAN = {
+    "rows": ("vector[2]", "for (j in 1:2) x[j] ~ normal(m, s);"),
+    "factor": ("vector[2]", "x ~ multi_normal_cholesky(m, s * [[1, 0], [0.6, 0.8]]);"),
+    "scalars": (
+        "vector<lower=0>[2]",
+        "for (j in 1:2) for (k in 1:2) target += cauchy_lpdf(x[j, k] | m[k], s);",
+    ),
+    "offset": ("vector<offset=m, multiplier=s>[2]", "for (j in 1:2) x[j] ~ normal(m, s);"),
+}
+
+
+@pytest.mark.parametrize("name", STAN)
+def test_so_does_a_stan_program(name):
+    program = "parameters {{ real<lower=0> s; vector[2] m; array[2] {} x; }} model {{ {} }}".format(
+        *STAN[name]
+    )
+    found = far_down({"stan": program}, [-18, -40, -300, -700])
+    np.testing.assert_allclose(found["density"], found["density"][0], atol=1e-5)
 
 
 OTHERS = {

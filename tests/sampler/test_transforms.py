@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from hastings_sampler import graph
+from hastings_sampler.density.matrices import each_matrix
 from hastings_sampler.density.target import Target
 from hastings_sampler.density.transforms import Unconstrained, random_position
 from hastings_sampler.density.variables import Variable, declare, variable_input
@@ -164,3 +165,10 @@ def test_random_permutations_are_uniform():
     orders = draw_positions(Variable("x", (3,), "permutation"), 2.0, 6000)["position"]
     counts = np.unique(orders, axis=0, return_counts=True)[1]
     np.testing.assert_allclose(counts, np.full(6, 1000), atol=130)
+
+
+def test_a_function_of_each_known_matrix_may_read_a_variable():
+    stack, scale = np.arange(8.0).reshape(2, 2, 2), graph.placeholder("scale")
+    scaled = each_matrix(lambda matrix: scale * matrix.T, graph.data(stack))
+    found = graph.evaluate({"scaled": scaled}, {"scale": np.array([3.0])})["scaled"][0]
+    np.testing.assert_array_equal(found, 3 * stack.transpose(0, 2, 1))

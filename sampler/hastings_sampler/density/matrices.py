@@ -29,7 +29,7 @@ def each_matrix(function: Callable[[Node], Node], matrices: Node) -> Node:
     if matrices.size == math.prod(shape):
         return graph.reshape(function(graph.reshape(matrices, shape)), matrices.shape)
     stack = graph.reshape(matrices, (math.prod(matrices.shape[:-2]), *shape))
-    if stack.value is not None:
+    if stack.value is not None and stack.size and function(stack[0]).value is not None:
         found = graph.evaluate({"y": function(graph.placeholder("matrix", shape))}, {"matrix": stack.value})
         return graph.data(found["y"].reshape(matrices.shape))
     _, rows = graph.scan(stack.shape[0], {}, lambda number, _: ({}, {"y": function(stack[number])}))
