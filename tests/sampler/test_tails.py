@@ -200,10 +200,18 @@ def test_a_truncated_distribution(name, params, lower, upper, reference):
     np.testing.assert_allclose(cut.cdf(points).value, reference.cdf(points), atol=1e-10)
 
 
+@pytest.mark.parametrize(
+    ("name", "params"), [case[:2] for case in FAR if case[0] in ("poisson", "negative_binomial")], ids=label
+)
+def test_the_shortcut_for_a_count_truncated_at_one(name, params):
+    found = by_lane(graph.stack(bind(name, params, known=False).tails(0.0)), params, 1)[0]
+    np.testing.assert_allclose(found, exact_logs(name, 0, params), rtol=1e-12)
+
+
 def test_infinite_bounds_leave_the_gradient_finite():
-    sd, bounds = graph.placeholder("sd"), np.array([-np.inf, 0, np.inf])
-    for name in ("lognormal", "weibull"):
-        cut = Truncated(DISTRIBUTIONS[name].bind([sd, sd]), bounds[:2], np.inf)
+    sd, bounds = graph.placeholder("sd"), np.array([-np.inf, -1e9])
+    for name in ("normal", "lognormal", "weibull"):
+        cut = Truncated(DISTRIBUTIONS[name].bind([sd, sd]), bounds, np.inf)
         whole = DISTRIBUTIONS[name].bind([sd, sd]).log_density(np.ones(2))
         slopes = [
             graph.gradient(graph.simplify(graph.sum(each)), [sd])[0] for each in (cut.log_density(1.0), whole)

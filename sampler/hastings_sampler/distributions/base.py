@@ -10,7 +10,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.density.variables import Variable, VariableType
 from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
-from hastings_sampler.distributions.tails import ABOVE, BELOW, Tails, quantile
+from hastings_sampler.distributions.tails import ABOVE, BELOW, Slice, Tails, quantile
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 from hastings_sampler.graph.elementwise import stop_gradient
 from hastings_sampler.graph.logspace.probability import probability
@@ -94,6 +94,10 @@ class Distribution(ABC):
 
     def ccdf(self, x: Operand) -> Node:
         return probability(*self.tails(x).mirrored)
+
+    def between(self, start: Node, stop: Node) -> Slice:
+        """P(start < X <= stop)"""
+        return Slice.between(self.tails(start), self.tails(stop))
 
     def inverse_cdf(self, p: Operand) -> Node:
         """The least x whose CDF is at least p."""

@@ -13,7 +13,7 @@ from hastings_sampler.distributions.base import Discrete, along
 from hastings_sampler.distributions.discrete import Binomial
 from hastings_sampler.distributions.logs import log_power
 from hastings_sampler.distributions.parameters import COUNT, POSITIVE, PROBABILITY, REAL, Domain, Parameter
-from hastings_sampler.distributions.tails import Tails
+from hastings_sampler.distributions.tails import Slice, Tails
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
 
@@ -189,10 +189,7 @@ class OrderedProbit(_Ordered):
     example: ClassVar = {"eta": 0.4, "cutpoints": [-1, 0.2, 1.5]}
 
     def _log_density(self, x: Node) -> Node:
-        """An interval that lies mostly above 0 is mirrored, so that both ends are in the lower tail."""
-        start, stop = self._edge(x), self._edge(x + 1)
-        low, high = graph.minimum(start, -stop), graph.minimum(stop, -start)
-        return graph.log_diff_exp(graph.normal_logcdf(high), graph.normal_logcdf(low))
+        return Slice.of_normal(self._edge(x), self._edge(x + 1)).log
 
     def _tails(self, x: Node) -> Tails:
         return Tails.of_normal(self._upper_edge(x))

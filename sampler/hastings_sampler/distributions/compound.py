@@ -67,24 +67,18 @@ def log_contest_ratio(a: Node, b: Node, c: Node, d: Node) -> Node:
     return _log_series(step)
 
 
-def _log_beta_ratio(a: Node, b: Node, more_a: Node, more_b: Node) -> Node:
-    """log(B(a + more_a, b + more_b) / B(a, b)), accurate unless both pairs are huge."""
-    by_rising = (
-        graph.log_rising(a, more_a) + graph.log_rising(b, more_b) - graph.log_rising(a + b, more_a + more_b)
-    )
-    if is_moderate(more_a + more_b):
-        return by_rising
-    return graph.where(
-        more_a + more_b < a + b, by_rising, graph.lbeta(a + more_a, b + more_b) - graph.lbeta(a, b)
-    )
+def _log_beta_step(a: Node, b: Node, more_a: Node, more_b: Node) -> Node:
+    """log(B(a + more_a, b + more_b) / B(a, b)), accurate for any a and b if the steps are not huge."""
+    rises = graph.log_rising(a, more_a) + graph.log_rising(b, more_b)
+    return rises - graph.log_rising(a + b, more_a + more_b)
 
 
 def _contest(a: Node, b: Node, c: Node, d: Node) -> Tails:
     """The lower tail is P(beta(a, b) < beta(c, d))."""
     lower = a * d > b * c
     ratio = log_contest_ratio(*(graph.where(lower, *pair) for pair in ((a, b), (b, a), (c, d), (d, c))))
-    direct = _log_beta_ratio(c, d, a, b) - graph.lbeta(a, b)
-    swapped = _log_beta_ratio(a, b, c, d) - graph.lbeta(c, d)
+    direct = _log_beta_step(c, d, a, b) - graph.lbeta(a, b)
+    swapped = _log_beta_step(a, b, c, d) - graph.lbeta(c, d)
     return Tails.of_one(lower, graph.where(a + b < c + d, direct, swapped) + ratio)
 
 
@@ -117,10 +111,10 @@ class BetaBinomial(Discrete):
     def _log_density(self, x: Node) -> Node:
         n, a, b = self.n, self.a, self.b
         if is_moderate(n):
-            return log_choose(n, x) + _log_beta_ratio(a, b, x, n - x)
+            return log_choose(n, x) + _log_beta_step(a, b, x, n - x)
         spread = graph.log_rising(x + 1, a - 1) + graph.log_rising(n - x + 1, b - 1) - graph.lbeta(a, b)
         spread -= graph.log_rising(n + 1, a + b - 1)
-        return graph.where(a + b < n, spread, graph.lchoose(n, x) + _log_beta_ratio(a, b, x, n - x))
+        return graph.where(a + b < n, spread, graph.lchoose(n, x) + _log_beta_step(a, b, x, n - x))
 
     def _tails(self, x: Node) -> Tails:
         n, a, b = self.n, self.a, self.b
@@ -148,7 +142,9 @@ class BetaNegativeBinomial(Discrete):
 
     def _log_density(self, x: Node) -> Node:
         ways = -graph.lbeta(self.size, x + 1) - graph.log(self.size + x)
-        return ways + _log_beta_ratio(self.a, self.b, self.size, x)
+        a, b, size = self.a, self.b, self.size
+        far = graph.lbeta(a + size, b + x) - graph.lbeta(a, b)
+        return ways + graph.where(size + x < a + b, _log_beta_step(a, b, size, x), far)
 
     def _tails(self, x: Node) -> Tails:
         return _contest(self.size, x + 1, self.a, self.b)

@@ -17,6 +17,7 @@ from hastings_sampler.distributions.logs import (
     log_power,
     rising_remainder,
     saddle_binomial,
+    surely,
 )
 from hastings_sampler.distributions.parameters import (
     COUNT,
@@ -132,6 +133,8 @@ class Poisson(Discrete):
         return log_poisson(x, self.rate)
 
     def _tails(self, x: Node) -> Tails:
+        if surely(x < 1):
+            return Tails.of_hazard(self.rate, log_of(self.rate)).mirrored
         return gamma_tails(x + 1, self.rate).mirrored
 
     def _draw(self, random: Random, size: Shape) -> Node:
@@ -155,6 +158,9 @@ class NegativeBinomial(Discrete):
         return saddle_binomial(size, x, size / total, mean / total) - graph.log1p(x * (1 / size))
 
     def _tails(self, x: Node) -> Tails:
+        if surely(x < 1):
+            hazard = self.size * graph.log1p(self.mean / self.size)
+            return Tails.of_hazard(hazard, graph.log(hazard)).mirrored
         return beta_tails(self.size, x + 1, log_of(self.size) - log_of(self.mean))
 
     def _draw(self, random: Random, size: Shape) -> Node:

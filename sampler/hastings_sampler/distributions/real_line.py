@@ -8,7 +8,7 @@ from hastings_sampler.distributions.base import Distribution
 from hastings_sampler.distributions.incomplete import beta_tails
 from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder, surely
 from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter
-from hastings_sampler.distributions.tails import LOG_HALF, Tails
+from hastings_sampler.distributions.tails import LOG_HALF, Slice, Tails
 from hastings_sampler.distributions.variates import chi_squared_ratio, standard_cauchy
 from hastings_sampler.graph import Node, Operand, Random, Shape
 
@@ -52,6 +52,12 @@ class Normal(Distribution):
 
     def ccdf(self, x: Operand) -> Node:
         return self._share_below(self.mean - self._fitted(x))
+
+    def between(self, start: Node, stop: Node) -> Slice:
+        inverse = graph.where(self.sd > 0, 1 / self.sd, math.nan)
+        return Slice.of_normal(
+            *(graph.where(abs(x) < math.inf, (x - self.mean) * inverse, x) for x in (start, stop))
+        )
 
     def _share_below(self, gap: Node) -> Node:
         return graph.normal_cdf(gap * graph.where(self.sd > 0, 1 / self.sd, math.nan))

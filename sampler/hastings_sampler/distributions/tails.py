@@ -59,13 +59,34 @@ BELOW = Tails(graph.constant(-math.inf), graph.constant(0.0))
 ABOVE = BELOW.mirrored
 
 
-def log_between(start: Tails, stop: Tails) -> tuple[Node, Node]:
-    """The log of the mass between two points, and the log of its share of the tail that it was cut from."""
-    in_lower = stop.lower < start.upper
-    whole = graph.where(in_lower, stop.lower, start.upper)
-    cut = graph.where(in_lower, start.lower, stop.upper)
-    share = graph.where(cut <= -np.inf, 0.0, graph.log1m_exp(graph.minimum(cut - whole, 0.0)))
-    return whole + share, share
+class Slice(NamedTuple):
+    """The mass between two points, as the logs of the tail that it is cut from and of its share of that."""
+
+    tail: Node
+    share: Node
+
+    @classmethod
+    def between(cls, start: Tails, stop: Tails) -> "Slice":
+        in_lower = stop.lower < start.upper
+        return cls._cut(
+            graph.where(in_lower, stop.lower, start.upper), graph.where(in_lower, start.lower, stop.upper)
+        )
+
+    @classmethod
+    def of_normal(cls, start: Node, stop: Node) -> "Slice":
+        """An interval that lies mostly above 0 is mirrored, so that two tails serve for four."""
+        return cls._cut(
+            *(graph.normal_logcdf(graph.minimum(a, -b)) for a, b in ((stop, start), (start, stop)))
+        )
+
+    @classmethod
+    def _cut(cls, tail: Node, rest: Node) -> "Slice":
+        share = graph.log1m_exp(finished(graph.minimum(rest - tail, 0.0)))
+        return cls(tail, graph.where(rest <= -np.inf, 0.0, share))
+
+    @property
+    def log(self) -> Node:
+        return self.tail + self.share
 
 
 def quantile(log_odds: Node, tails: Callable[[Node], Tails], low: Node, high: Node, *, whole: bool) -> Node:

@@ -5,7 +5,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.distributions.base import Distribution
 from hastings_sampler.distributions.parameters import ParameterError
-from hastings_sampler.distributions.tails import Tails, log_between
+from hastings_sampler.distributions.tails import Tails
 from hastings_sampler.graph import Node, Operand
 
 # A difference of tails loses digits below this log share. If the log density also changes by less than the
@@ -17,25 +17,26 @@ def log_mass(distribution: Distribution, lower: Node | None, upper: Node | None)
     """log P(lower <= X <= upper), accurate in either tail and for narrow intervals."""
     if lower is None:
         return distribution.log_cdf(np.inf if upper is None else upper)
-    start = distribution.tails(graph.ceil(lower) - 1 if distribution.discrete else lower)
+    start = graph.ceil(lower) - 1 if distribution.discrete else lower
     if upper is None:
-        return start.upper
-    mass, share = log_between(start, distribution.tails(upper))
+        return distribution.log_ccdf(start)
+    mass = distribution.between(start, upper)
     if distribution.discrete:
-        return mass
+        return mass.log
     first, middle, last = (distribution.log_density(x) for x in (lower, 0.5 * (lower + upper), upper))
     rise, fall = first - middle, last - middle
     simpson = (
         middle + graph.log(upper - lower) + ((rise + fall) + 0.5 * (rise * rise + fall * fall)) * (1 / 6)
     )
-    return graph.where((share < _NARROW) & (abs(rise) + abs(fall) < _FLAT), simpson, mass)
+    return graph.where((mass.share < _NARROW) & (abs(rise) + abs(fall) < _FLAT), simpson, mass.log)
 
 
 class Truncated(Distribution):
     """The distribution given that lower <= X <= upper. A bound may be None, infinite or an array."""
 
     def __init__(self, whole: Distribution, lower: Node | float | None, upper: Node | float | None) -> None:
-        self._whole, self.arguments, self.event, self._valid = whole, whole.arguments, (), []
+        self._whole, self.arguments, self.event = whole, whole.arguments, ()
+        self._valid = list(whole._valid)
         vars(self).update(name=whole.name, discrete=whole.discrete, variable_type=whole.variable_type)
         self._lower, self._upper = (
             None if end is None else graph.convert(end, "real") for end in (lower, upper)
@@ -71,7 +72,7 @@ class Truncated(Distribution):
         return outside if self._upper is None else outside | (x > self._upper)
 
     def log_density(self, x: Operand) -> Node:
-        """Invalid parameters make the mass NaN, which is a term of its own, and is often one for all of x."""
+        """The mass is a term of its own, as it is often the same for all of x."""
         return super().log_density(x) - self._log_mass
 
     def _log_density(self, x: Node) -> Node:

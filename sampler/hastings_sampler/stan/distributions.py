@@ -10,7 +10,7 @@ from hastings_sampler.distributions import DISTRIBUTIONS, Distribution, Paramete
 from hastings_sampler.distributions.base import along
 from hastings_sampler.distributions.truncation import Truncated
 from hastings_sampler.distributions.wiener import MOST_TERMS, Wiener
-from hastings_sampler.graph import Node, Operand
+from hastings_sampler.graph import Node, Operand, Shape
 from hastings_sampler.stan.signatures import Call, Table, same_size
 
 TABLE = Table()
@@ -105,13 +105,21 @@ def _univariate(name: str, kinds: str, make: Make | None = None, first: int = 0)
     _add_tails(name, signature, _with_draws(name, signature, draws, checked, first))
 
 
-def truncated_lpdf(name: str, arguments: Sequence[Node], lower: Node | None, upper: Node | None) -> Node:
+def truncated_lpdf(
+    name: str,
+    arguments: Sequence[Node],
+    lower: Node | None,
+    upper: Node | None,
+    allow: Callable[[Shape], None] = lambda shape: None,
+) -> Node:
     """The whole of `y ~ name(...) T[lower, upper]`, where y is the first argument."""
     if name not in _FAMILIES:
         raise ValueError(f"`{name}` has no CDF, so it can't be truncated.")
     family, y = _FAMILIES[name], arguments[0]
     bounds = (None if end is None else family.outcome(end) for end in (lower, upper))
-    return graph.sum(Truncated(family.bind(*arguments), *bounds).log_density(family.outcome(y)))
+    bound = family.bind(*arguments)
+    allow(bound.workspace(()))
+    return graph.sum(Truncated(bound, *bounds).log_density(family.outcome(y)))
 
 
 _univariate("std_normal", "r", _as("normal"))
