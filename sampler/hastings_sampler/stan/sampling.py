@@ -35,7 +35,9 @@ def log_density(context: Context, statement: Phrase) -> Expression:
     def build(site: Site, *values: Node) -> Node:
         ends = iter(values[len(arguments) :])
         first, last = (end and next(ends) for end in (lower, upper))
-        return distributions.truncated_lpdf(right.parts[0].text, values[: len(arguments)], first, last)
+        return distributions.truncated_lpdf(
+            right.parts[0].text, values[: len(arguments)], first, last, site.allow
+        )
 
     return Apply(statement.span, 0, build, tuple(each.value for each in (*arguments, lower, upper) if each))
 

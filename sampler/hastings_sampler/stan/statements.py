@@ -219,7 +219,8 @@ def _each_loop(context: Context, phrase: Phrase) -> Statement:
         raise LanguageError(source.span, f"A loop runs over a range `a:b` or a container, not {items.type}.")
     leaves = items.leaves
     if items.type == MATRIX:
-        leaves = (syntax.Apply(source.span, 0, lambda site, x: graph.flatten(x.T), leaves),)
+        # Row by row, as Stan's compiler goes.
+        leaves = (syntax.Apply(source.span, 0, lambda site, x: graph.flatten(x), leaves),)
     held, (index,) = hidden_names(span, items.type), hidden_names(name.span, INT)
     names = inner.declare(name, items.type.array(-1) if items.type.dims else REAL, "index")
     picks = (pick(source.span, each, index) for each in held)

@@ -43,7 +43,7 @@ def stan_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Target
         lower_statements(scope, blocks["functions"].statements)
         for each in blocks["data"].variables:
             _read(scope, each, spec.data, table or {})
-        _run(scope, blocks["transformed data"])
+        _run(scope, blocks["transformed data"], at_once=True)
         refuse_failures(scope)
         scope = replace(scope, random=None, terms=[], latents=[], sampled=[])
         variables = _parameters(scope, blocks["parameters"].variables)
@@ -121,6 +121,8 @@ def _check(scope: Scope, declared: Declared, *, at_once: bool) -> None:
 
 def _run(scope: Scope, block: Block, *, at_once: bool = False) -> None:
     lower_statements(scope, block.statements)
+    if at_once:
+        refuse_failures(scope)
     for declared in block.variables:
         _check(scope, declared, at_once=at_once)
 
