@@ -26,6 +26,7 @@ MODELS = {
     "loop": "for i in range(4) { x[i] ~ normal(m[g[i]], s) }",
     "with data": "target += normal_logpdf(x, m[0], s); y ~ normal(x, 2)",
     "by mask": "target += where(g == 0, normal_logpdf(x, m[0], s), normal_logpdf(x, m[1], 2 * s))",
+    "in parts": "target += normal_logpdf(x, m[0], s)[:2] + normal_logpdf(x[2:], m[1], 2 * s)",
     "term by term": HAND + "sum(((x - m[0] - m[1] * u) / s)^2) / 2",
     "backwards": HAND + "sum(((m[0] - x) / s)^2) / 2",
     "scaled first": HAND + "sum((x / s - m[0] / s)^2) / 2",

@@ -130,6 +130,19 @@ def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: Views) ->
     return bool((others & views.read_by([base])).any())
 
 
+def _where_pulled(parts: list[Node], pulls: list[_Pull], views: Views) -> tuple[Node, Node, Node]:
+    """A base, mean and scale, less the elements whose squares have no weight. Others may take those."""
+    base, weights = parts[0], reduce(graph.add, [abs(pull.weight) for pull in pulls]).value
+    if (
+        weights is not None
+        and weights.shape == base.shape
+        and not weights.all()
+        and views.of(base) is not None
+    ):
+        parts = [graph.flatten(graph.broadcast(part, base.shape))[np.flatnonzero(weights)] for part in parts]
+    return parts[0], parts[1], parts[2]
+
+
 def from_squares(formula: Node, views: Views) -> Iterator[Latent]:
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
     weights = graph.gradient(formula, list(squares)[:_MOST_SQUARES]) if squares else []
@@ -144,7 +157,7 @@ def from_squares(formula: Node, views: Views) -> Iterator[Latent]:
             plain = None if pulls[1:] else _plain_scale(pulls[0], views)
             mean, scale = _combined(pulls) if plain is None else (pulls[0].mean, plain)
             if not ((doubtful := _is_doubtful(base, pulls, formula, views)) and views.is_bounded(base)):
-                yield Latent(base, mean, scale, doubtful)
+                yield Latent(*_where_pulled([base, mean, scale], pulls, views), doubtful)
 
 
 def _absolute(node: Node, views: Views) -> Latent | None:
