@@ -81,7 +81,13 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
     if not found:
         raise LanguageError(function.span, _mismatch(context, name, types))
     if name in functions.SYNTAX:
-        made = functions.SYNTAX[name](span, types, *(each.value for each in arguments))
+        values = (
+            Name(each.span, 0, _callback(context, found.overload, each, types))
+            if each.type == FUNCTION
+            else each.value
+            for each in arguments
+        )
+        made = functions.SYNTAX[name](span, types, *values)
         return Typed(found.result, span, (made,))
     return _built_in_call(context, found.overload, found.result, arguments, span)
 

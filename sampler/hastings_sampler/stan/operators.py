@@ -37,7 +37,7 @@ TABLE.add("'", "matrix -> matrix", graph.transpose)
 @TABLE.define("/ ./ %/%", _INTS, call=True, elementwise=True)
 def _quotient(call: Call, a: Node, b: Node) -> Node:
     """Rounded towards zero."""
-    call.require(~graph.equal(b, 0.0), "an integer is divided by zero")
+    call.site.insist(~graph.equal(b, 0.0), "an integer is divided by zero")
     ratio = a / b
     return graph.where(ratio < 0, 0.0 - graph.floor(-ratio), graph.floor(ratio))
 

@@ -4,14 +4,13 @@ The grammar is looser than Stan's, which keeps its table small and lets the chec
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from difflib import get_close_matches
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, Tree, UnexpectedCharacters, UnexpectedToken
-from lark.parsers.lalr_interactive_parser import InteractiveParser
 
+from hastings_sampler.errors import suggest
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.stan.types import DECLARED
 
@@ -34,7 +33,7 @@ block: "{" statement* "}"
     | empty
 empty: ";"
 otherwise: "else" statement
-truncation: NAME indices
+truncation: TRUNCATE indices
 declarator: NAME [indices] [initial]
 initial: EQUALS expression
 parameters: parameter ("," parameter)*
@@ -70,7 +69,7 @@ indices: "[" [position] ("," [position])* "]"
 ?position: expression | range
 range: [expression] ":" [expression]
 
-%declare TYPE JUMP
+%declare TYPE JUMP TRUNCATE
 NAME: /[a-zA-Z][a-zA-Z0-9_]*/
 NUMBER: /([0-9]+(_[0-9]+)*(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?i?/
 STRING: /"[^"\n]*"/
@@ -144,54 +143,73 @@ def _lark() -> Lark:
     )
 
 
-def _tokens(text: str, opened: list[Token]) -> Iterator[Token]:
-    """`opened` tracks the brackets not yet closed. The removed `<-` becomes `=` where it can't be `< -`."""
-    on_left, skip = True, False
-    for token in _lark().parse_interactive(text).lexer_thread.lex(None):  # type: ignore[no-untyped-call]
-        outside = not opened or opened[-1] == "{"
-        token.type = _WORDS.get(token.value, token.type)
-        if skip:
-            skip = False
-            continue
-        if on_left and outside and text.startswith("<-", token.start_pos):
-            token, skip = token.update("EQUALS", "="), True
-        if (outside and token in ("=", "~", "return", ";")) or token.type == "COMPOUND":
-            on_left = token == ";"
-        yield token
+@dataclass
+class _Reader:
+    """Gives the tokens, and keeps what their meaning, or an error at the next one, depends on."""
+
+    source: Source
+    # The brackets not yet closed, and the tokens of the statement so far.
+    opened: list[Token] = field(default_factory=list)
+    statement: list[Token] = field(default_factory=list)
+    last: Token = field(default_factory=lambda: Token("", "", start_pos=0, end_pos=0))
+    # Whether the statement has yet to reach its `=`, `~` or `return`.
+    on_left: bool = True
+
+    def __iter__(self) -> Iterator[Token]:
+        text = self.source.text
+        tokens = _lark().parse_interactive(text).lexer_thread.lex(None)  # type: ignore[no-untyped-call]
+        for token in tokens:
+            outside = not self.opened or self.opened[-1] == "{"
+            token.type = _WORDS.get(token.value, token.type)
+            if self.on_left and outside and text.startswith("<-", token.start_pos):
+                # The removed assignment, which anywhere else is `< -`.
+                token = token.update("EQUALS", "=")
+                next(tokens)
+            elif token == "T" and self.last == ")" and not self.on_left:
+                token.type = "TRUNCATE"
+            yield token
+            if outside and token.type in ("EQUALS", "COMPOUND", "TILDE", "RETURN", "SEMICOLON"):
+                self.on_left = token == ";"
+            self._pass(token)
+
+    def _pass(self, token: Token) -> None:
+        self.last = token
+        self.statement.append(token)
         if token in _CLOSING:
-            opened.append(token)
-        elif token in _CLOSING.values() and opened:
-            opened.pop()
+            self.opened.append(token)
+        elif token in _CLOSING.values():
+            self.opened.pop()
+        if token in (";", "{", "}") and self.on_left:
+            self.statement.clear()
 
+    def unexpected(self, token: Token, wanted: set[str]) -> LanguageError:
+        inner, last = self.opened[-1] if self.opened else None, _span(self.last)
+        later = "\n" in self.source.text[last.end : token.start_pos]
+        if "SEMICOLON" in wanted and self.statement and (later or token.type in ("RBRACE", "TYPE")):
+            return LanguageError(last, "A `;` is missing after this.")
+        if inner and (
+            token.type == "$END" or (inner != "{" and token in {";", *_CLOSING.values()} - {_CLOSING[inner]})
+        ):
+            return LanguageError(_span(inner), f"This `{inner}` is not closed.")
+        if not inner:
+            span = last if token.type == "$END" else _span(token)
+            return LanguageError(span, "Everything belongs in a block, such as `model { ... }`.")
+        hint = _HABITS.get(token, "")
+        if token.type != "NAME" and token[0].isalpha() and "NAME" in wanted:
+            hint = "It is a reserved word."
+        elif token.type in ("NAME", "EQUALS") and (misspelt := self._misspelt_type()):
+            return misspelt
+        elif token.type == "NAME" and "TIMES" in wanted:
+            hint = "An operator or a `;` may be missing."
+        return LanguageError(
+            _span(token), f"`{self.source.quote(_span(token))}` was not expected here. {hint}".strip()
+        )
 
-def _unexpected(
-    source: Source, parser: InteractiveParser, before: Token, token: Token, opened: list[Token]
-) -> LanguageError:
-    span, wanted = _span(token), parser.accepts()  # type: ignore[no-untyped-call]
-    later = source.place(span)[0] > source.place(_span(before))[0]
-    if (
-        "SEMICOLON" in wanted
-        and before not in (";", "{", "}")
-        and (later or token == "}" or token.type == "TYPE")
-    ):
-        return LanguageError(_span(before), "A `;` is missing after this.")
-    if opened and (
-        token.type == "$END"
-        or (token in (";", ")", "]", "}") and token != _CLOSING[opened[-1]] and opened[-1] != "{")
-    ):
-        return LanguageError(_span(opened[-1]), f"This `{opened[-1]}` is not closed.")
-    if token.type == "$END":
-        return LanguageError(_span(before), "The program ends too soon. A block is `model { ... }`.")
-    hint = _HABITS.get(token, "")
-    if token.type != "NAME" and token[0].isalpha() and "NAME" in wanted and opened:
-        hint = "It is a reserved word."
-    elif not opened:
-        hint = "Everything belongs in a block, such as `model { ... }`."
-    elif token.type in ("NAME", "NUMBER") and "TIMES" in wanted:
-        hint = "An operator or a `;` may be missing."
-        if before.type == "NAME" and (close := get_close_matches(before, DECLARED, 1)):
-            return LanguageError(_span(before), f"There is no type `{before}`. The nearest is `{close[0]}`.")
-    return LanguageError(span, f"`{source.quote(span)}` was not expected here. {hint}".strip())
+    def _misspelt_type(self) -> LanguageError | None:
+        first = self.statement[0] if self.statement and self.on_left else None
+        if first and first.type == "NAME" and (hint := suggest(first, [*DECLARED, "array"])):
+            return LanguageError(_span(first), f"There is no type `{first[:100]}`.{hint}")
+        return None
 
 
 def _unreadable(source: Source, at: int) -> LanguageError:
@@ -216,16 +234,13 @@ def _check_nesting(program: Phrase, max_nesting: int) -> None:
 
 
 def parse(source: Source, max_nesting: int) -> Phrase:
-    parser = _lark().parse_interactive()
-    opened: list[Token] = []
-    before = Token("", "", start_pos=0, end_pos=0)
+    parser, reader = _lark().parse_interactive(), _Reader(source)
     try:
-        for token in _tokens(source.text, opened):
+        for token in reader:
             parser.feed_token(token)
-            before = token
-        program: Phrase = parser.feed_token(before.update("$END", ""))
+        program: Phrase = parser.feed_token(reader.last.update("$END", ""))
     except UnexpectedToken as error:
-        raise _unexpected(source, parser, before, error.token, opened) from None
+        raise reader.unexpected(error.token, error.expected) from None
     except UnexpectedCharacters as error:
         raise _unreadable(source, error.pos_in_stream or 0) from None
     _check_nesting(program, max_nesting)

@@ -55,11 +55,9 @@ def _density_named(context: Context, name: Phrase) -> Phrase:
 
 
 def _ends(context: Context, truncation: Phrase, *, whole: bool) -> list[Typed | None]:
-    letter, ends = truncation.parts[0].text, truncation.parts[1].parts
-    if letter != "T" or len(ends) != 2 or any(end and end.kind == "range" for end in ends):
-        raise LanguageError(
-            truncation.span, "A `;` is missing before this. A truncation is `T[a, b]`, `T[a, ]` or `T[, b]`."
-        )
+    ends = truncation.parts[0].parts
+    if len(ends) != 2 or any(end and end.kind == "range" for end in ends):
+        raise LanguageError(truncation.span, "A truncation is `T[a, b]`, `T[a, ]` or `T[, b]`.")
     found = [expressions.translate(context, end) if end else None for end in ends]
     for end in filter(None, found):
         end.promoted(INT if whole else REAL, "A truncation's bound")

@@ -50,6 +50,7 @@ def stan_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Target
         _run(scope, blocks["transformed parameters"])
         before_model = replace(scope, assigned=dict(scope.assigned))
         lower_statements(scope, blocks["model"].statements)
+        refuse_failures(scope)
     return replace(
         target_of(scope, variables),
         names=Names(before_model.assigned),
