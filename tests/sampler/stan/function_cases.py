@@ -94,7 +94,7 @@ lower_bound_unconstrain(ss, -1); upper_bound_unconstrain(ps, 2); lower_upper_bou
 lower_bound_constrain(v, negative_infinity()); offset_multiplier_constrain(v, a, ss)
 offset_multiplier_unconstrain(v, a, s); ordered_constrain(vs); positive_ordered_constrain(v)
 simplex_constrain(v); sum_to_zero_constrain(vs); unit_vector_constrain(v); hypergeometric_1F0(a, p)
-gamma_p(s, ss); gamma_q(ss, s); inc_beta(s, 2 + p, p); owens_t(v, w)
+gamma_p(s, ss); lower_upper_bound_constrain(v, -1, 2); owens_t(v, w)
 reduce_sum(part, x, 1, v, b); reduce_sum_static(part, x, n, v, b); map_rect(job, u, vs, ys, ks)
 """
 # Those that stanli lacks, each with a formula for it.
@@ -104,7 +104,7 @@ FORMULAS = {
     "log_mix(ps, vs)": "log(ps' * exp(vs[1])) + log(ps' * exp(vs[2]))",
     "[norm1(v), norm2(r), distance(v, r)]": "[sum(abs(v)), sqrt(r * r'), sqrt(dot_self(v - r'))]",
     "quantile(k, {0.0, 0.3, 0.5, 1.0})": "{0, 0.9, 2, 5}",
-    "to_array_2d(B)[2]": "B[2]",
+    "to_array_2d(B)[2]": "to_array_1d(B[2])",
     "sub_row(A, 1, 2, n)": "A[1, 2:3]",
     "[trace(A), trace_dot(B, C)]": "[sum(diagonal(A)), sum(diagonal(B * C))]",
     "trace_quad_form(A, B)": "sum(diagonal(B' * A * B))",
@@ -133,6 +133,8 @@ FORMULAS = {
     "hypergeometric_2F1(1, 1, 2, p) + hypergeometric_2F1(a, s, s, -3)": "-log1m(p) / p + 4^-a",
     "hypergeometric_3F2([a, s, 2], [s, 2], p) + hypergeometric_pFq([s], [s], a)": "(1 - p)^-a + exp(a)",
     "inv_inc_beta(s, 2 + p, inc_beta(s, 2 + p, p))": "p",
+    "gamma_q(ss, s) + inc_beta(s, 1, p) + inc_beta(1, s, p)": "2 - gamma_p(ss, s) + p^s - (1 - p)^s",
+    "qr(B).1 * qr(B).2 + csr_extract(Z).1[3]": "B - 3",
     "[fabs(a), multiply_log(a, s), if_else(n, a, b)]": "[abs(a), a * log(s), a]",
     "cov_exp_quad(x, s, p) + binomial_coefficient_log(9, p)": "gp_exp_quad_cov(x, s, p) + lchoose(9, p)",
     **{f"{name}_unconstrain({name}_constrain(v))": "v" for name in ("simplex", "ordered", "sum_to_zero")},

@@ -1,7 +1,6 @@
 """Functions of numbers, which act on each element of an array."""
 
 import math
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -10,19 +9,11 @@ from hastings_sampler import graph
 from hastings_sampler.distributions.bessel import log_scaled_bessel
 from hastings_sampler.distributions.incomplete import beta_tails, gamma_tails
 from hastings_sampler.distributions.logs import log_power
-from hastings_sampler.distributions.tails import quantile
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.elementwise import Elementwise
+from hastings_sampler.graph.functions.pieces import special
 from hastings_sampler.graph.logspace.probability import probability
 from hastings_sampler.language.functions.base import Function, common_shape, is_whole, known_length
-
-
-def _of_standard_score(function: Callable[[Node], Node]) -> Function:
-    def build(x: Node, mean: Node, sd: Node) -> Node:
-        if sd.value is not None and not (sd.value > 0).all():
-            raise ValueError("`sd` must be positive.")
-        return function((x - mean) * graph.where(sd > 0, 1 / sd, np.nan))
-
-    return Function(build, "x, mean=0, sd=1")
 
 
 def _log_mix(share: Node, a: Node, b: Node) -> Node:
@@ -66,15 +57,17 @@ def _inc_beta(a: Node, b: Node, x: Node) -> Node:
     return graph.where(inside, probability(*beta_tails(a, b, graph.logit(x))), np.nan)
 
 
+_beta_quantile = Elementwise("beta_quantile", special("betaincinv"), cost=4000)
+
+
 def _inv_inc_beta(a: Node, b: Node, p: Node) -> Node:
-    """Bisection finds the log odds, and a step of Newton's method then gives them their gradient."""
-    wanted, *shapes = (graph.stop_gradient(each) for each in (graph.logit(p), a, b))
-    wanted, far = graph.broadcast(wanted, common_shape(a, b, p)), graph.constant(1e300)
-    u = quantile(wanted, lambda u: beta_tails(shapes[0], shapes[1], u), -far, far, whole=False)
+    """SciPy finds it, and a step of Newton's method on the log odds gives it a gradient."""
+    found = _beta_quantile(a, b, p)
+    u = graph.logit(found)
     lower, upper = beta_tails(a, b, u)
     log_slope = -a * graph.softplus(-u) - b * graph.softplus(u) - graph.lbeta(a, b) - lower - upper
     x = graph.inv_logit(u - (lower - upper - graph.logit(p)) * graph.stop_gradient(graph.exp(-log_slope)))
-    return graph.where((a > 0) & (b > 0), graph.where(is_whole(p, 0, 1), p, x), np.nan)
+    return graph.where(graph.is_finite(u), x, found)
 
 
 _OF_ONE = """
@@ -106,6 +99,4 @@ ELEMENTWISE_FUNCTIONS: dict[str, Function] = {
     "bessel_i": Function(_bessel_i, "order, x"),
     "log_bessel_i": Function(_log_bessel_i, "order, x"),
     "where": Function(graph.where, "condition, a, b"),
-    "normal_cdf": _of_standard_score(graph.normal_cdf),
-    "normal_logcdf": _of_standard_score(graph.normal_logcdf),
 }

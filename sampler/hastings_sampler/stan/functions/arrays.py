@@ -44,8 +44,10 @@ def _not_empty(x: Node) -> Node:
     return x
 
 
-def _spread(name: str) -> Callable[[Node], Node]:
-    return lambda x: FUNCTIONS[name].build(x) if _not_empty(x).size > 1 else graph.constant(0.0)
+def _variance(x: Node) -> Node:
+    """0 for one element. That is told by value, as a length may change with a loop's index."""
+    variance = FUNCTIONS["variance"].build(_not_empty(x))
+    return graph.where(graph.is_nan(variance) & graph.is_finite(graph.sum(x)), 0.0, variance)
 
 
 def _squared_distance(a: Node, b: Node) -> Node:
@@ -63,8 +65,8 @@ share("softmax log_softmax", f"T:{VECTORS} -> T")
 TABLE.add("min", "int[] -> int", lambda x: graph.min(_not_empty(x)))
 TABLE.add("max", "int[] -> int", lambda x: graph.max(_not_empty(x)))
 TABLE.add("mean", f"{_REALS} -> real", lambda x: FUNCTIONS["mean"].build(_not_empty(x)))
-TABLE.add("variance", f"{_REALS} -> real", _spread("variance"))
-TABLE.add("sd", f"{_REALS} -> real", _spread("sd"))
+TABLE.add("variance", f"{_REALS} -> real", _variance)
+TABLE.add("sd", f"{_REALS} -> real", lambda x: graph.sqrt(_variance(x)))
 TABLE.add("norm1", f"{ROW} -> real", lambda x: graph.sum(abs(x)))
 TABLE.add("squared_distance", f"real, real -> real; {VECTORS}, {VECTORS} -> real", _squared_distance)
 TABLE.add("distance", f"{VECTORS}, {VECTORS} -> real", lambda a, b: graph.sqrt(_squared_distance(a, b)))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -66,6 +67,15 @@ def _choose(n: Node, k: Node) -> Node:
     return _only_if((n >= 0) & (k >= 0) & (value <= _MOST_INT), value)
 
 
+def _rising(x: Node, n: Node) -> Node:
+    return _only_if(n >= 0, graph.rising_factorial(x, n))
+
+
+def _lmgamma(call: Call, k: Node, x: Node) -> Node:
+    same_size(k, x)
+    return ours("lmgamma")(call, k, x)
+
+
 _OF_ONE: dict[str, Callable[[Node], Node]] = {
     "square": lambda x: x * x,
     "inv": lambda x: 1 / x,
@@ -92,8 +102,6 @@ _OF_TWO: dict[str, Callable[[Node, Node], Node]] = {
     "binary_log_loss": lambda y, p: -graph.where(y, graph.log(p), graph.log1p(-p)),
     "log_rising_factorial": lambda x, n: _only_if(x > 0, graph.log_rising(x, n)),
     "log_falling_factorial": lambda x, n: _only_if(x > 0, graph.log_rising(x - n + 1, n)),
-    "rising_factorial": lambda x, n: _only_if(n >= 0, graph.rising_factorial(x, n)),
-    "falling_factorial": lambda x, n: _only_if(n >= 0, graph.rising_factorial(x - n + 1, n)),
 }
 
 for _name, _value in _CONSTANTS.items():
@@ -113,7 +121,11 @@ TABLE.elementwise("minus", graph.negative, whole=None)
 TABLE.elementwise("plus", lambda x: x, whole=None)
 TABLE.elementwise("choose", _choose, 2, whole=True)
 TABLE.elementwise("to_int", lambda x: _only_if(abs(x) <= _MOST_INT, graph.trunc(x)), whole=True)
+TABLE.elementwise("rising_factorial", _rising, 2, whole=None)
+TABLE.elementwise("falling_factorial", lambda x, n: _rising(x - n + 1, n), 2, whole=None)
 TABLE.elementwise("fma", lambda a, b, c: a * b + c, 3)
+# Its types are those of `lbeta`, but its work must be checked against the limits.
+TABLE.overloads["lmgamma"] = [replace(TABLE.overloads["lbeta"][0], build=_lmgamma, call=True)]
 
 _add = partial(TABLE.add, elementwise=True)
 _add("min", "int, int -> int; real, real -> real", graph.minimum)
@@ -133,17 +145,6 @@ def _log_mix(shares: Node, logs: Node) -> Node:
     """An array of vectors holds several observations, and gives the sum for them all."""
     same_size(shares, graph.zeros(logs.shape[-1:]))
     return graph.sum(graph.logsumexp(_only_if(shares <= 1, graph.log(shares)) + logs, -1))
-
-
-@TABLE.define(
-    "lmgamma",
-    "int, T -> real(T); T:int[], real -> real(T); int[], T:real[]|vector|row_vector -> real(T)",
-    call=True,
-    elementwise=True,
-)
-def _lmgamma(call: Call, k: Node, x: Node) -> Node:
-    same_size(k, x)
-    return ours("lmgamma")(call, k, x)
 
 
 TABLE.add("hypergeometric_1F0", "real, real -> real", lambda a, z: _only_if(abs(z) < 1, (1 - z) ** -a))

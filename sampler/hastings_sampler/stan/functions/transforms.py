@@ -15,7 +15,7 @@ from hastings_sampler.density.bijections import (
     HalfLine,
     Identity,
     Increasing,
-    between,
+    PartlyBounded,
     running_sum,
     side_by_side,
     total,
@@ -124,10 +124,11 @@ def _of_vectors(name: str, bijection: Bijection) -> None:
     )
 
 
+_NEVER = graph.constant(np.inf)
 _ORDER = "A lower bound must be less than the upper one."
-_of_numbers("lower_bound", 1, lambda low: between(low, None), lambda low: low < np.inf, _ORDER)
-_of_numbers("upper_bound", 1, lambda high: between(None, high), lambda high: high > -np.inf, _ORDER)
-_of_numbers("lower_upper_bound", 2, between, graph.less, _ORDER)
+_of_numbers("lower_bound", 1, lambda low: PartlyBounded(low, _NEVER), lambda low: low < np.inf, _ORDER)
+_of_numbers("upper_bound", 1, lambda high: PartlyBounded(-_NEVER, high), lambda high: high > -np.inf, _ORDER)
+_of_numbers("lower_upper_bound", 2, PartlyBounded, graph.less, _ORDER)
 _of_numbers("offset_multiplier", 2, _Affine, lambda _, scale: scale > 0, "A multiplier must be positive.")
 _of_vectors("ordered", Increasing(Identity()))
 _of_vectors("positive_ordered", Increasing(HalfLine(graph.constant(0.0), 1.0)))
