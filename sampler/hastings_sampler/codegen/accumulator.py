@@ -43,15 +43,15 @@ class Accumulator:
         flat = self._memory.ravel(kept, self.buffer.shape) if self.buffer.shape else 0
         op = "multiply_add" if len(terms) == 2 else _COMBINE[self.node.op]
         row = as_value(position[self.node.attr[0]])
-        for _, *parts in unjammed([row, *terms]) if row.parts else [[row, *terms]]:
-            self._update(flat, op, parts)
+        self._update(flat, op, [each[1:] for each in unjammed([row, *terms])] if row.parts else [terms])
         if self._logs and source.size > _FACTORS:
             self._take_log(self._logs, (row.parts or [row])[-1])
 
-    def _update(self, flat: Index, op: str, terms: Sequence[Value]) -> None:
+    def _update(self, flat: Index, op: str, rows: Sequence[Sequence[Value]]) -> None:
         memory = self._memory
-        before = memory.load(self.buffer, flat, changing=True)
-        after = self._apply(op, [*terms, before])
+        after = before = memory.load(self.buffer, flat, changing=True)
+        for terms in rows:
+            after = self._apply(op, [*terms, after])
         if memory.mask and self.buffer.wide:
             after = self._apply("where", [memory.mask, after, before])
         memory.store(self.buffer, flat, after)

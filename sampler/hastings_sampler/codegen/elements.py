@@ -18,14 +18,11 @@ from hastings_sampler.codegen.builder import (
 from hastings_sampler.codegen.instructions import PRIMITIVES, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
-from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unroller, is_unrolled
+from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unroller, written_work
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import OPEN
-
-# What a loop adds to the code of its body.
-_LOOP_WORK = 12
 
 
 class Functions(Protocol):
@@ -106,16 +103,15 @@ class Elements:
             known[node, position] = value
         return value
 
-    def weight(self, node: Node) -> int:
-        """Roughly, the instructions that one element adds to the code."""
-        if node in self.buffers or not node.shape or node.op == "arange":
-            return 1 if node.shape else 0
-        seen, total, stack = {node}, 0, [node]
+    def weight(self, *nodes: Node) -> int:
+        """Roughly, the instructions that one element of each adds to the code."""
+        stack = [x for x in dict.fromkeys(nodes) if x.shape and x not in self.buffers and x.op != "arange"]
+        seen = set(stack)
+        total = sum(bool(node.shape) and node not in seen for node in nodes)
         while stack and total <= MOST_JAMMED_WORK:
             each = stack.pop()
             if each.op in REDUCTIONS:
-                count, work = each.args[0].size // each.size, self.weight(each.args[0])
-                total += count * work if is_unrolled(count, work + 1) else work + _LOOP_WORK
+                total += written_work(each.args[0].size // each.size, self.weight(each.args[0]))
                 continue
             total += ELEMENTWISE[each.op].cost if each.op in ELEMENTWISE else 1
             inline = {a for a in each.args if a.size >= each.size > 1 and a not in self.buffers} - seen

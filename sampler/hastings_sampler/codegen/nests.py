@@ -8,7 +8,7 @@ from hastings_sampler.codegen.builder import as_value, unjammed
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer
 from hastings_sampler.codegen.schedule import Sink, is_filled, reduces_rows
-from hastings_sampler.codegen.unrolling import Position
+from hastings_sampler.codegen.unrolling import Position, written_work
 from hastings_sampler.graph import Node, Shape
 
 _MOST_SINKS = 32
@@ -102,9 +102,10 @@ class Nest:
             self._open(sink)
             by_shape[sink.source.shape[1:]].append(sink)
         works = {
-            shape: sum(elements.weight(s.source) + 1 for s in sinks) for shape, sinks in by_shape.items()
+            shape: elements.weight(*(sink.source for sink in sinks)) + len(sinks)
+            for shape, sinks in by_shape.items()
         }
-        work = sum(works[shape] * (1 + sum(shape)) for shape in by_shape)
+        work = sum(work + written_work(sum(shape), work) for shape, work in works.items())
         for row in elements.unroller.over(self.length, work, independent=self.independent):
             for shape, sinks in by_shape.items():
                 stores = not any(reduces_rows(sink.node) or _is_change(sink) for sink in sinks)

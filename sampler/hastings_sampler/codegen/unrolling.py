@@ -15,6 +15,8 @@ Position = tuple[Index, ...]
 
 # A loop is written out in full if it has so few iterations, and so little work in all.
 _UNROLLED_ITERATIONS, _UNROLLED_WORK = 16, 64
+# What a loop adds to the code of its body.
+_LOOP_WORK = 12
 _LEAST_SPREAD = 12
 # A jam fills this many registers with each value, if one iteration has work within these bounds.
 _JAMMED_REGISTERS, _MOST_ITERATIONS = 4, 8
@@ -24,6 +26,11 @@ _LIGHT_WORK, _LIGHTEST_WORK = 100, 40
 
 def is_unrolled(count: int, work: int) -> bool:
     return count == 1 or (count <= _UNROLLED_ITERATIONS and count * work <= _UNROLLED_WORK)
+
+
+def written_work(count: int, work: int) -> int:
+    """Roughly, the instructions in the code for so many iterations."""
+    return count * work if is_unrolled(count, work + 1) else work + _LOOP_WORK
 
 
 class Unroller:
