@@ -124,9 +124,14 @@ class Compiled:
         """What is wrong with the kernel near a position, if anything."""
         free, directions = self.near(position, 2), np.random.default_rng(3).normal(size=self.space.dimensions)
         found, expected = self.kernel({"free": free}), graph.evaluate(self.outputs, {"free": free})
+        # Nearly singular matrices make much of the last digit, in either.
+        nudged = [self.kernel({"free": free * (1 + step)}) for step in (1e-15, -1e-15, 3e-15)]
+        noise = {name: max(abs(each[name] - found[name]).max() for each in nudged) for name in found}
         for name, values in expected.items():
-            if not np.allclose(found[name], values, rtol=1e-6, atol=1e-6 * abs(values).max()):
+            if not np.allclose(found[name], values, 1e-6, 1e-6 * abs(values).max() + 10 * noise[name]):
                 return f"its {name} is not the evaluator's"
+        if noise["slope"] > 0.01 * abs(found["slope"]).max():
+            return "rounding decides its gradient"
         terms = found["slope"] * directions
         errors = []
         for step in 10.0 ** -np.arange(3, 10):

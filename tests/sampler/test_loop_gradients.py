@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import Kernel, kernel, scratch_bytes
+from hastings_sampler.codegen import Kernel, Occasional, kernel, scratch_bytes
 from hastings_sampler.codegen.memory import Memory
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import loops
@@ -295,6 +295,14 @@ def test_a_tape_grows_with_the_iterations_made_and_no_further_than_the_limit(mon
     with pytest.raises(SamplingError, match="A loop ran so long"):
         run({"x": [1e3]})
     np.testing.assert_allclose(run(inputs)["slope"], graph.evaluate(outputs, inputs)["slope"])
+
+
+def test_a_loop_that_runs_far_longer_than_is_typical_goes_to_a_kernel():
+    occasional = Occasional({"v": slow_decay(graph.placeholder("x"))})
+    assert occasional({"x": [1.001]})["v"] <= 1
+    assert not occasional._kernels
+    assert 0.99 < occasional({"x": [1e5]})["v"] <= 1
+    assert occasional._kernels
 
 
 def test_a_uniform_carried_value_can_count_an_inner_loop():

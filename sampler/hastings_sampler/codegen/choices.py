@@ -1,6 +1,7 @@
 """How to run a graph. Each choice follows from counts and the kind of CPU, so a spec always gets the same."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from numpy.typing import ArrayLike
 
@@ -13,6 +14,8 @@ from hastings_sampler.graph.traverse import count_nodes
 # In additions: what NumPy spends on a node before any element, and what is cheaper than compiling.
 _NODE_WORK = 20_000
 _EVALUATED_WORK = 40_000_000
+# Loops may run far longer than is typical, and then a kernel is sooner after all.
+_MOST_NODES = 3 * _EVALUATED_WORK / _NODE_WORK
 # A kernel with more work may hold much memory, and takes longer to run than to make again.
 _KEPT_WORK, _KEPT_KERNELS = 1e6, 2
 # Arrays this short have too few iterations of their own to jam.
@@ -46,7 +49,8 @@ class Occasional:
     def __call__(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Array]:
         count = self._evaluate.count_lanes(inputs)
         if self._overhead + count * self.work <= _EVALUATED_WORK:
-            return self._evaluate(inputs)
+            with suppress(TimeoutError):
+                return self._evaluate(inputs, nodes=_MOST_NODES)
         kernel = self._kernels.get(count) or Kernel(self._outputs, lanes_for(count, self._outputs))
         if self.work <= _KEPT_WORK and len(self._kernels) < _KEPT_KERNELS:
             self._kernels[count] = kernel

@@ -5,6 +5,7 @@ Here every value is an array whose first axis is the lanes, or has length 1 if a
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,17 @@ def evaluate_known(node: Node) -> Array:
     return np.asarray(value[0], DTYPES[node.kind])
 
 
+@dataclass
+class _Allowance:
+    deadline: float
+    nodes: float
+
+    def spend(self) -> None:
+        self.nodes -= 1
+        if self.nodes < 0 or time.monotonic() > self.deadline:
+            raise TimeoutError
+
+
 class Evaluator:
     """Gives each output for each lane. A varying input's first axis is the lanes; with none there is one."""
 
@@ -130,28 +142,30 @@ class Evaluator:
         return max([len(np.asarray(inputs[name])) for name in self._varying], default=1)
 
     @np.errstate(all="ignore")
-    def __call__(self, inputs: Mapping[str, ArrayLike], *, seconds: float = np.inf) -> dict[str, Array]:
-        """Raises TimeoutError after `seconds`."""
-        lanes, deadline = self.count_lanes(inputs), time.monotonic() + seconds
+    def __call__(
+        self, inputs: Mapping[str, ArrayLike], *, seconds: float = np.inf, nodes: float = np.inf
+    ) -> dict[str, Array]:
+        """Raises TimeoutError after `seconds`, or once it has computed so many `nodes`."""
+        lanes, allowance = self.count_lanes(inputs), _Allowance(time.monotonic() + seconds, nodes)
         values: dict[Node, Any] = {}
         for node, finished in self._finished.items():
             if node.op == "input":
                 given = np.asarray(inputs[node.attr[0]], DTYPES[node.kind])
                 values[node] = given.reshape(lanes if node.varying else 1, *node.shape)
-            self._compute(node, values, deadline)
+            self._compute(node, values, allowance)
             for arg in finished:
                 del values[arg]
         return {name: _spread(values[node], lanes) for name, node in self._outputs.items()}
 
-    def _compute(self, node: Node, values: dict[Node, Any], deadline: float) -> None:
+    def _compute(self, node: Node, values: dict[Node, Any], allowance: _Allowance) -> None:
         if node.value is not None:
             values[node] = node.value[None]
-        elif node.op == "loop":
-            values[node] = self._loop(node, values, deadline)
+            return
+        if node.op == "loop":
+            values[node] = self._loop(node, values, allowance)
         elif node.op not in ("input", "bound"):
             values[node] = _apply(node, [values[arg] for arg in node.args])
-        if time.monotonic() > deadline:
-            raise TimeoutError
+        allowance.spend()
 
     def _body(self, loop: Node) -> tuple[list[Node], list[Node]]:
         """What the condition needs, then the rest, which waits for that as it may be slow, or call out."""
@@ -160,7 +174,7 @@ class Evaluator:
             self._bodies[loop] = [n for n in body if n in needed], [n for n in body if n not in needed]
         return self._bodies[loop]
 
-    def _loop(self, node: Node, outer: dict[Node, Any], deadline: float) -> list[Any]:
+    def _loop(self, node: Node, outer: dict[Node, Any], allowance: _Allowance) -> list[Any]:
         count, starts, nexts, rows, condition = node.attr.split(node)
         before, after = self._body(node)
         values = {captured: outer[captured] for captured in self._regions.captured(node)}
@@ -172,11 +186,11 @@ class Evaluator:
             values.update(zip(node.attr.carried, carried, strict=True))
             values[node.attr.index] = np.array([index])
             for each in before:
-                self._compute(each, values, deadline)
+                self._compute(each, values, allowance)
             if not values[condition].any():
                 break
             for each in after:
-                self._compute(each, values, deadline)
+                self._compute(each, values, allowance)
             carried, trips = [values[each] for each in nexts], index + 1
             for stack, row in zip(stacks, rows, strict=True):
                 stack.append(values[row])
