@@ -1,4 +1,4 @@
-"""The scalar functions that docs/functions.md gives bounds for: compiled, against mpmath."""
+"""The scalar functions that docs/numerics.md gives relative bounds for: compiled, against mpmath."""
 
 import itertools
 from functools import cache

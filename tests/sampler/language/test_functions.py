@@ -1,6 +1,8 @@
 """The language's functions of arrays, against NumPy and SciPy, and what they refuse."""
 
 import itertools
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,6 +78,8 @@ def test_a_function_of_variables(text):
         ("linspace(0, 1, 1e12)", "the limit is"),
         ("lmgamma(1e12, x)", "the limit is"),
         ("matrix_exp(eye(3000))", "limit on work"),
+        ("CHOLESKY(S)", "nearest known name is 'cholesky'"),
+        ("kronecker(S, S)", r"no function `kronecker`\.\n"),
         ("chol(S)", r"Write `cholesky\(A\)`"),
     ],
 )
@@ -92,6 +96,11 @@ def test_a_value_outside_the_domain_gives_nan(text):
     target = build(model=f"target += {text}")
     assert np.isfinite(in_kernel(target, [[1], [-1]])).tolist() == [True, False]
     assert np.isnan(at(target, -1))
+
+
+def test_the_manual_names_every_function():
+    manual = (Path(__file__).parents[3] / "docs" / "functions.md").read_text().partition("## Stan's names")[0]
+    assert set(FUNCTIONS) <= set(re.findall(r"`(\w+)", manual))
 
 
 def paths_of(emissions, transitions, initial):
