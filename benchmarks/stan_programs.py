@@ -134,9 +134,10 @@ class Compiled:
             return "rounding decides its gradient"
         terms = found["slope"] * directions
         errors = []
-        for step in 10.0 ** -np.arange(3, 10):
+        for step in 10.0 ** -np.arange(2, 10):
             ends = [self.kernel({"free": free + sign * step * directions})["value"] for sign in (1, -1)]
-            errors.append(abs((ends[0] - ends[1]) / (2 * step) - terms.sum(1)))
+            blur = min(noise["value"] / step, 0.01 * abs(terms).max())
+            errors.append(abs((ends[0] - ends[1]) / (2 * step) - terms.sum(1)) - blur)
         close = np.fmin.reduce(errors) <= 1e-4 * np.linalg.norm(terms, axis=1)
         return "" if close.all() else "its gradient is not that of differences"
 

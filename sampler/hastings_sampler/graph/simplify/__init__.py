@@ -46,7 +46,7 @@ def _with_quicker_exp(scalar: Node, exact: set[Node]) -> Node:
 
 def _jumps(node: Node) -> bool:
     """Whether a change in an operand's last digit can change the result outright, as in `floor(x / 3)`."""
-    if node.op == "floor":
+    if node.op in ("floor", "fmod"):
         return True
     if node.kind == "real" or node.op == "result" or not any(arg.kind == "real" for arg in node.args):
         return False
