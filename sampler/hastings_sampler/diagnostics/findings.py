@@ -10,7 +10,10 @@ from hastings_sampler.diagnostics.records import Evidence, Finding, Flags, Float
 
 INFORMATIVE = frozenset({"identical_starts", "several_modes", "heavy_tails", "nan_density"})
 # More draws would not mend these. Each gives the code with which it ends a job under `until`.
-FINAL = {"improper_target": "improper_target", "missed_mass": "checks_failed"}
+FINAL = {
+    "improper_target": "improper_target",
+    **dict.fromkeys(("missed_mass", "numerical_wall", "ode_failed"), "checks_failed"),
+}
 # Estimates of ESS are noisy, so one column in twenty may fall short of `ENOUGH_ESS`, though not below this.
 LEAST_ESS = 100
 # A chain is stuck if it accepts a twentieth as often as the median chain, which has moved this many times.

@@ -10,6 +10,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.traverse import VIEWS
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Terms the size of n log(n) cancel in the textbook formulas. Up to here they leave an error below 1e-7.
@@ -18,9 +20,27 @@ HUGE = 1e7
 _STIRLING = 1e3
 
 
+def _candidates(node: Node, depth: int = 6) -> Node:
+    """A node that holds every value this one may take. In a loop, `y[i] + 1` is among the known `y + 1`."""
+    if node.value is not None or node.varying or not depth:
+        return node
+    if node.op in VIEWS or node.op == "gather":
+        return _candidates(node.args[0], depth - 1)
+    others = {arg for arg in node.args if arg.value is None or arg.shape}
+    if node.op not in ELEMENTWISE or len(others) > 1:
+        return node
+    found = _candidates(*others, depth - 1)
+    return (
+        node
+        if found.value is None
+        else ELEMENTWISE[node.op](*(found if a in others else a for a in node.args))
+    )
+
+
 def surely(condition: Node) -> bool:
-    """Whether the condition is known now, and holds for every element."""
-    return condition.value is not None and bool(condition.value.all())
+    """Whether the condition is known now to hold, for every element and on every iteration."""
+    known = _candidates(condition).value
+    return known is not None and bool(known.all())
 
 
 def is_moderate(*sizes: Node) -> bool:
@@ -30,7 +50,7 @@ def is_moderate(*sizes: Node) -> bool:
 
 def is_huge(*sizes: Node) -> bool:
     """Whether one of these is known to be too large for the textbook formula."""
-    return any(size.value is not None and not is_moderate(size) for size in sizes)
+    return any(_candidates(size).value is not None and not is_moderate(size) for size in sizes)
 
 
 def by_size(x: Node, sizes: Sequence[Node], textbook: Node, saddle: Callable[[], Node]) -> Node:
@@ -114,9 +134,11 @@ def saddle_poisson(count: Node, mean: Node) -> Node:
     """log(mean^count exp(-mean) / count!) for real counts of any size, in the form of Loader (2000)."""
     at_end = graph.equal(mean, 0)
     mean = graph.where(at_end, 1.0, mean)
-    gap = count - mean
-    smaller = graph.where(count > 0, graph.minimum(count, mean), 1.0)
-    log_ratio = graph.log1p(graph.minimum(abs(gap) / smaller, 1e308))
+    gap, some = count - mean, graph.where(count > 0, count, 1.0)
+    # A mean that is far below the count may have underflowed, where its log has not.
+    far = mean < 1e-10 * count
+    near = graph.log1p(abs(gap) * (1 / graph.where(far | (count <= 0), 1.0, graph.minimum(count, mean))))
+    log_ratio = graph.where(far, graph.log(some) - log_of(mean), near)
     deviance = graph.where(gap < 0, -count, count) * log_ratio - gap
     return graph.where(at_end, log_power_of_zero(count), -deviance - factorial_remainder(count))
 

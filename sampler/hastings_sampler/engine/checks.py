@@ -12,6 +12,7 @@ from hastings_sampler.diagnostics.findings import crossing_advice
 from hastings_sampler.diagnostics.rounding import share_at_constraints
 from hastings_sampler.engine.status import acceptance_rates
 from hastings_sampler.fitting import survey
+from hastings_sampler.fitting.walls import may_have_walls, numerical_wall
 from hastings_sampler.graph import Array
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Goal, Round, ShardReport, Until
@@ -92,7 +93,12 @@ def _survey(plan: Plan, evidence: Evidence, summary: Summary, read: Reader) -> I
     positions = np.vstack([highest, positions])
     points = oracle.join(oracle.free(positions), positions)
     best = points[0]
-    yield from survey.improper_tail(oracle, points)
+    affordable = _can_afford_survey(plan, evidence)
+    if affordable:
+        yield from survey.improper_tail(oracle, points)
+    yield from numerical_wall(oracle, points, compiled=affordable)
+    if not affordable:
+        return
     yield from survey.missed_pole(oracle, points, best)
     if summary["passed"]:
         advice = f"Give starts near each mode and {crossing_advice(evidence)}."
@@ -112,7 +118,9 @@ def check_slice(
     """The summary, or a state to call again with."""
     evidence = _evidence(plan, goal, round.draws, [report for report in reports if report], read)
     summary = diagnostics.check_slice(evidence, read, state, seconds=seconds)
-    if not isinstance(summary, bytes) and round.draws and _can_afford_survey(plan, evidence):
+    if isinstance(summary, bytes) or not round.draws:
+        return summary
+    if _can_afford_survey(plan, evidence) or may_have_walls(plan.target):
         with np.errstate(all="ignore"):
             found = list(islice(_survey(plan, evidence, summary, read), 1))
         summary["findings"], summary["passed"] = found + summary["findings"], summary["passed"] and not found

@@ -11,11 +11,19 @@ from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.elementwise import equal, is_constant, is_converted_condition, is_nan, where
+from hastings_sampler.graph.elementwise import (
+    equal,
+    floor,
+    is_constant,
+    is_converted_condition,
+    is_nan,
+    where,
+)
 from hastings_sampler.graph.exponential import exp_of_rounded, horner, log
 from hastings_sampler.graph.functions.gamma import lgamma
-from hastings_sampler.graph.functions.logistic import inv_logit, logaddexp, softplus
+from hastings_sampler.graph.functions.logistic import inv_logit, log1p, logaddexp, softplus
 from hastings_sampler.graph.functions.normal import normal_cdf, normal_logcdf, scaled_tail
+from hastings_sampler.graph.linear_algebra import log_abs_det, logdet
 from hastings_sampler.graph.logspace.polynomials import Polynomial, Tails
 from hastings_sampler.graph.logspace.risks import (
     FRAGILE,
@@ -26,6 +34,7 @@ from hastings_sampler.graph.logspace.risks import (
     SHIFTED,
     SMALL,
     Risks,
+    excess,
     is_given,
     moved_operands,
     summands,
@@ -41,6 +50,7 @@ from hastings_sampler.graph.logspace.scaled import (
     choose,
     combine,
     either,
+    is_never,
     snapped_sum,
     step,
 )
@@ -119,6 +129,8 @@ class Forms:
 
     def log(self, x: Node) -> Node:
         inner = self.risks.meaning(x)
+        if inner.op == "det":
+            return logdet(inner.args[0])
         if inner.op == "add" and not self.risks.cancels(inner):
             a, b = sorted(map(self.scaled, inner.args), key=lambda each: each.is_plain)
             if a.factor is b.factor is ONE and a.live is b.live is TRUE:
@@ -176,6 +188,8 @@ class Forms:
         match x.op:
             case "exp" | "probability":
                 return Scaled(exponent=bare(x.args[mirrored]))
+            case "det":
+                return Scaled(where(is_nan(logdet(u)), -1.0, 1.0), log_abs_det(u))
             case "tgamma":
                 u = bare(u)
                 return Scaled(where(u > 0.0, 1.0, bare(x)), where(u > 0.0, lgamma(u), 0.0), degree=1)
@@ -184,7 +198,7 @@ class Forms:
             case "normal_cdf":
                 return Scaled(exponent=normal_logcdf(bare(u)))
             case "real_power" | "known_power":
-                return self.scaled(u) ** bare(x.args[1])
+                return self._power(u, bare(x.args[1]))
             case "log":
                 return self._logarithm(x)
             case "sum":
@@ -204,6 +218,14 @@ class Forms:
                 rows = rows[:, 0] if rows.shape and x.args[1].ndim == 1 else rows
                 return Scaled(a @ b, rows + (columns[0] if columns.shape else columns), degree=MOST_FACTORS)
         return Scaled.of(x)
+
+    def _power(self, base: Node, y: Node) -> Scaled:
+        """A vast power of 1 - p needs the digits of a tiny p."""
+        if self.risks(base) & FRAGILE or (shift := excess(base)) is None:
+            return self.scaled(base) ** y
+        if is_never(equal(floor(y), y)):
+            return Scaled(exponent=log1p(shift)) ** y
+        return Scaled(where(base < 0.0, -1.0, 1.0), log1p(where(base < 0.0, -2.0 - shift, shift))) ** y
 
     def _logarithm(self, x: Node) -> Scaled:
         """Near 1, a log is about the distance from it."""
@@ -333,17 +355,17 @@ class Forms:
         if x.op == "divide" and self._quotient(x) is None:
             top, bottom = x.args
             whole = self.scaled(x)
-            excess = self.tails.total(self.tails.add(self._short(top), self._short(bottom), subtract=True))
-            excess /= self.scaled(bottom)
+            gap = self.tails.total(self.tails.add(self._short(top), self._short(bottom), subtract=True))
+            gap /= self.scaled(bottom)
         elif x.op in ("add", "subtract", "negative", "multiply", "divide", "sum"):
             terms = self.polynomial(x)
             if len(terms) <= 1 + (() in terms) and x.op in ("multiply", "divide", "negative"):
                 return Split(terms.get((), ZERO), self.tails.total({k: v for k, v in terms.items() if k}))
-            whole, excess = self.tails.total(terms), self.tails.total(self.tails.add(terms, {(): -ONE}))
+            whole, gap = self.tails.total(terms), self.tails.total(self.tails.add(terms, {(): -ONE}))
         else:
             return Split(ZERO, self.scaled(x))
-        close = abs(excess.value()) < 0.5
-        return Split(where(close, 1.0, 0.0), choose(close, excess, whole))
+        close = abs(gap.value()) < 0.5
+        return Split(where(close, 1.0, 0.0), choose(close, gap, whole))
 
 
 def _nearer(side: Node, factor: Node, exponent: Node) -> Split:

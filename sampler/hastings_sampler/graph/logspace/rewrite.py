@@ -8,6 +8,7 @@ import numpy as np
 from hastings_sampler.graph.arrays import broadcast
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, is_finite, minimum, where
 from hastings_sampler.graph.exponential import exp, horner
+from hastings_sampler.graph.functions.logistic import log1p
 from hastings_sampler.graph.functions.normal import normal_log_quantile
 from hastings_sampler.graph.logspace.forms import Forms
 from hastings_sampler.graph.logspace.risks import (
@@ -18,6 +19,7 @@ from hastings_sampler.graph.logspace.risks import (
     POWERS,
     SHIFTED,
     SMALL,
+    excess,
     summands,
 )
 from hastings_sampler.graph.logspace.scaled import Scaled, by_sign
@@ -111,7 +113,14 @@ class Rewriter:
                 return (
                     forms.log(x) * {"log": 1.0, "log10": 1 / math.log(10), "log2": 1 / math.log(2)}[node.op]
                 )
-        return None
+        return self.free_replacement(node)
+
+    def free_replacement(self, node: Node) -> Node:
+        """log(1 - p) is log1p(-p) at next to no cost. A square, as in a Cauchy's density, can do without."""
+        y = excess(node.args[0]) if node.op == "log" else None
+        if y is None or self.risks(node.args[0]) & (FRAGILE | NEAR) or (y.args and y.args[:1] * 2 == y.args):
+            return node
+        return log1p(y)
 
     def _log1p(self, x: Node) -> Node:
         total, number = self.forms.log(1.0 + x), self.forms.scaled(1.0 + x)
@@ -141,6 +150,8 @@ class Rewriter:
     def _value(self, x: Node) -> Node | None:
         """A plain value comes from the careful one where that is at hand, or 0 / 0 would threaten it."""
         forms = self.forms
+        if x.op == "divide" and forms.has("scaled", x) and forms.scaled(x).factor is x:
+            return None
         if self._is_expanded(x) and self.risks(x) & NEAR:
             return forms.tails.value(forms.polynomial(x))
         if x not in self.quotients:

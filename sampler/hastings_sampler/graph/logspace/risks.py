@@ -31,6 +31,7 @@ _PASSING = ("negative", "absolute", "sqrt", "sum", "cumsum", "max", "min", "resu
 SOURCES = {
     "exp": SMALL | LARGE | NEAR,
     "tgamma": LARGE,
+    "det": SMALL | LARGE,
     **dict.fromkeys(("inv_logit", "normal_cdf", "probability"), SMALL | NEAR),
     **dict.fromkeys(("erf", "tanh"), NEAR | MINUS),
     **dict.fromkeys((*POWERS, "prod"), SMALL | LARGE | NEAR),
@@ -75,6 +76,16 @@ def meaning(node: Node) -> Node:
 def moved_operands(node: Node) -> Sequence[Node]:
     """Those of a node in `MOVES` whose elements it picks."""
     return {"where": node.args[1:], "gather": node.args[:1], "scatter": node.args[:2]}.get(node.op, node.args)
+
+
+def excess(node: Node) -> Node | None:
+    """The y of `1 + y`, as it may be written."""
+    if node.op not in _SUMS or node.value is not None:
+        return None
+    a, b = node.args
+    if is_constant(a, 1) and b.shape == node.shape:
+        return b if node.op == "add" else -b
+    return a if node.op == "add" and is_constant(b, 1) and a.shape == node.shape else None
 
 
 def summands(node: Node) -> list[Node]:
@@ -152,8 +163,8 @@ class Risks:
             return self._of_product(node, *risks)
         if node.op == "bound" and not every & SMALL:
             return every & ~FRAGILE
-        if node.op == "negative":
-            return every | MINUS
+        if node.op in ("negative", "absolute"):
+            return every | MINUS if node.op == "negative" else every & ~MINUS
         return HOLES | GATED if is_converted_condition(node) else every
 
     def _of_sum(self, node: Node, a: int, b: int) -> int:

@@ -1,22 +1,31 @@
 """A sum over many rows is computed as written, and again with care only where some row is in doubt."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from functools import reduce
+from itertools import starmap
 
 import numpy as np
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import Elementwise, add, where
+from hastings_sampler.graph.functions.gamma import lgamma
 from hastings_sampler.graph.logspace.rewrite import LOGS, Rewriter
-from hastings_sampler.graph.logspace.risks import FRAGILE, is_given
+from hastings_sampler.graph.logspace.risks import LARGE, SMALL, is_given
+from hastings_sampler.graph.logspace.scaled import ZERO
+from hastings_sampler.graph.logspace.slots import Slots
 from hastings_sampler.graph.loops import Values, when
-from hastings_sampler.graph.node import Node, Operand
-from hastings_sampler.graph.traverse import count_work, ordered, substitute
+from hastings_sampler.graph.node import Node, Operand, Shape
+from hastings_sampler.graph.traverse import Regions, count_work, ordered, rewrite, substitute
 
 # Below this work, in additions, compiling a sum twice takes longer than a job saves by it.
-_WORTHWHILE = 20_000
-# A difference that keeps this share of its terms has ten digits left.
-_KEPT, _LEAST = 1e-6, 1e-280
+_WORTHWHILE = 10_000
+# The share of calls in doubt, which is low enough for that code to be compiled quickly.
+_SELDOM = 0.005
+# A product of more rows than this is likely to underflow at every point.
+_LONG = 64
+# A difference that keeps this share of its terms has eight digits left.
+_KEPT, _LEAST, _AMPLE = 1e-8, 1e-250, 1e40
 _MARGINS: dict[str, Callable[[Node], list[tuple[Operand, Operand]]]] = {
     "log1p": lambda x: [(1.0 + x, _KEPT)],
     "logit": lambda x: [(x, _LEAST), (1.0 - x, _KEPT)],
@@ -32,57 +41,98 @@ _under = Elementwise(
     cost=3,
 )
 
+# Past this, what a density's terms in lgamma leave of each other is noise, whose peaks would trap chains.
+_REACH = 2.0**40
+_within_reach = Elementwise(
+    "within_reach",
+    lambda x: np.where(x > _REACH, np.nan, x),
+    lambda y, x: (1,),
+    lambda x: where(x > _REACH, np.nan, x),
+    cost=2,
+)
+
 
 def stabilised_density(scalar: Node) -> Node:
     """What `stabilised` gives, at about the cost of the plain graph wherever that is right."""
+    if any(node.op == "lgamma" for node in ordered([scalar])):
+        [scalar] = rewrite([scalar], lambda x: lgamma(_within_reach(*x.args)) if x.op == "lgamma" else x)
     rewriter = Rewriter([scalar])
     if not rewriter.changes():
         return scalar
-    parts = ordered([scalar], lambda node: () if node.op == "sum" or node.shape or node.loops else node.args)
-    sums = [node for node in parts if node.op == "sum" and not node.shape and not node.loops]
-    whole, *careful = rewriter.rebuilt([scalar, *sums])
-    quick = {
-        slow: _plain_unless_in_doubt(plain, slow, rewriter)
-        for plain, slow in zip(sums, careful, strict=True)
-        if slow is not plain and _is_worthwhile(plain, slow)
-    }
-    return substitute([whole], quick)[0]
+    terms = _terms(scalar, rewriter)
+    whole, *careful = rewriter.rebuilt([scalar, *terms])
+    if not _WORTHWHILE < count_work(terms) < count_work(careful) / 1.1:
+        return whole
+    return substitute(
+        [whole], dict(zip(careful, _plain_unless_in_doubt(terms, careful, rewriter), strict=True))
+    )[0]
 
 
-def _is_worthwhile(plain: Node, careful: Node) -> bool:
-    nodes = ordered([plain])
-    always_lost = any(node.origin is not None or node.op == "prod" for node in nodes)
-    if always_lost or any(node.op in ("loop", "call") for node in nodes):
-        return False
-    return _WORTHWHILE < count_work([plain]) < count_work([careful]) / 1.1
+def _terms(scalar: Node, rewriter: Rewriter) -> list[Node]:
+    """The sums over rows that the rewriter changes, with all that may share their loops."""
+
+    def is_term(node: Node) -> bool:
+        return node.op in ("sum", "result") and node.kind == "real" and not node.shape
+
+    def parts(node: Node) -> Sequence[Node]:
+        return () if is_term(node) or node.shape or rewriter.replacement(node) is not node else node.args
+
+    changed: set[Node] = set()
+    looping: set[Node] = set()
+    hopeless: set[Node] = set()
+    for node in ordered([scalar]):
+        lost = (
+            node.origin is not None or node.op == "call" or (node.op == "prod" and node.args[0].size > _LONG)
+        )
+        for found, own in (
+            (changed, rewriter.replacement(node) is not node),
+            (looping, node.op == "loop"),
+            (hopeless, lost),
+        ):
+            if own or not found.isdisjoint(node.args):
+                found.add(node)
+    terms = [node for node in ordered([scalar], parts) if is_term(node) and node not in hopeless]
+    shared = looping if any(node in changed and node in looping for node in terms) else set()
+    return [node for node in terms if node in changed or node in shared]
 
 
-def _plain_unless_in_doubt(plain: Node, careful: Node, rewriter: Rewriter) -> Node:
-    tests = dict.fromkeys(_under(x, least) for x, least in _tests(plain, rewriter))
-    by_shape = [
-        [test for test in tests if test.shape == shape] for shape in dict.fromkeys(t.shape for t in tests)
-    ]
-    doubts = reduce(add, [arrays.sum(reduce(add, alike)) for alike in by_shape], arrays.zeros(()))
-    trusted = plain + doubts
-    inputs = {node.attr[0]: node for node in ordered([careful]) if node.op == "input" and node.varying}
+def _plain_unless_in_doubt(terms: Sequence[Node], careful: Sequence[Node], rewriter: Rewriter) -> list[Node]:
+    slots, regions = Slots(ordered(terms)), Regions()
+
+    def doubts(nodes: Sequence[Node]) -> Node:
+        """NaN if a test fails among the nodes of one region, or in its loops."""
+        alike: defaultdict[Shape, dict[Node, None]] = defaultdict(dict)
+        for node in nodes:
+            for test in starmap(_under, _tests(node, rewriter)):
+                alike[test.shape][test] = None
+            if node.op == "loop" and (inner := doubts(regions.body(node))) is not ZERO:
+                alike[()][slots.total(node, inner)] = None
+        return reduce(add, [arrays.sum(reduce(add, tests)) for tests in alike.values()], ZERO)
+
+    doubt, *plain = slots.rebuilt([doubts(regions.top(terms)), *terms], rewriter.free_replacement)
+    trusted, names = reduce(add, plain, doubt), [str(number) for number in range(len(terms))]
+    inputs = {node.attr[0]: node for node in ordered(careful) if node.op == "input" and node.varying}
 
     def again(given: Values) -> Values:
-        return given | {"": substitute([careful], {node: given[name] for name, node in inputs.items()})[0]}
+        values = substitute(careful, {node: given[name] for name, node in inputs.items()})
+        return given | dict(zip(names, values, strict=True))
 
-    return when(~(trusted > -np.inf) | ~(trusted < np.inf), {"": plain, **inputs}, again, typical=0.05)[""]
+    in_doubt = ~(trusted > -np.inf) | ~(trusted < np.inf)
+    found = when(in_doubt, dict(zip(names, plain, strict=True)) | inputs, again, typical=_SELDOM)
+    return [found[name] for name in names]
 
 
-def _tests(plain: Node, rewriter: Rewriter) -> Iterator[tuple[Operand, Operand]]:
+def _tests(node: Node, rewriter: Rewriter) -> Sequence[tuple[Operand, Operand]]:
     """Values that must not be smaller than others, for the plain sum to be right."""
     risks = rewriter.risks
-    for node in ordered([plain]):
-        if node.op in LOGS and rewriter.replacement(node) is not node:
-            (x,) = node.args
-            yield from _MARGINS.get(node.op, lambda x: [(x, _LEAST)])(x)
-        elif not rewriter.forms.reached(node) or is_given(node):
-            continue
-        elif risks.cancels(node):
-            yield node, _KEPT * min(node.args, key=lambda arg: (arg.value is None, arg.size))
-        elif node.op in ("multiply", "divide") and all(risks(arg) & FRAGILE for arg in node.args):
-            yield from ((arg, _LEAST) for arg in node.args)
-            yield from [(1 / _LEAST, node.args[1])] * (node.op == "divide")
+    if node.op in LOGS and rewriter.replacement(node) is not rewriter.free_replacement(node):
+        return _MARGINS.get(node.op, lambda x: [(x, _LEAST)])(*node.args)
+    if not rewriter.forms.reached(node) or is_given(node):
+        return []
+    if risks.cancels(node):
+        return [(node, _KEPT * min(node.args, key=lambda arg: (arg.value is None, arg.size)))]
+    if node.op in ("multiply", "divide") and all(risks(arg) & (SMALL | LARGE) for arg in node.args):
+        # What underflowed matters only if the other factor is large.
+        a, b = node.args
+        return [(_AMPLE, a), (_AMPLE, b) if node.op == "multiply" else (b, 1 / _AMPLE)]
+    return []

@@ -7,7 +7,7 @@ from functools import cache
 
 from hastings_sampler.graph.arrays import broadcast
 from hastings_sampler.graph.loop_nodes import bound, course, loop_node, result
-from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.node import Node, constant
 from hastings_sampler.graph.traverse import ordered, rebuild
 
 
@@ -53,6 +53,14 @@ class Slots:
         inner, stacked = self.inside(slot)
         node = Node("result", slot.args, None, slot.shape, value.kind)
         self._added[node] = broadcast(value, inner.shape), stacked
+        return node
+
+    def total(self, loop: Node, value: Node) -> Node:
+        """A new result: the sum over a loop's iterations of a scalar inside it."""
+        running = bound(loop.attr.number, (), "real", varying=True)
+        self.feed(loop, running, constant(0.0), running + value)
+        node = Node("result", (loop,), None, (), "real")
+        self._added[node] = running, False
         return node
 
     def sources(self, node: Node) -> Sequence[Node]:
