@@ -11,7 +11,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import ELEMENTWISE
-from hastings_sampler.graph.traverse import VIEWS
+from hastings_sampler.graph.traverse import VIEWS, rebuild
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 # Terms the size of n log(n) cancel in the textbook formulas. Up to here they leave an error below 1e-7.
@@ -63,14 +63,31 @@ def by_size(x: Node, sizes: Sequence[Node], textbook: Node, saddle: Callable[[],
     return textbook
 
 
+def _through_picks(x: Node, find: Callable[[Node], Node | None]) -> Node | None:
+    """What `find` gives for x. Where x picks from an array, as in a loop, it is asked about that array."""
+    if x.op not in VIEWS and x.op != "gather":
+        return find(x)
+    whole = _through_picks(x.args[0], find)
+    return None if whole is None else rebuild(x, [whole, *x.args[1:]])
+
+
+def free_logit(x: Node) -> Node | None:
+    """The eta of inv_logit(eta)."""
+    return _through_picks(x, lambda whole: whole.args[0] if whole.op == "inv_logit" else None)
+
+
 def free_log(x: Node) -> Node | None:
     """The log of exp(eta), or of a known positive multiple of it, such as an exposure times a rate."""
+    return _through_picks(x, _exponent)
+
+
+def _exponent(x: Node) -> Node | None:
     if x.op == "exp":
         return x.args[0]
     if x.op == "multiply":
         for factor, rest in (x.args, x.args[::-1]):
-            if rest.op == "exp" and surely(factor > 0):
-                return graph.log(factor) + rest.args[0]
+            if not factor.varying and (eta := free_log(rest)) is not None and surely(factor > 0):
+                return graph.log(factor) + eta
     return None
 
 
