@@ -13,11 +13,13 @@ from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Apply, Name
 from hastings_sampler.stan import distributions, functions, odes
+from hastings_sampler.stan.constants import without_constants
 from hastings_sampler.stan.context import Context, Typed, UserFunction, hidden_names
 from hastings_sampler.stan.parser import Phrase
 from hastings_sampler.stan.signatures import Overload, resolve
 from hastings_sampler.stan.types import FUNCTION, REAL, VOID, Type, total_promotions
 
+UNNORMALISED = ("_lupdf", "_lupmf")
 # Other spellings of a suffix, all but the first two since removed from Stan.
 _SUFFIXES = (
     *(("_lupdf", "_lpdf"), ("_lupmf", "_lpmf")),
@@ -77,7 +79,7 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
         return Typed(REAL, span, (Apply(span, 0, Site.total, ()),))
     own, found = user_function(context, name, span, types), resolve(built_in().get(name, ()), types)
     if own and not (found and found.promotions < (total_promotions(types, own.parameters) or 0)):
-        return _own_call(context, own, arguments, span)
+        return _own_call(context, own, _label(context, own, function.text), arguments, span)
     if not found:
         raise LanguageError(function.span, _mismatch(context, name, types))
     if name in functions.SYNTAX:
@@ -89,7 +91,18 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
         )
         made = functions.SYNTAX[name](span, types, *values)
         return Typed(found.result, span, (made,))
-    return _built_in_call(context, found.overload, found.result, arguments, span)
+    typed = _built_in_call(context, found.overload, found.result, arguments, span)
+    if _is_unnormalised(context, function.text):
+        return typed._replace(leaves=(without_constants(context, name, arguments, typed.value),))
+    return typed
+
+
+def _is_unnormalised(context: Context, spelling: str) -> bool:
+    return spelling.endswith(UNNORMALISED) and not context.normalised
+
+
+def _label(context: Context, function: UserFunction, spelling: str) -> str:
+    return (_is_unnormalised(context, spelling) and function.unnormalised) or function.label
 
 
 def _check_place(context: Context, name: str, span: Span) -> None:
@@ -101,9 +114,11 @@ def _check_place(context: Context, name: str, span: Span) -> None:
         context.allow(span, f"`{name}`", "_lp", "model", "transformed parameters")
 
 
-def _own_call(context: Context, function: UserFunction, arguments: Sequence[Typed], span: Span) -> Typed:
+def _own_call(
+    context: Context, function: UserFunction, label: str, arguments: Sequence[Typed], span: Span
+) -> Typed:
     leaves = tuple(leaf for argument in arguments for leaf in argument.leaves)
-    made = syntax.Call(span, 0, Name(span, 0, function.label), leaves, {})
+    made = syntax.Call(span, 0, Name(span, 0, label), leaves, {})
     if not function.result.parts:
         return Typed(function.result, span, (made,))
     if context.before is None:
@@ -131,7 +146,7 @@ def _built_in_call(
             for place, label in callbacks.items():
                 given.insert(place, site.function(label, closed=overload.closed))
             made = overload.run(site, types, given)
-            if overload.family and values[0].varying:
+            if overload.family and values[0].varying and values[0].size:
                 site.note(values[0], overload.family(*values[1:]))
             return graph.convert(made[part] if result.parts else made, "real")
 
@@ -153,7 +168,7 @@ def _callback(context: Context, overload: Overload, argument: Typed, types: Sequ
         message = f"Here `{name}` must take {listed(parameters)} and return {result}."
         raise LanguageError(argument.span, message)
     _check_place(context, name, argument.span)
-    return found.label
+    return _label(context, found, argument.value.name)
 
 
 def _mismatch(context: Context, name: str, types: Sequence[Type]) -> str:

@@ -49,6 +49,8 @@ class UserFunction(NamedTuple):
     label: str
     parameters: tuple[Type, ...]
     result: Type
+    # For a density that calls a `_lupdf`, the name of its copy in which that leaves constants out.
+    unnormalised: str | None = None
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,15 @@ class Context:
     # The function whose body this is.
     function: UserFunction | None = None
     in_loop: bool = False
+    # Whether a statement here may be skipped, and whether `_lupdf` is to keep its constants.
+    optional: bool = False
+    normalised: bool = False
     # Statements that must run before the one in hand. None where its evaluation is conditional or repeated.
     before: list[Statement] | None = None
 
-    def nested(self, *, loop: bool = False) -> "Context":
-        return replace(self, names=self.names.new_child(), in_loop=self.in_loop or loop)
+    def nested(self, *, loop: bool = False, optional: bool = False) -> "Context":
+        names = self.names.new_child()
+        return replace(self, names=names, in_loop=self.in_loop or loop, optional=self.optional or optional)
 
     def declare(self, name: Phrase, type: Type, owner: str = "") -> tuple[Name, ...]:
         if name.text in self.names:

@@ -16,7 +16,7 @@ def _elementwise(names: str, signatures: str, build: Builder) -> None:
         same_size(a, b)
         return graph.convert(build(a, b), "real")
 
-    TABLE.add(names, signatures, checked, elementwise=True)
+    TABLE.add(names, signatures, checked)
 
 
 _elementwise("+", f"{_INTS}; {_SCALED}; {_T}, T -> T", graph.add)
@@ -30,11 +30,10 @@ TABLE.elementwise(".^", graph.power, 2)
 for _name, _comparison in COMPARISONS.items():
     _elementwise(_name, "real, real -> int", _comparison.build)
 
-TABLE.add("'", "vector -> row_vector; row_vector -> vector", lambda x: x, elementwise=True)
+TABLE.add("'", "vector -> row_vector; row_vector -> vector", lambda x: x)
 TABLE.add("'", "matrix -> matrix", graph.transpose)
 
 
-@TABLE.define("/ ./ %/%", _INTS, call=True, elementwise=True)
 def _quotient(call: Call, a: Node, b: Node) -> Node:
     """Rounded towards zero."""
     call.site.insist(~graph.equal(b, 0.0), "an integer is divided by zero")
@@ -42,9 +41,8 @@ def _quotient(call: Call, a: Node, b: Node) -> Node:
     return graph.where(ratio < 0, 0.0 - graph.floor(-ratio), graph.floor(ratio))
 
 
-@TABLE.define("%", _INTS, call=True, elementwise=True)
-def _remainder(call: Call, a: Node, b: Node) -> Node:
-    return a - b * _quotient(call, a, b)
+TABLE.add("/ ./ %/%", _INTS, _quotient, call=True)
+TABLE.add("%", _INTS, lambda call, a, b: a - b * _quotient(call, a, b), call=True)
 
 
 def _limited(function: Function) -> Builder:

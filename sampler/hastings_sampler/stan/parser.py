@@ -116,6 +116,12 @@ class Phrase:
     depth: int = 0
     text: str = ""
 
+    def walk(self) -> Iterator["Phrase"]:
+        waiting = [self]
+        while waiting:
+            yield (phrase := waiting.pop())
+            waiting.extend(filter(None, phrase.parts))
+
 
 class _Builder(Transformer[Token, Any]):
     def __default__(self, data: str, children: list[Any], meta: Any) -> Any:

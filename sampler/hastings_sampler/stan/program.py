@@ -9,13 +9,14 @@ from hastings_sampler.language.programs import check_length
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.limits import Limits
 from hastings_sampler.stan import declarations, statements
+from hastings_sampler.stan.calls import UNNORMALISED
 from hastings_sampler.stan.context import Context, UserFunction
 from hastings_sampler.stan.declarations import Declared
 from hastings_sampler.stan.parser import Phrase, parse
 from hastings_sampler.stan.statements import Body
 from hastings_sampler.stan.types import VOID
 
-_BLOCKS = (
+_BLOCKS: tuple[str, ...] = (
     *("functions", "data", "transformed data", "parameters", "transformed parameters", "model"),
     "generated quantities",
 )
@@ -71,10 +72,15 @@ def _functions(context: Context, phrases: Sequence[Phrase]) -> Body:
             )
     defined = {phrase: _announce(context, phrase) for phrase in phrases if phrase.parts[3].kind == "block"}
     for phrase in phrases:
-        name, (_, parameters, result) = phrase.parts[1], _signature(phrase, 0)
-        if all(each[1:] != (parameters, result) for each in context.functions.get(name.text, ())):
+        name, (_, parameters, result, _) = phrase.parts[1], _signature(phrase, 0)
+        if all(each[1:3] != (parameters, result) for each in context.functions.get(name.text, ())):
             raise LanguageError(name.span, f"`{name.text[:100]}` has no body. External C++ is not supported.")
-    return tuple(_definition(context, phrase, function) for phrase, function in defined.items())
+    return tuple(
+        _definition(context, phrase, function, label)
+        for phrase, function in defined.items()
+        for label in (function.label, function.unnormalised)
+        if label
+    )
 
 
 def _parameters(definition: Phrase) -> list[Phrase]:
@@ -92,12 +98,18 @@ def _announce(context: Context, phrase: Phrase) -> UserFunction:
     function = _signature(phrase, len(overloads))
     if any(each.parameters == function.parameters for each in overloads):
         raise LanguageError(name.span, f"`{name.text[:100]}` is defined already for these arguments.")
+    if name.text.endswith(("_lpdf", "_lpmf")) and any(
+        each.text.endswith(UNNORMALISED) for each in phrase.walk()
+    ):
+        function = function._replace(unnormalised=f"{function.label} unnormalised")
     overloads.append(function)
     return function
 
 
-def _definition(context: Context, phrase: Phrase, function: UserFunction) -> syntax.Statement:
-    inner, (_, name, _, body) = replace(context.nested(), function=function), phrase.parts
+def _definition(context: Context, phrase: Phrase, function: UserFunction, label: str) -> syntax.Statement:
+    _, name, _, body = phrase.parts
+    normalised = function.unnormalised not in (None, label)
+    inner = replace(context.nested(optional=True), function=function, normalised=normalised)
     pairs = zip(_parameters(phrase), function.parameters, strict=True)
     parameters = tuple(
         leaf for each, type in pairs for leaf in inner.declare(each.parts[2], type, "argument")
@@ -105,9 +117,7 @@ def _definition(context: Context, phrase: Phrase, function: UserFunction) -> syn
     translated = statements.translate(inner, body.parts)
     if function.result != VOID and not _always_leaves(body):
         raise LanguageError(name.span, f"`{name.text[:100]}` can reach its end without a `return`.")
-    return syntax.Definition(
-        phrase.span, 0, syntax.Name(name.span, 0, function.label), parameters, translated
-    )
+    return syntax.Definition(phrase.span, 0, syntax.Name(name.span, 0, label), parameters, translated)
 
 
 def _always_leaves(statement: Phrase) -> bool:

@@ -1,5 +1,6 @@
 """`y ~ D(...)`, with its truncation if it has one."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -23,14 +24,18 @@ def log_density(context: Context, statement: Phrase) -> Expression:
     left, right, truncation = statement.parts
     function = _density_named(context, right.parts[0])
     arguments = [expressions.translate(context, each) for each in (left, *expressions.arguments_of(right))]
-    density = calls.call(context, function, arguments, statement.span).promoted(REAL, "A log density")[0]
-    if not truncation:
-        return density
-    lower, upper = _ends(context, truncation, whole=function.text.endswith("_lpmf"))
+    span, types = statement.span, [each.type for each in arguments]
+    own = calls.user_function(context, function.text, span, types)
+    spelt = replace(function, text=re.sub("_lp([dm]f)$", r"_lup\1", function.text))
+    density = calls.call(context, spelt if own or context.optional else function, arguments, span)
+    (value,) = density.promoted(REAL, "A log density")
+    lower, upper = (
+        _ends(context, truncation, whole=function.text.endswith("_lpmf")) if truncation else [None] * 2
+    )
     if not (lower or upper):
-        return density
-    if calls.user_function(context, function.text, statement.span, [each.type for each in arguments]):
-        return joined(density, ("+", _own_truncation(context, right.parts[0], arguments, lower, upper)))
+        return value
+    if own:
+        return joined(value, ("+", _own_truncation(context, right.parts[0], arguments, lower, upper)))
 
     def build(site: Site, *values: Node) -> Node:
         ends = iter(values[len(arguments) :])
@@ -39,7 +44,16 @@ def log_density(context: Context, statement: Phrase) -> Expression:
             right.parts[0].text, values[: len(arguments)], first, last, site.allow
         )
 
-    return Apply(statement.span, 0, build, tuple(each.value for each in (*arguments, lower, upper) if each))
+    truncated = Apply(span, 0, build, tuple(each.value for each in (*arguments, lower, upper) if each))
+    if not context.optional:
+        return truncated
+    whole = calls.call(context, function, arguments, span).value
+    return Apply(span, 0, _shifted, (truncated, whole, value))
+
+
+def _shifted(site: Site, truncated: Node, whole: Node, unnormalised: Node) -> Node:
+    """Without the constants that the density alone would lose."""
+    return truncated + graph.where(graph.is_finite(whole), unnormalised - whole, 0.0)
 
 
 def _density_named(context: Context, name: Phrase) -> Phrase:

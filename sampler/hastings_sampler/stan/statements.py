@@ -51,11 +51,12 @@ def _statement(context: Context, phrase: Phrase) -> Sequence[Statement]:
             return _effect(context, parts[0])
         case "if":
             holds, otherwise = expressions.condition(context, parts[0]), parts[2]
+            context = context.nested(optional=True)
             body = _body(context, parts[1])
             return [syntax.If(span, 0, holds, body, _body(context, otherwise.parts[0]) if otherwise else ())]
         case "while":
             holds = expressions.condition(replace(context, before=None), parts[0])
-            return [syntax.While(span, 0, holds, _body(context.nested(loop=True), parts[1]))]
+            return [syntax.While(span, 0, holds, _body(context.nested(loop=True, optional=True), parts[1]))]
         case "for":
             return [
                 _counted_loop(context, phrase) if parts[1].kind == "range" else _each_loop(context, phrase)
@@ -185,8 +186,14 @@ def _loop(span: Span, index: Name, first: Expression, last: Expression, body: Bo
     )
 
 
+def _within_loop(context: Context, loop: Phrase) -> Context:
+    owners = {context.names[name].owner for name in _read_by(loop.parts[1]) if name in context.names}
+    fixed = owners <= {"data", "transformed data", "index"}
+    return context.nested(loop=True, optional=not fixed or any(each.kind == "jump" for each in loop.walk()))
+
+
 def _counted_loop(context: Context, phrase: Phrase) -> Statement:
-    (name, ends, statement), span, inner = phrase.parts, phrase.span, context.nested(loop=True)
+    (name, ends, statement), span, inner = phrase.parts, phrase.span, _within_loop(context, phrase)
     if not all(ends.parts):
         raise LanguageError(ends.span, "A loop's range needs both of its ends.")
     first, last = (expressions.integer(context, end, "A loop's bound") for end in ends.parts)
@@ -213,7 +220,7 @@ def _length(site: Site, x: Node) -> Node:
 
 
 def _each_loop(context: Context, phrase: Phrase) -> Statement:
-    (name, source, statement), span, inner = phrase.parts, phrase.span, context.nested(loop=True)
+    (name, source, statement), span, inner = phrase.parts, phrase.span, _within_loop(context, phrase)
     items = expressions.translate(context, source)
     if not items.type.axes:
         raise LanguageError(source.span, f"A loop runs over a range `a:b` or a container, not {items.type}.")
