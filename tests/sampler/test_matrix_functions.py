@@ -65,6 +65,15 @@ def test_decompositions_hold_for_singular_and_scaled_matrices():
         assert (np.diff(d) <= 0).all()
 
 
+def test_eigenvalues_that_differ_only_by_rounding_leave_the_gradient_right():
+    length, places, y = graph.placeholder("length"), np.arange(30.0), np.random.default_rng(4).normal(size=30)
+    covariance = graph.exp(-(((places - places[:, None]) / length) ** 2))
+    values, vectors = graph.eigh(covariance)
+    forms = graph.sum((y @ vectors) ** 2 / (values + 0.1)), y @ graph.solve(covariance + 0.1 * np.eye(30), y)
+    slopes = {str(n): graph.gradient(form, [length])[0] for n, form in enumerate(forms)}
+    np.testing.assert_allclose(*Kernel(slopes, 4)({"length": [9, 20, 40, 90]}).values(), rtol=1e-4)
+
+
 def test_the_exponential_keeps_the_digits_of_what_has_decayed():
     rates = np.array([[-30.0, 0], [30, -0.2]])
     points = np.array([time * rates for time in (0, 1e-9, 0.02, 1, 20)])

@@ -25,8 +25,9 @@ _ORTHOGONAL = 1e-14
 _MOST_SWEEPS, _USUAL_SWEEPS = 60, 8
 
 
-def _inverse_or_zero(x: Node) -> Node:
-    return where(equal(x, 0.0), 0.0, 1 / x)
+def _inverse_or_zero(x: Node, values: Node) -> Node:
+    """0 where x is lost in the rounding of the largest of the values, as its inverse would be noise."""
+    return where(abs(x) <= 1e-13 * arrays.max(abs(values)), 0.0, 1 / x)
 
 
 def _reflected(rows: Node, normal: Node) -> Node:
@@ -135,7 +136,7 @@ def _eigen(a: Node) -> Node:
 
 def _eigen_pullback(cotangent: Node, result: Node, a: Node) -> tuple[Node]:
     values, vectors = result[0], result[1:]
-    turning = (vectors.T @ cotangent[1:]) * _inverse_or_zero(values - values[:, None])
+    turning = (vectors.T @ cotangent[1:]) * _inverse_or_zero(values - values[:, None], values)
     return (vectors @ (turning + diagonal_matrix(cotangent[0])) @ vectors.T,)
 
 
@@ -187,8 +188,9 @@ def _svd_pullback(cotangent: Node, result: Node, a: Node) -> tuple[Node]:
     (u, values, v), (by_u, by_values, by_v) = _svd_parts(result), _svd_parts(cotangent)
     left, right = u.T @ by_u, v.T @ by_v
     turning = (left - left.T) * values + values[:, None] * (right - right.T)
-    inner = turning * _inverse_or_zero(values * values - (values * values)[:, None])
-    return ((u @ (inner + diagonal_matrix(by_values)) + (by_u - u @ left) * _inverse_or_zero(values)) @ v.T,)
+    by_gap, by_sum = (_inverse_or_zero(values + side * values[:, None], values) for side in (-1, 1))
+    outside = (by_u - u @ left) * _inverse_or_zero(values, values)
+    return ((u @ (turning * by_gap * by_sum + diagonal_matrix(by_values)) + outside) @ v.T,)
 
 
 # For a matrix that isn't wide: the singular values as a first row, over V, over U.
