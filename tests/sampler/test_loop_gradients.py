@@ -17,6 +17,10 @@ from tests.sampler.test_gradient import assert_matches_differences
 X = graph.placeholder("x", (40,))
 
 
+def chosen(condition, a, b):
+    return {name: graph.where(condition, a[name], b[name]) for name in a}
+
+
 class RandomProgram:
     """Nested statements over two scalars, a vector and a matrix, as a front end would lower them."""
 
@@ -101,6 +105,7 @@ class RandomProgram:
         return self.choose(
             lambda: graph.when(condition, v, lambda v: self.block(v, depth + 1)),
             lambda: loops.masked(condition, self.block(v, depth + 1), v),
+            lambda: chosen(condition, self.block(v, depth + 1), self.block(v, depth + 1)),
         )
 
     def guarded(self, v, depth):
@@ -234,7 +239,17 @@ def solves_in_a_skipped_branch(x):
     return graph.sum(graph.repeat(x.size, {"y": x[:2]}, step)["y"])
 
 
+def either_write(x):
+    def step(t, v):
+        first = {"s": graph.scatter(v["s"], [t], graph.sin(v["s"][t - 1]))}
+        second = {"s": graph.scatter(v["s"], [t - 1], graph.sin(v["s"][t] * x[t]))}
+        return chosen(x[t] > 1, v, chosen(v["s"][t] > 0, first, second))
+
+    return graph.sum(graph.repeat(x.size, {"s": x}, step)["s"])
+
+
 MODELS = [
+    either_write,
     solves_in_a_skipped_branch,
     one_loop_used_thrice,
     recurrence,

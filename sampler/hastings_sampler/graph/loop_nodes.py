@@ -1,6 +1,6 @@
 """What a "loop" node holds, and how the writes that lead from one version of an array to another are read."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from hastings_sampler.graph.node import Kind, Node, Shape, make
@@ -78,21 +78,31 @@ def is_carried_result(node: Node) -> bool:
     return node.op == "result" and 0 <= node.attr < len(node.args[0].attr.carried)
 
 
-def writes(before: Node, after: Node) -> dict[Node, float] | None:
-    """The scatters that lead from an array to a later version, each with how often it typically runs.
+def lineage(array: Node) -> Iterator[tuple[Node, dict[Node, float]]]:
+    """An array and its earlier versions, latest first, each with the scatters that lead from it to the next.
 
-    Those in inner loops that carry the array count. None if anything else leads there.
+    Those in inner loops that carry the array count, and each comes with how often it typically runs.
     """
-    found: dict[Node, float] = {}
-    while after is not before:
-        if after.op == "scatter":
-            found[after], after = 1.0, after.args[0]
-        elif is_carried_result(after):
-            loop = after.args[0]
-            carried, after, following = course(loop, after.attr)
+    yield array, {}
+    while True:
+        if array.op == "scatter":
+            scatters, array = {array: 1.0}, array.args[0]
+        elif is_carried_result(array):
+            loop = array.args[0]
+            carried, array, following = course(loop, array.attr)
             if (inner := writes(carried, following)) is None:
-                return None
-            found |= {scatter: times * loop.attr.typical for scatter, times in inner.items()}
+                return
+            scatters = {scatter: times * loop.attr.typical for scatter, times in inner.items()}
         else:
-            return None
-    return found
+            return
+        yield array, scatters
+
+
+def writes(before: Node, after: Node) -> dict[Node, float] | None:
+    """The scatters that lead from an array to a later version. None if anything else leads there."""
+    found: dict[Node, float] = {}
+    for version, scatters in lineage(after):
+        found |= scatters
+        if version is before:
+            return found
+    return None

@@ -6,12 +6,13 @@ the loop. A carried value keeps the shape and kind that it starts with.
 
 import itertools
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from hastings_sampler.graph.arrays import broadcast, gather
 from hastings_sampler.graph.elementwise import common_kind, convert, where
-from hastings_sampler.graph.loop_nodes import Loop, bound, loop_node, result, writes
+from hastings_sampler.graph.loop_nodes import Loop, bound, lineage, loop_node, result, writes
 from hastings_sampler.graph.node import OPEN, Array, Node, Operand, as_node, make
-from hastings_sampler.graph.traverse import ordered, rebuild
+from hastings_sampler.graph.traverse import ordered, rebuild, rewrite, substitute
 
 Values = dict[str, Node]
 
@@ -24,6 +25,19 @@ def _next_value(carried: Node, value: Operand) -> Node:
     if common_kind([carried, as_node(value)]) != carried.kind:
         raise TypeError(f"a carried {carried.kind} value can't become {as_node(value).kind}")
     return broadcast(convert(value, carried.kind), carried.shape)
+
+
+def _in_place(carried: Collection[Node], choice: Node) -> Node:
+    """A choice between two versions of a carried array, as the writes of each in turn under a mask."""
+    if choice.op != "where" or choice.args[0].shape or choice.size <= _FEW_ELEMENTS:
+        return choice
+    condition, a, b = choice.args
+    earlier = {version for version, _ in lineage(a)}
+    shared = next((version for version, _ in lineage(b) if version in earlier), None)
+    if shared is None or earlier.isdisjoint(carried):
+        return choice
+    first = masked(condition, {"": a}, {"": shared})[""]
+    return masked(~condition, {"": substitute([b], {shared: first})[0]}, {"": first})[""]
 
 
 def trace(
@@ -47,6 +61,11 @@ def trace(
     after, stacked, condition = body(index, dict(carried))
     nexts = [_next_value(node, after[name]) for name, node in carried.items()]
     rows = {name: as_node(value) for name, value in stacked.items()}
+    if any(
+        x.size > _FEW_ELEMENTS and writes(x, y) is None for x, y in zip(carried.values(), nexts, strict=True)
+    ):
+        ends = rewrite([*nexts, *rows.values()], partial(_in_place, carried.values()), since=index)
+        nexts, rows = ends[: len(nexts)], dict(zip(rows, ends[len(nexts) :], strict=True))
     loop = Loop(number, index, tuple(carried.values()), max(length, 1) if typical is None else typical)
     node = loop_node(loop, (iterations, *starts.values(), *nexts, *rows.values(), as_node(condition)))
     forms = [(value.shape, value.kind) for value in starts.values()]

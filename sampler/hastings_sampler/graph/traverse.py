@@ -117,10 +117,17 @@ def redirect(
 
 
 def rewrite(
-    outputs: Sequence[Node], rule: Callable[[Node], Node], *, leaving: Iterable[Node] = ()
+    outputs: Sequence[Node],
+    rule: Callable[[Node], Node],
+    *,
+    leaving: Iterable[Node] = (),
+    since: Node | None = None,
 ) -> list[Node]:
-    """Applies `rule` to each node once, from the leaves up, after its args have been replaced."""
-    return _replace(outputs, {node: node for node in leaving}, rule)
+    """Applies `rule` to each node once, from the leaves up, after its args have been replaced.
+
+    Nodes that are older than `since` are left too.
+    """
+    return _replace(outputs, {node: node for node in leaving}, rule, 0 if since is None else since.serial)
 
 
 def substitute(outputs: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
