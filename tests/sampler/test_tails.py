@@ -107,6 +107,7 @@ FAR = [
     ("negative_binomial", {"mean": 900, "size": 1e15}, [0, 900, 5000]),
     ("beta_binomial", {"n": 300, "a": 1e12, "b": 3e12}, [0, 75, 299]),
     ("beta_binomial", {"n": 1100, "a": 0.4, "b": 300}, [1090]),
+    ("beta_binomial", {"n": 36, "a": 3e-12, "b": 1e-12}, [0, 35]),
     ("beta_negative_binomial", {"size": 90, "a": 0.3, "b": 700}, [0, 150]),
     ("beta_negative_binomial", {"size": 0.01, "a": 400, "b": 2}, [0, 150]),
     ("hypergeometric", {"n": 400, "successes": 1e8, "failures": 9e9}, [0, 390]),

@@ -112,8 +112,8 @@ class BetaBinomial(Discrete):
         n, a, b = self.n, self.a, self.b
         if is_moderate(n):
             return log_choose(n, x) + _log_beta_step(a, b, x, n - x)
-        spread = graph.log_rising(x + 1, a - 1) + graph.log_rising(n - x + 1, b - 1) - graph.lbeta(a, b)
-        spread -= graph.log_rising(n + 1, a + b - 1)
+        spread = graph.log_rising(n + a + b, 1 - a - b) - graph.lbeta(a, b)
+        spread -= graph.log_rising(x + a, 1 - a) + graph.log_rising(n - x + b, 1 - b)
         return graph.where(a + b < n, spread, graph.lchoose(n, x) + _log_beta_step(a, b, x, n - x))
 
     def _tails(self, x: Node) -> Tails:

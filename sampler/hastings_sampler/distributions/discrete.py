@@ -8,6 +8,7 @@ from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Discrete
 from hastings_sampler.distributions.incomplete import beta_tails, gamma_tails
 from hastings_sampler.distributions.logs import (
+    free_logit,
     is_moderate,
     log_binomial,
     log_choose,
@@ -35,9 +36,7 @@ from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
 def _logit(arguments: Values) -> Node | None:
     """The log odds, if they were given as such or as `inv_logit(...)`."""
-    if "logit" in arguments:
-        return arguments["logit"]
-    return arguments["p"].args[0] if arguments["p"].op == "inv_logit" else None
+    return arguments["logit"] if "logit" in arguments else free_logit(arguments["p"])
 
 
 def _log_odds(arguments: Values) -> Node:

@@ -61,7 +61,13 @@ def _fraction(tail: _Tail, wanted: Node) -> Node:
         carried = {"d": d, "scale": -d * term, "bound": d * error, "shrink": next_shrink}
         return carried | {"total": now["total"] + term, "going": error > 1e-16 * abs(now["total"] + term)}
 
-    start = {"d": 0.0, "scale": 1.0, "bound": 1.0, "shrink": 1 / (1 + r), "total": (gap + 1) / (1 + r)}
+    start: dict[str, Operand] = {
+        "d": 0.0,
+        "scale": 1.0,
+        "bound": 1.0,
+        "shrink": 1 / (1 + r),
+        "total": (gap + 1) / (1 + r),
+    }
     found = graph.while_loop(
         lambda now: now["going"], {**start, "going": wanted}, add_term, limit=_MOST_TERMS
     )
@@ -84,7 +90,7 @@ def _quadrature(tail: _Tail, variance: Node, wanted: Node) -> Node:
         height = graph.exp(-s * (tail.gap + 0.5 * variance * s * (1 + series)))
         return now | {"total": now["total"] + 0.1 * s * (1 + squeeze) * height}
 
-    start = {"total": 0.0, "width": 1 / graph.sqrt(variance)}
+    start: dict[str, Operand] = {"total": 0.0, "width": 1 / graph.sqrt(variance)}
     return graph.while_loop(lambda now: wanted, start, add_point, limit=61)["total"]
 
 

@@ -10,7 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.constraints import CONSTRAINTS
+from hastings_sampler.density.constraints import CONSTRAINTS, VariableType
 from hastings_sampler.density.matrices import diagonals, each_matrix
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
@@ -71,7 +71,7 @@ class LKJ(_Matrices):
 
     name = "lkj"
     example: ClassVar = {"rows": 3, "eta": 2}
-    variable_type = "corr_matrix"
+    variable_type: ClassVar[VariableType] = "corr_matrix"
     rows = Parameter(SIZE)
     eta = Parameter(POSITIVE)
 
@@ -103,7 +103,7 @@ class Wishart(_Matrices, Covarying):
 
     name = "wishart"
     example: ClassVar = {"df": 6.5, "scale_matrix": [[2, 1.2], [1.2, 1]]}
-    variable_type = "cov_matrix"
+    variable_type: ClassVar[VariableType] = "cov_matrix"
     df = Parameter(POSITIVE)
     scale_matrix = Parameter(REAL, form=1, axes=2)
     cholesky = Parameter(REAL, named_only=True, form=2, axes=2)

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.distributions.logs import free_log
+from hastings_sampler.distributions.logs import free_log, free_logit
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Operand, Values
 
@@ -44,11 +44,13 @@ def _is_not_negative(value: Node) -> Node:
 
 def _is_probability(value: Node) -> Node:
     """A regression's link needs no check, and the density may never compute it."""
-    return graph.constant(True) if value.op == "inv_logit" else (value >= 0) & (value <= 1)
+    return (value >= 0) & (value <= 1) if free_logit(value) is None else graph.constant(True)
 
 
 REAL = Domain("finite", lambda value: graph.constant(True))
-POSITIVE = Domain("greater than 0", lambda value: value > 0)
+POSITIVE = Domain(
+    "greater than 0", lambda value: value > 0 if free_log(value) is None else graph.constant(True)
+)
 NOT_NEGATIVE = Domain("at least 0", _is_not_negative)
 PROBABILITY = Domain("from 0 to 1", _is_probability)
 FRACTION = Domain("greater than 0 and less than 1", lambda value: (value > 0) & (value < 1))

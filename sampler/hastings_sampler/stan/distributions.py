@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import cast
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution, ParameterError
 from hastings_sampler.distributions.base import along
+from hastings_sampler.distributions.logs import surely
 from hastings_sampler.distributions.truncation import Truncated
 from hastings_sampler.distributions.wiener import MOST_TERMS, Wiener
 from hastings_sampler.graph import Node, Operand, Shape
@@ -18,6 +20,17 @@ Make = Callable[..., Distribution]
 
 _VECTORS = "vectors|row_vectors"
 _ROWS = "matrix|row_vector"
+# A value outside the support is an error in Stan, but for these, which give it a density of 0.
+_LENIENT = (
+    "uniform",
+    "pareto",
+    "weibull",
+    "inv_gamma",
+    "inv_chi_square",
+    "scaled_inv_chi_square",
+    "beta_binomial",
+    "discrete_range",
+)
 
 
 def _ours(name: str, *positional: Operand, **named: Operand) -> Distribution:
@@ -51,10 +64,19 @@ class _Family:
         same_size(*map(graph.zeros, [y.shape[: y.ndim - len(bound.event)], *batches]))
         return bound
 
-    def log_density(self, y: Node, *parameters: Node) -> Node:
+    def log_density(self, y: Node, *parameters: Node, insist: Callable[[Node], None] | None = None) -> Node:
+        """`insist` is given whether a value that no parameter moves is within the support."""
         if not y.size and (y.ndim > 1 or any(each.shape == (0, 0) for each in parameters)):
             return graph.constant(0.0)
-        return graph.sum(self.bind(y, *parameters).log_density(self.outcome(y)))
+        bound, x = self.bind(y, *parameters), self.outcome(y)
+        if insist and not y.varying:
+            # The ends are let through: Stan gives most of them a density of 0.
+            inside = bound.contains(x) | (
+                False if bound.discrete or bound.multivariate else graph.equal(x, 0)
+            )
+            if not inside.varying and not surely(inside):
+                insist(inside)
+        return graph.sum(bound.log_density(x))
 
     def tail(self, method: str, total: Callable[[Node], Node]) -> Callable[..., Node]:
         def build(call: Call, y: Node, *parameters: Node) -> Node:
@@ -77,7 +99,12 @@ def _density(name: str, signature: str, make: Make, first: int = 0) -> _Family:
     """The signature's first parameter is the value."""
     family = _FAMILIES[name] = _Family(make, first)
     suffix = "lpmf" if signature.startswith("int") else "lpdf"
-    TABLE.add(f"{name}_{suffix}", f"{signature} -> real", family.log_density, family=None if first else make)
+
+    def build(call: Call, *arguments: Node) -> Node:
+        insist = partial(call.site.insist, reason=f"this has a value that `{name}` can't give")
+        return family.log_density(*arguments, insist=None if name in _LENIENT else insist)
+
+    TABLE.add(f"{name}_{suffix}", f"{signature} -> real", build, call=True, family=None if first else make)
     return family
 
 

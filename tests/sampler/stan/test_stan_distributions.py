@@ -1,5 +1,6 @@
 """Each of Stan's probability functions, with its gradient, against stanli on generated arguments."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,12 +9,17 @@ import stanli
 from scipy import integrate
 
 from hastings_sampler import graph
+from hastings_sampler.errors import SpecError
 from hastings_sampler.stan.distributions import TABLE, truncated_lpdf
 from hastings_sampler.stan.signatures import resolve
 from hastings_sampler.stan.types import Type
+from hastings_sampler.targets.building import build_target
+from hastings_sampler.targets.spec import TargetSpec
 
 SITE = SimpleNamespace(
-    random=graph.Random(graph.placeholder("key", kind="integer")), allow=lambda *size: None
+    random=graph.Random(graph.placeholder("key", kind="integer")),
+    allow=lambda *size: None,
+    insist=lambda holds, reason: None,
 )
 generator = np.random.default_rng(0)
 
@@ -365,3 +371,26 @@ def test_the_wiener_tails_are_integrals_of_its_density():
     for name, ends in (("wiener_lcdf_unnorm", (0.2, 0.9)), ("wiener_lccdf_unnorm", (0.9, 20))):
         area = integrate.quad(lambda y: np.exp(built("wiener_lpdf", y, *parameters)), *ends, epsrel=1e-6)[0]
         assert built(name, 0.9, *parameters) == pytest.approx(np.log(area))
+
+
+@pytest.mark.parametrize(
+    ("density", "refused"),
+    [
+        ("poisson_lpmf(k | exp(a))", True),
+        ("categorical_logit_lpmf(k[2] + 1 | [a, 0]')", True),
+        ("exponential_lpdf(k | exp(a))", True),
+        ("lognormal_lpdf(k[2] + 1 | a, 1)", False),
+        ("weibull_lpdf(k | exp(a), 1)", False),
+        ("(k[2] < 0 ? 0 : poisson_lpmf(k[2] | exp(a)))", False),
+    ],
+)
+def test_data_outside_the_support_are_refused_where_stan_raises(density, refused):
+    program = f"data {{array[2] int k;}} parameters {{real a;}} model {{target += log1p_exp({density});}}"
+    spec, model = (
+        TargetSpec(stan=program, data={"k": [1, -1]}),
+        stanli.Model(stan_code=program, data={"k": [1, -1]}),
+    )
+    with pytest.raises(RuntimeError) if refused else nullcontext():
+        model.log_prob_grad(np.zeros(1))
+    with pytest.raises(SpecError, match="can't give") if refused else nullcontext():
+        build_target(spec)

@@ -12,7 +12,7 @@ import numpy as np
 
 from hastings_sampler.graph.elementwise import ELEMENTWISE, Elementwise, where
 from hastings_sampler.graph.evaluate import Evaluator
-from hastings_sampler.graph.loops import loop_node
+from hastings_sampler.graph.loop_nodes import loop_node
 from hastings_sampler.graph.node import Array, Node, Operand, as_node, constant, make, placeholder
 from hastings_sampler.graph.traverse import ordered, rebuild, substitute
 
