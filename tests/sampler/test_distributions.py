@@ -275,11 +275,7 @@ def marginals(name, params):
 def test_density_and_draws_match_scipy(name, params, known):
     family, reference = DISTRIBUTIONS[name], REFERENCES[name](**params)
     # The evaluator factors matrices one by one, and inverts a CDF in 64 passes.
-    slow = (
-        name == "wiener"
-        or "cholesky" in params
-        or (family.multivariate and "alpha" not in params and name[:5] != "multi")
-    )
+    slow = name == "wiener" or "precision" in params or len(bind(name, params).event) == 2
     x = draws(name, params, known=known, count=CHAINS * (80 if slow else 600))
     for pick, marginal in marginals(name, params):
         assert_follows(pick(x.reshape(CHAINS, len(x) // CHAINS, -1)), marginal)

@@ -29,7 +29,7 @@ def _candidates(node: Node, depth: int = 6) -> Node:
     others = {arg for arg in node.args if arg.value is None or arg.shape}
     if node.op not in ELEMENTWISE or len(others) > 1:
         return node
-    found = _candidates(*others, depth - 1)
+    found = _candidates(next(iter(others)), depth - 1)
     return (
         node
         if found.value is None
