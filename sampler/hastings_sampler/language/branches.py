@@ -46,7 +46,10 @@ def unless_exited(scope: Scope, span: Span, flags: Sequence[str], rest: Callable
     def cleared() -> None:
         for flag in flags:
             scope.bind(flag, graph.constant(0.0))
+        # Nothing has been returned here, whatever has elsewhere.
+        results = {name: scope.assigned.pop(name) for name in list(scope.assigned) if name.startswith(RESULT)}
         rest()
+        scope.assigned = results | scope.assigned
 
     branch(scope, span, running(scope.assigned, flags), cleared)
 

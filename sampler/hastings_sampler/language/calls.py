@@ -47,6 +47,8 @@ def lower_call(lowering: Operands, call: Call) -> Node:
         raise ValueError(f"`{call.function.name}` takes the value first, then the parameters.")
     x = lowering.real(call.positional[0])
     bound = bind(lowering, call.span, distribution, call.positional[1:], call.named, x.shape)
+    if kind.endswith("cdf"):
+        lowering.scope.budget.allow(call.span, bound.workspace(x.shape))
     return lowering.stored(call.span, _MEASURES[kind](bound, x))
 
 

@@ -1,7 +1,9 @@
 """Defined functions. Each call is unfolded where it stands, so a function serves arguments of any shape."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 
 from hastings_sampler import graph
@@ -10,6 +12,9 @@ from hastings_sampler.language.branches import RESULT, RETURNED
 from hastings_sampler.language.scope import LowerBlock, Names, Scope
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import Definition
+
+# Python's stack holds few nested calls, so after so many the unfolding goes on in a thread of its own.
+_CALLS_A_STACK = 12
 
 
 @dataclass(frozen=True)
@@ -29,11 +34,7 @@ class Defined:
         parameters = [parameter.name for parameter in self.definition.parameters]
         if len(arguments) != len(parameters):
             raise LanguageError(span, f"Call it as `{self.name}({', '.join(parameters)})`.")
-        recursive = self.definition.name.name in scope.calls
-        if len(scope.calls) >= scope.budget.limits.max_nesting or (
-            recursive and all(argument.varying for argument in arguments)
-        ):
-            raise self._too_deep(scope, span)
+        self._check_depth(scope, span, arguments)
         frame = replace(
             scope,
             source=self.source,
@@ -47,13 +48,11 @@ class Defined:
         )
         for name, value in zip([*parameters, RETURNED], [*arguments, graph.constant(0.0)], strict=True):
             frame.bind(name, value)
-        try:
-            with nullcontext() if self.source is scope.source else self.source.reporting():
+        with nullcontext() if self.source is scope.source else self.source.reporting():
+            if len(frame.calls) % _CALLS_A_STACK:
                 return self._results(frame)
-        except RecursionError:
-            if not recursive:
-                raise
-            raise self._too_deep(scope, span) from None
+            with ThreadPoolExecutor(1) as thread:
+                return thread.submit(copy_context().run, self._results, frame).result()
 
     def _results(self, frame: Scope) -> list[Node]:
         self.lower_block(frame, self.definition.body)
@@ -63,9 +62,12 @@ class Defined:
             frame.insist(self.definition.name.span, frame.assigned[RETURNED] > 0, reason)
         return results
 
-    def _too_deep(self, scope: Scope, span: Span) -> LanguageError:
-        return LanguageError(
-            span,
-            f"The calls of `{self.name}` nest too deeply. Recursion must be ended by data, and within "
-            f"{scope.budget.limits.max_nesting} calls. Write it as a loop.",
-        )
+    def _check_depth(self, scope: Scope, span: Span, arguments: Sequence[Node]) -> None:
+        limit, recursive = scope.budget.limits.max_nesting, self.definition.name.name in scope.calls
+        endless = len(scope.guards) > limit or all(argument.varying for argument in arguments)
+        if len(scope.calls) >= 10 * limit or (recursive and endless):
+            raise LanguageError(
+                span,
+                f"The calls of `{self.name}` nest too deeply. Recursion must be ended by data, and within "
+                f"{10 * limit:,} calls. Write it as a loop.",
+            )

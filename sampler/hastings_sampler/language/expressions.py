@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from hastings_sampler import graph
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node
@@ -18,7 +16,7 @@ from hastings_sampler.language.functions import (
     common_shape,
     known_integer,
 )
-from hastings_sampler.language.lifting import Build, lifted
+from hastings_sampler.language.lifting import retried
 from hastings_sampler.language.operands import Operands
 from hastings_sampler.language.scope import FlawedColumnError, Scope
 from hastings_sampler.language.site import Site
@@ -87,43 +85,39 @@ class Lowering(Operands):
             raise LanguageError(call.span, "A defined function takes its arguments in order, without names.")
         return callee(self.scope, call.span, [self.padded(argument) for argument in call.positional])
 
-    def repeating_last(self, expression: Expression) -> tuple[Node, Callable[[Node], Node]]:
-        """A vector that is padded with its last element, and what makes rows for its elements as ragged."""
+    def repeating_last(
+        self, expression: Expression, filler: Node | None = None
+    ) -> tuple[Node, Callable[[Node], Node]]:
+        """A vector that is padded with its last element, and what makes rows for its elements as ragged.
+
+        One that has no elements is padded with `filler`.
+        """
         values, lengths = ragged.unpadded(ragged.tightened(self.scope.iterations, self.padded(expression)))
         if values.ndim != 1 or isinstance(length := lengths[0], int):
             return self.real(expression), lambda rows: rows
-        seen = self.scope.iterations.foresee(length)
-        if seen is None or not seen.all():
-            raise ragged.RaggedError(expression.span, [graph.minimum(length, 1.0)])
         repeated = graph.gather(values, graph.minimum(graph.arange(values.size), length - 1.0))
+        if filler is not None:
+            repeated = graph.where(length > 0, repeated, filler)
+        elif not branches.decided(self.scope, length > 0):
+            raise ragged.RaggedError(expression.span, [length > 0])
         return graph.convert(repeated, "real"), lambda rows: ragged.padded(rows, (length, *rows.shape[1:]))
 
-    def any_length(
-        self, span: Span, operands: Sequence[Expression], build: Callable[["Lowering"], Node]
-    ) -> Node:
-        """`build(self)`, even if the operands' lengths, or sizes among them, change in a loop."""
-        scope, begun = self.scope, self._begun
+    def built(self, span: Span, operands: Sequence[Expression], build: Callable[["Lowering"], Node]) -> Node:
+        """`build(self)`, for a builder that knows nothing of the loops and branches around it."""
+        begun = self._begun
         try:
             return build(self)
         except (ValueError, LanguageError) as error:
-            if self._begun > begun or not scope.iterations.counters:
+            if self._begun > begun or (self.scope.is_plain and not isinstance(error, ragged.RaggedError)):
                 raise
-            fault = error
 
-        def traced(inner: Scope, given: Sequence[Node]) -> Node:
-            return build(Lowering(inner, dict(zip(operands, given, strict=True))))
+            def rebuild(scope: Scope, given: Sequence[Node]) -> Node:
+                return build(Lowering(scope, dict(zip(operands, given, strict=True))))
 
-        values = [ragged.tightened(scope.iterations, self.padded(operand)) for operand in operands]
-        sizes = _needed_sizes(scope, values, traced)
-        values = [scope.iterations.steady(value) if value in sizes else value for value in values]
-        lengths = [length for value in values for length in ragged.changing(ragged.unpadded(value)[1])]
-        if not sizes and not lengths:
-            raise fault
-        if not (sizes := [size for size in sizes if size in values]) and not lengths:
-            return traced(scope, values)
-        if (value := lifted(scope, values, sizes, traced)) is None:
-            raise ragged.RaggedError(span, sizes + lengths)
-        return ragged.tightened(scope.iterations, value)
+            value = retried(self.scope, span, [self.padded(operand) for operand in operands], rebuild)
+            if value is None:
+                raise
+        return value
 
     def _lower(self, expression: Expression) -> Node:
         match expression:
@@ -145,7 +139,22 @@ class Lowering(Operands):
                 values, trim = self.repeating_last(expression.arguments[number])
                 given = Lowering(self.scope, {expression.arguments[number]: values})
                 return trim(given.padded(replace(expression, repeatable=None)))
-        return self.any_length(expression.span, expression.children, lambda each: each._operation(expression))
+        terms = len(self.scope.terms)
+        value = self.built(expression.span, expression.children, lambda each: each._operation(expression))
+        if (
+            value.varying
+            and not ragged.is_ragged(value)
+            and not any(self._values.get(child, value).varying for child in expression.children)
+        ):
+            return self._settled(expression.span, value, terms)
+        return value
+
+    def _settled(self, span: Span, value: Node, first: int) -> Node:
+        """A value, and the terms from `first` on, computed now if they only seem to vary, by a graph loop."""
+        terms = self.scope.terms
+        value, *found = self.scope.settled(span, [value, *(term.value for term in terms[first:])])
+        terms[first:] = [replace(term, value=each) for term, each in zip(terms[first:], found, strict=True)]
+        return value
 
     def _operation(self, expression: Expression) -> Node:
         match expression:
@@ -191,9 +200,9 @@ class Lowering(Operands):
         if (truth := branches.decided(self.scope, holds)) is not None:
             return self.padded(choice.if_true if truth else choice.if_false)
         with self.scope.under(holds):
-            a = self.padded(choice.if_true)
+            a = Lowering(self.scope, self._values).padded(choice.if_true)
         with self.scope.under(~holds):
-            b = self.padded(choice.if_false)
+            b = Lowering(self.scope, self._values).padded(choice.if_false)
         if (value := ragged.chosen(self.scope.iterations, holds, a, b)) is None:
             raise ValueError(branches.unlike(a, b, "The two values"))
         return value
@@ -267,28 +276,3 @@ class Lowering(Operands):
         with blaming(span):
             self.scope.budget.allow(span, common_shape(a, b))
         return a & b
-
-
-def _needed_sizes(scope: Scope, values: Sequence[Node], build: Build) -> list[Node]:
-    """The operands that change with a loop's index, and without whose values a builder fails."""
-    seen = {
-        value: scope.iterations.foresee(value) for value in values if value.value is None and not value.shape
-    }
-    known = {
-        x: graph.data(each.max()) for x, each in seen.items() if each is not None and np.all(each % 1 == 0)
-    }
-
-    def builds(given: Mapping[Node, Node]) -> bool:
-        trial = replace(scope, terms=[], latents=[], sampled=[])
-        try:
-            build(trial, [given.get(value, ragged.unpadded(value)[0]) for value in values])
-        except (ValueError, LanguageError):
-            return False
-        return True
-
-    if not known or (any(map(ragged.is_ragged, values)) and builds({})) or not builds(known):
-        return []
-    for value in list(known):
-        if builds(fewer := {other: number for other, number in known.items() if other is not value}):
-            known = fewer
-    return list(known)

@@ -26,7 +26,7 @@ _PATTERNS = {
     r"^\s*(?P<at>real|int|vector|matrix|simplex|array)\b\s*[<\[\w]": 'Declare variables in "variables".',
     r"\)\s*(?P<at>T\[)[^,]*$": "Truncation is `T[lower, upper]`, and either may be left out: `T[0, ]`.",
     r"\[[^\[\]]*\b(?P<at>for)\b": "There are no comprehensions. Arithmetic works on arrays, as in `2 * x`.",
-    r"^\s*(?P<at>(el)?if|else|while|def)\b[^{]*$|\belif\b": (
+    r"(^\s*|\} *)(?P<at>elif\b|(if|else|while|def)\b(?=[^{]*$))": (
         "Write `if a { ... } else if b { ... } else { ... }`, `while a { ... }` or `def f(x) { ... }`, "
         "with each `{` on the line of its word."
     ),

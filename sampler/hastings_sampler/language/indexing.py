@@ -70,13 +70,13 @@ def _parts(operands: Operands, index: Index, shape: Shape, lengths: Lengths) -> 
         what = f"has shape {list(shape)}" if shape else 'is one number (a variable needs a "shape")'
         raise ValueError(f"This {what}, so it can't take {count} {'index' if count == 1 else 'indices'}.")
     picks_elements = len(new) == count == len(shape) and not any(isinstance(x, Slice) for x in index.parts)
-    axes, parts = iter(lengths), []
+    axes, parts = zip(lengths, shape, strict=True), []
     with operands.moving_elements(not picks_elements):
         for part, is_new in zip(index.parts, new, strict=True):
             parts.append(
-                Part(None, (1,)) if is_new else Positions(operands, part, next(axes), index.from_one).part()
+                Part(None, (1,)) if is_new else Positions(operands, part, *next(axes), index.from_one).part()
             )
-    return parts, tuple(axes)
+    return parts, lengths[count:]
 
 
 def _gathered(operands: Operands, index: Index, parts: list[Part], array: Node, rest: Lengths) -> Node:

@@ -11,6 +11,8 @@ from hastings_sampler.graph import Array, Node
 
 # Elements, over all iterations of its loops, up to which an expression of loop indices is computed ahead.
 FORESEEN_ELEMENTS = 20_000_000
+# Padding is wasteful where it makes lengths this many times longer on average, and this many in all.
+_MOST_PADDING, _FEW = 8, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -86,9 +88,16 @@ class Iterations:
         values = None if node.value is not None else self.foresee(node)
         return node if values is None or (values != values[0]).any() else graph.data(values[0])
 
+    def buckets(self, length: Node) -> Node | None:
+        """If it would be wasteful to pad a length to its greatest, a number that like lengths share."""
+        seen = self.foresee(length)
+        if seen is None or seen.max() <= max(_MOST_PADDING * (seen.mean() + 1), _FEW / self.count):
+            return None
+        return graph.floor(graph.log(length + 1.0) / math.log(_MOST_PADDING))
+
     def table(self, values: Array) -> Node:
         """The inverse of `grid`."""
-        used = []
+        used: list[Node] = []
         for counter in self.counters:
             first = values.take([0], len(used))
             if values.shape[len(used)] == 1 or (values == first).all():

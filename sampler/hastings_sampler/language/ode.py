@@ -26,7 +26,7 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     lowering = Lowering(scope)
     _check_names(scope, ode)
     start = {state.name.name: lowering.real(state.value) for state in ode.states}
-    times, trimmed = lowering.repeating_last(ode.times)
+    times, trimmed = lowering.repeating_last(ode.times, lowering.real(ode.time.value))
     begin = _begin(lowering, ode, times)
     time = scope.stand_in("time")
     state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}

@@ -28,9 +28,11 @@ class Part(NamedTuple):
 
 
 class Positions:
-    def __init__(self, operands: Operands, syntax: Expression, length: int | Node, from_one: bool) -> None:
+    def __init__(
+        self, operands: Operands, syntax: Expression, length: int | Node, most: int, from_one: bool
+    ) -> None:
         self.operands, self.scope, self.syntax, self.span = operands, operands.scope, syntax, syntax.span
-        self.length = ragged.bounded(self.scope.iterations, length)[0]
+        self.length, self.most = ragged.bounded(self.scope.iterations, length, most)
         self.size = self.length if isinstance(self.length, Node) else graph.data(float(self.length))
         self.from_one = from_one
 
@@ -46,11 +48,7 @@ class Positions:
         position = self._counted(graph.convert(position, "real"), float(self.from_one))
         self._check(position, ragged.within(lengths, position.shape))
         known = position.value
-        if (
-            known is not None
-            and not known.shape
-            and 0 <= known < ragged.bounded(self.scope.iterations, self.length)[1]
-        ):
+        if known is not None and not known.shape and 0 <= known < self.most:
             return Part(int(known))
         return Part(position, lengths, self.from_one)
 
@@ -58,10 +56,9 @@ class Positions:
         """From 0. Only a negative number that is written as such counts back from the end."""
         if self.from_one:
             return position - origin
-        back = position.op == "constant" and position.value is not None and position.value < 0
-        if back and (isinstance(self.length, Node) or position.value >= -self.length):
-            return position + (self.size if isinstance(self.length, Node) else float(self.length))
-        return position
+        if position.op != "constant" or position.value is None or not -self.most <= position.value < 0:
+            return position
+        return position + (self.length if isinstance(self.length, Node) else float(self.length))
 
     def _check(self, position: Node, counts: Node) -> None:
         """Unless the positions are sure to be in range, the kernel is left a check to make."""
@@ -103,7 +100,7 @@ class Positions:
             runs = grid.nonzero()[-1], counts.cumsum().reshape(counts.shape) - counts, counts
         starts, counts = (iterations.table(np.asarray(each, float)) for each in runs[1:])
         run = self._run(starts, counts, 1)
-        return run._replace(key=graph.data(np.append(runs[0], 0.0))[run.key], alone=False)
+        return Part(graph.data(np.append(runs[0], 0.0))[run.key], run.lengths)
 
     def _matching(self, mask: Node) -> tuple[graph.Array, graph.Array, graph.Array] | None:
         """For `id == i`, the rows in order of id, and where each iteration's start, and how many they are."""
@@ -117,13 +114,18 @@ class Positions:
         return order, starts, np.where(np.isnan(grid), 0, stops - starts)
 
     def _run(self, start: Node, count: Node, step: int) -> Part:
-        length, most = ragged.bounded(self.scope.iterations, count)
+        iterations = self.scope.iterations
+        length, most = ragged.bounded(iterations, count, -(-self.most // step))
         self.scope.budget.allow(self.span, (most,))
         if not most:
             return Part(slice(0), (0,))
         offsets = graph.data(np.arange(float(most)))
         if isinstance(length, Node):
+            if (buckets := iterations.buckets(length)) is not None:
+                raise RaggedError(self.span, [buckets])
             offsets = graph.minimum(offsets, graph.maximum(length - 1.0, 0.0))
+        elif start.value is not None and 0 <= start.value < self.most - (most - 1) * step:
+            return Part(slice(int(start.value), int(start.value) + most * step, step), (most,))
         return Part(start + offsets * float(step), (length,), alone=True)
 
     def _slice(self, part: Slice) -> Part:
@@ -142,7 +144,7 @@ class Positions:
         moving = [each for each in ends if each.value is None]
         if not moving and not self.from_one:
             return self._fixed(start, stop, stride)
-        if stride < 0 and all(iterations.grid(each) is not None for each in moving):
+        if stride < 0:
             raise RaggedError(self.span, moving)
         first = graph.constant(0.0) if start is None else self._counted(start, 1.0)
         return self._window(first, self.size if stop is None else self._counted(stop, 0.0), stride)
@@ -159,26 +161,11 @@ class Positions:
 
     def _window(self, start: Node, stop: Node, stride: int) -> Part:
         width = _difference(stop, start)
-        if stride < 0 or (widths := self.scope.iterations.foresee(width)) is None:
-            hint = "" if self.from_one else _MASK
-            raise ValueError(f"A slice's length must be known from the data and loop indices.{hint}")
-        if not (widths % 1 == 0).all():
-            raise ValueError("A slice's ends must be whole numbers.")
         if not self.from_one:
             self.scope.insist(self.span, width >= 0, "this slice runs backwards")
-        count = graph.maximum(-graph.floor(-width / float(stride)), 0.0)
-        self._check(graph.stack([start, stop - 1.0]), count > 0)
-        most = ragged.bounded(self.scope.iterations, self.length)[1]
-        part = self._run(start, count, stride)
-        if (
-            start.value is not None
-            and isinstance(part.lengths[0], int)
-            and 0 <= start.value <= most - widths.max()
-        ):
-            return Part(
-                slice(int(start.value), int(start.value) + part.lengths[0] * stride, stride), part.lengths
-            )
-        return part
+        count = graph.maximum(width if stride == 1 else -graph.floor(-width / float(stride)), 0.0)
+        self._check(graph.stack([start, stop - 1.0]), ~(width <= 0))
+        return self._run(start, count, stride)
 
 
 def _end(bound: Node, length: int) -> int:
@@ -202,4 +189,7 @@ def _difference(stop: Node, start: Node) -> Node:
             waiting += [(node.args[0], sign), (node.args[1], sign if node.op == "add" else -sign)]
         else:
             terms[node] += sign
-    return sum((node * float(times) for node, times in terms.items() if times), graph.constant(0.0))
+    known = graph.constant(
+        sum(float(x.value) * times for x, times in terms.items() if x.value is not None) * 1.0
+    )
+    return sum((x * float(times) for x, times in terms.items() if times and x.value is None), known)

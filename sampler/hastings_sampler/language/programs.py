@@ -9,6 +9,7 @@ from hastings_sampler.graph.logspace.rewrite import log_magnitude
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.jacobian import check_jacobians
+from hastings_sampler.language.ragged import is_ragged
 from hastings_sampler.language.scope import Scope, sentence, too_much_work
 from hastings_sampler.language.source import LanguageError, Source, Span, blaming
 from hastings_sampler.language.statements import lower_block, lower_body
@@ -71,8 +72,8 @@ def lower_derived(scope: Scope) -> Node:
             whole, 0, Name(whole, 0, str(source.loc[-1])), (), tuple(parse_model(source, limits.max_nesting))
         )
         results = Defined(body, source, scope.names(), lower_body)(scope, whole, [])
-        if not results:
-            raise LanguageError(whole, "These statements must `return` a value.")
+        if not results or is_ragged(results[0]):
+            raise LanguageError(whole, "These statements must `return` a value, of a shape that data decide.")
         if added := [term for term in scope.terms if term.effect == "add"]:
             raise LanguageError(
                 added[0].span, "A derived column can't add to the log density. To draw, use `_rng`."

@@ -1,4 +1,4 @@
-"""Values whose lengths change with a loop's index. Each is padded, and kept with its true lengths."""
+"""Values whose lengths change in a loop, or with variables. Each is padded, beside its true lengths."""
 
 from collections.abc import Sequence
 
@@ -8,18 +8,24 @@ from hastings_sampler.graph.node import make
 from hastings_sampler.language.iterations import Iterations
 from hastings_sampler.language.source import LanguageError, Span
 
-# A node is a length that data and loop indices decide.
+# A node is a length that changes.
 Lengths = tuple[int | Node, ...]
 
 
 class RaggedError(LanguageError):
-    """Something needs these numbers to hold still. A loop can lower its body for each value they take."""
+    """Something needs these numbers to hold still. A loop can lower its body for each value they take.
+
+    If they can't be foreseen, a short loop can be written out.
+    """
 
     def __init__(self, span: Span, sizes: Sequence[Node], message: str = "") -> None:
-        reason = (
-            "This has too many different lengths in one loop. Pad its arrays to one length, and mask them."
+        # Whether variables, or carried values, set the sizes.
+        self.is_open = any(size.varying for size in sizes)
+        if self.is_open:
+            message = message or "This needs a length that is known from the data and loop indices."
+        super().__init__(
+            span, message or "This takes too many lengths in one loop. Pad its arrays to one length."
         )
-        super().__init__(span, message or reason)
         self.sizes = sizes
 
 
@@ -46,12 +52,15 @@ def changing(lengths: Lengths) -> list[Node]:
     return [length for length in lengths if isinstance(length, Node)]
 
 
-def bounded(iterations: Iterations, length: int | Node) -> tuple[int | Node, int]:
-    """A length, as a number if it is the same on all live iterations, and the most that it is."""
+def bounded(iterations: Iterations, length: int | Node, size: int) -> tuple[int | Node, int]:
+    """A length, as a number if it is the same on all live iterations, and the most that it is.
+
+    `size` stands for the most, if the length can't be foreseen.
+    """
     if isinstance(length, int):
         return length, length
-    seen = iterations.foresee(length)
-    assert seen is not None
+    if (seen := iterations.foresee(length)) is None:
+        return length, size
     return int(seen[0]) if seen.min() == seen.max() else length, int(seen.max())
 
 
@@ -60,7 +69,9 @@ def tightened(iterations: Iterations, node: Node) -> Node:
     if not is_ragged(node):
         return node
     values, lengths = unpadded(node)
-    lengths, most = zip(*(bounded(iterations, length) for length in lengths), strict=True)
+    lengths, most = zip(
+        *(bounded(iterations, *axis) for axis in zip(lengths, values.shape, strict=True)), strict=True
+    )
     return padded(values[tuple(map(slice, most))], lengths)
 
 
@@ -92,20 +103,20 @@ def masked(node: Node, filler: float | bool) -> Node:
     return graph.where(within(lengths, values.shape), values, filler) if is_ragged(node) else node
 
 
-def mismatch(iterations: Iterations, a: Lengths, b: Lengths) -> tuple[list[int], list[int]] | None:
-    """The two shapes on an iteration where they differ."""
-    if not changing(a + b):
-        return None if a == b else ([*map(_number, a)], [*map(_number, b)])
+def mismatch(iterations: Iterations, a: Lengths, b: Lengths) -> tuple[str, str] | None:
+    """The two shapes on an iteration where they may differ."""
+    if a == b:
+        return None
     seen = iterations.foresee(graph.stack([graph.convert(length, "real") for length in a + b]))
-    assert seen is not None
+    if seen is None:
+        return _shown(a), _shown(b)
     first, second = seen[:, : len(a)].astype(int), seen[:, len(a) :].astype(int)
     rows = (first != second).any(1).nonzero()[0] if len(a) == len(b) else [0]
-    return (first[rows[0]].tolist(), second[rows[0]].tolist()) if len(rows) else None
+    return (str(first[rows[0]].tolist()), str(second[rows[0]].tolist())) if len(rows) else None
 
 
-def _number(length: int | Node) -> int:
-    assert isinstance(length, int)
-    return length
+def _shown(lengths: Lengths) -> str:
+    return f"[{', '.join('a length that variables set' if isinstance(n, Node) else str(n) for n in lengths)}]"
 
 
 def chosen(iterations: Iterations, condition: Node, a: Node, b: Node) -> Node | None:

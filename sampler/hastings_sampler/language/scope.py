@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -219,6 +219,20 @@ class Scope:
             yield
         finally:
             self.guards, self.iterations = guards, iterations
+
+    @contextmanager
+    def hiding(self, names: Collection[str]) -> Iterator[None]:
+        """After it, these names are as they were before it, or unassigned."""
+        hidden = {
+            name: (self.assigned[name], self.levels.get(name, 0)) for name in names if name in self.assigned
+        }
+        try:
+            yield
+        finally:
+            for name in names:
+                self.assigned.pop(name, None)
+            for name, (value, level) in hidden.items():
+                self.assigned[name], self.levels[name] = value, level
 
     def conditions(self, level: int) -> tuple[Node, Node]:
         """The guards from this level on: those that can be foreseen, and the others."""

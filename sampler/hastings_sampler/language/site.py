@@ -10,7 +10,7 @@ from hastings_sampler.density.target import Latent
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node, Random, Shape
 from hastings_sampler.language import ragged
-from hastings_sampler.language.scope import Scope
+from hastings_sampler.language.scope import Scope, stand_in
 from hastings_sampler.language.source import Span
 
 
@@ -47,7 +47,8 @@ class Site:
         """The log density so far."""
         scope = self.scope
         if scope.iterations.counters or scope.iterations.open:
-            raise ValueError("The log density so far can't be read inside a loop.")
+            message = "The log density so far can't be read inside a loop this long."
+            raise ragged.RaggedError(self.span, [stand_in("total")], message)
         return sum((term.value for term in scope.terms if term.effect == "add"), graph.constant(0.0))
 
     def sample(self, x: Node, distribution: Distribution) -> Node:

@@ -13,6 +13,7 @@ from hastings_sampler.graph import Node
 from hastings_sampler.language import access, branches, calls, indexing, loops, ode, ragged, syntax
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
+from hastings_sampler.language.functions import common_shape
 from hastings_sampler.language.scope import Scope, Term, stand_in
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, blaming
@@ -29,7 +30,7 @@ def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
             with blaming(statement.span):
                 _lower(Lowering(scope), statement)
         except LanguageError as fault:
-            if scope.faults is None or isinstance(fault, ragged.RaggedError):
+            if scope.faults is None or (isinstance(fault, ragged.RaggedError) and not fault.is_open):
                 raise
             scope.faults.append(fault)
             _forget(scope, statement)
@@ -41,17 +42,8 @@ def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
 
 def lower_body(scope: Scope, statements: Sequence[Statement]) -> None:
     """The names that the statements declare end with them."""
-    names = {name.name for statement in statements for name in syntax.declared_by(statement)}
-    hidden = {
-        name: (scope.assigned[name], scope.levels.get(name, 0)) for name in names & scope.assigned.keys()
-    }
-    try:
+    with scope.hiding([name.name for statement in statements for name in syntax.declared_by(statement)]):
         lower_block(scope, statements)
-    finally:
-        for name in names:
-            scope.assigned.pop(name, None)
-        for name, (value, level) in hidden.items():
-            scope.assigned[name], scope.levels[name] = value, level
 
 
 def _forget(scope: Scope, statement: Statement) -> None:
@@ -82,7 +74,7 @@ def _lower(lowering: Lowering, statement: Statement) -> None:
                 *statement.distribution.children,
                 *filter(None, statement.truncation or ()),
             ]
-            scope.add(Term(span, lowering.any_length(span, operands, lambda each: _sampled(each, statement))))
+            scope.add(Term(span, lowering.built(span, operands, lambda each: _sampled(each, statement))))
         case syntax.Increment():
             scope.add(Term(span, graph.sum(ragged.masked(lowering.padded(statement.value), 0.0))))
         case syntax.Requirement():
@@ -132,7 +124,10 @@ def _sampled(lowering: Lowering, statement: Sampling) -> Node:
         lowering, call.span, calls.distribution_named(call), call.positional, call.named, x.shape
     )
     if statement.truncation:
-        bound = Truncated(bound, *(end and lowering.real(end) for end in statement.truncation))
+        lower, upper = (lowering.real(end) if end else None for end in statement.truncation)
+        shape = common_shape(*(end for end in (lower, upper) if end is not None))
+        lowering.scope.budget.allow(statement.span, bound.workspace(shape))
+        bound = Truncated(bound, lower, upper)
     inside = lowering.scope.iterations.foresee(bound.contains(x) | ~lowering.scope.active)
     if inside is not None and not inside.all():
         values = lowering.scope.iterations.foresee(x)

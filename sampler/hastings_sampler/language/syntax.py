@@ -144,7 +144,10 @@ class Filled(Expression):
 
 @dataclass(frozen=True, eq=False)
 class Apply(Expression):
-    """`build(site, *arguments)`, on real nodes, where `site` is a `Site`. It may be called many times."""
+    """`build(site, *arguments)`, on real nodes, where `site` is a `Site`. It may be called many times.
+
+    One graph may serve operands of many lengths, so short ones must have no special case but a ValueError.
+    """
 
     build: Callable[..., Node]
     arguments: tuple[Expression, ...]

@@ -3,6 +3,11 @@
 import numpy as np
 from scipy import special, stats
 
+from hastings_sampler import graph
+from hastings_sampler.codegen import Kernel
+from hastings_sampler.errors import SpecError
+from tests.sampler.language.building import build
+
 VARIABLES = [{"name": "a"}, {"name": "b"}, {"name": "v", "shape": [8]}]
 DIMENSIONS = 10
 DATA = {
@@ -65,6 +70,7 @@ class Writer:
             f"o[{small}]:o[{small} + 1]",
             f"p:p + n[{small}]",
             f"{small}:",
+            f"{small}:4 + 2 * (b > 0)",
             "2:5",
         )
 
@@ -76,7 +82,14 @@ class Writer:
     @property
     def number(self):
         calls = [f"{name}({{x.leaf}}, {{x.small}}, A)" for name in self.functions]
-        ragged = ["sum(A[{R}] * y[{R}])", "sum(cumsum(v[{R}]))", "v[{R}] @ sin(C[{R}])", "sum(v[g == {I}])"]
+        ragged = [
+            "sum(A[{R}] * y[{R}])",
+            "sum(cumsum(v[{R}]))",
+            "y[{R}][::-1] @ A[{R}]",
+            "cumsum(v[:{I} + 1])[-1]",
+            "v[{R}] @ sin(C[{R}])",
+            "sum(v[g == {I}])",
+        ]
         ragged += ["logsumexp(A[0:{I} + 1])", "mean(B[{x.small}, {I}:])", "sum(arange({I}) * v[:{I}])"]
         ragged += [
             "logdet(eye({I} + 1) + outer(v[:{I} + 1], v[:{I} + 1]))",
@@ -182,3 +195,36 @@ def program(statements):
         return sum(names["terms"])
 
     return _ours(statements), log_density
+
+
+def agrees(seed, *, gradient=False):
+    """Whether a program's log density is Python's. None if it is refused for a size that a variable sets."""
+    text, log_density = program(generated(seed))
+    try:
+        target = build(model=text, data=DATA, variables=VARIABLES)
+    except SpecError as error:
+        if "known from the data" in str(error) or "Only data" in str(error):
+            return None
+        raise
+    points, x = (
+        np.random.default_rng(seed).normal(size=(5, DIMENSIONS)),
+        graph.placeholder("x", (DIMENSIONS,)),
+    )
+    direction, points = points[0], points[1:]
+    expected = np.array([log_density(point) for point in points])
+    if not gradient:
+        return bool(
+            np.allclose(
+                graph.evaluate({"y": target.log_density(x)}, {"x": points})["y"],
+                expected,
+                1e-8,
+                equal_nan=True,
+            )
+        )
+    value, slope = graph.value_and_gradient(target.log_density, x)
+    found = Kernel({"value": value, "slope": slope @ direction}, 4)({"x": points})
+    steps = [
+        log_density(point + 1e-6 * direction) - log_density(point - 1e-6 * direction) for point in points
+    ]
+    close = np.isclose(found["slope"], np.array(steps) / 2e-6, 1e-4, 1e-4 + 1e-8 * abs(expected))
+    return bool(np.allclose(found["value"], expected, 1e-8, equal_nan=True) and close.all())

@@ -80,7 +80,7 @@ def test_an_error_shows_its_field_line_column_and_a_caret():
         ("y ~ normal(v[g], 1)", "g", "Indices start at 0"),
         ("m = v[1.5]", "1.5", "whole number"),
         ("m = v[1:4]", "1:4", "0:3"),
-        ("m = v[0:floor(mu)]", "0:", "where("),
+        ("m = sort(v[0:floor(mu)])", "sort", "known from the data"),
         ("m = v[v > 0]", "v > 0", "where("),
         ("m = mu[0]", "mu", '"shape"'),
         ("m = v + [1, 2]", "+", "shapes [3] and [2]"),

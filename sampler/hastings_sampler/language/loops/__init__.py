@@ -4,11 +4,12 @@
 rest, and `outcomes` says what that leaves. `counted` and `uncounted` put these together.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node, Values
-from hastings_sampler.language.branches import BROKEN, CONTINUED
+from hastings_sampler.graph import Node
+from hastings_sampler.language.branches import BROKEN, CONTINUED, RETURNED
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.functions import known_integer
 from hastings_sampler.language.loops.counted import lower_counted
@@ -16,74 +17,49 @@ from hastings_sampler.language.loops.passes import Repetition, changed_by
 from hastings_sampler.language.loops.uncounted import lower_uncounted
 from hastings_sampler.language.scope import LowerBlock, Scope
 from hastings_sampler.language.source import LanguageError, blaming
-from hastings_sampler.language.syntax import Expression, Loop, While
+from hastings_sampler.language.syntax import Expression, Loop, Return, While, flattened
 
 __all__ = ["changed_by", "lower_loop"]
 
 
 def lower_loop(scope: Scope, loop: Loop | While, lower_block: LowerBlock) -> None:
+    for statement in flattened(loop.body):
+        if isinstance(statement, Return) and RETURNED not in scope.assigned:
+            raise LanguageError(statement.span, "`return` belongs inside a function.")
     key = None if scope.random is None else scope.random.fork().key
-    # The flags of a loop around this one wait for it to end.
-    waiting = {
-        flag: (scope.assigned[flag], scope.levels[flag])
-        for flag in (BROKEN, CONTINUED)
-        if flag in scope.assigned
-    }
-    scope.bind(BROKEN, graph.constant(0.0))
-    try:
-        if isinstance(loop, Loop):
-            _lower_for(
-                scope,
-                loop,
-                lambda indices, holds: Repetition(
-                    loop.range.span, loop.body, lower_block, indices, key, holds
-                ),
-            )
+    with scope.hiding([BROKEN, CONTINUED]):
+        scope.bind(BROKEN, graph.constant(0.0))
+        if isinstance(loop, While):
+            repetition = Repetition(loop.condition.span, loop.body, lower_block, key)
+            lower_uncounted(scope, replace(repetition, condition=partial(_holds, loop.condition)))
+            return
+        start, count, step = _range(scope, loop)
+        repetition = Repetition(loop.range.span, loop.body, lower_block, key, (loop.index.name, start, step))
+        if scope.iterations.grid(count) is None:
+            lower_uncounted(scope, replace(repetition, condition=lambda _, number: number < count))
         else:
-            lower_uncounted(
-                scope,
-                Repetition(
-                    loop.condition.span,
-                    loop.body,
-                    lower_block,
-                    lambda _: {},
-                    key,
-                    lambda inner, _: Lowering(inner).condition(loop.condition),
-                ),
-            )
-    finally:
-        for flag in (BROKEN, CONTINUED):
-            scope.assigned.pop(flag, None)
-        for flag, (value, level) in waiting.items():
-            scope.assigned[flag], scope.levels[flag] = value, level
+            lower_counted(scope, repetition, count)
 
 
-def _lower_for(scope: Scope, loop: Loop, repetition: Callable[..., Repetition]) -> None:
+def _holds(condition: Expression, scope: Scope, number: Node) -> Node:
+    return Lowering(scope).condition(condition)
+
+
+def _range(scope: Scope, loop: Loop) -> tuple[Node, Node, float]:
+    """The first index, the count and the step."""
     name, arguments = loop.index.name, loop.range.positional
     if name in scope.assigned or name in scope.indices or (name in scope.given and not scope.calls):
         raise LanguageError(
             loop.index.span, f"`{name}` is in use already. Give the loop's index another name."
         )
-    lowering = Lowering(scope)
+    lowering, steady, step = Lowering(scope), scope.iterations.steady, 1.0
     ends = [_end(lowering, argument) for argument in arguments[:2]]
     start, stop = ends if len(ends) == 2 else (graph.constant(0.0), ends[0])
-    with blaming(arguments[-1].span):
-        step = (
-            known_integer(scope.iterations.steady(lowering.real(arguments[2])), "The step")
-            if len(arguments) == 3
-            else 1
-        )
-        if not step:
-            raise ValueError("The step can't be 0.")
-    count = scope.iterations.steady(graph.maximum(-graph.floor((start - stop) / float(step)), 0.0))
-
-    def indices(number: Node) -> Values:
-        return {name: start + float(step) * number}
-
-    if scope.iterations.grid(count) is None:
-        lower_uncounted(scope, repetition(indices, lambda _, number: number < count))
-    else:
-        lower_counted(scope, repetition(indices, None), count)
+    for argument in arguments[2:]:
+        with blaming(argument.span):
+            if not (step := float(known_integer(steady(lowering.real(argument)), "The step"))):
+                raise ValueError("The step can't be 0.")
+    return start, steady(graph.maximum(-graph.floor((start - stop) / step), 0.0)), step
 
 
 def _end(lowering: Lowering, argument: Expression) -> Node:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.arrays import REDUCTIONS, reduce, slice_ranges, take_slices
@@ -62,10 +64,8 @@ class Batch:
                 return _swapped(graph.cumsum(_swapped(x)))
             case "argsort":
                 return COMPOSITES["argsort"](x)
-            case "sum" if node.args[0].op == "multiply" and node.args[0].ndim == 1:
-                a, b = node.args[0].args
-                if a.shape == b.shape and (a in self.stacks) != (b in self.stacks):
-                    return self._product(a, b)
+            case "sum" if len(node.attr) == 1:
+                return summed(x, node.attr[0] + 1)
         return reduce(node.op, x, [axis + 1 for axis in node.attr]) if node.op in REDUCTIONS else None
 
     def _indices(self, positions: tuple[Node, ...], *, own: bool) -> list[Node]:
@@ -91,6 +91,17 @@ class Batch:
             return self.stacks[b] @ a.T
         left = graph.reshape(self.spread(a), (self.count, *a.shape, *(1,) * (b.ndim - 1)))
         return graph.sum(left * self._aligned(b, left.ndim - 1), a.ndim)
+
+
+def summed(x: Node, axis: int) -> Node:
+    """A sum of data times a vector becomes a matrix product, which `simplify` sees through."""
+    for matrix, vector in (x.args, x.args[::-1]) if x.op == "multiply" and x.ndim == 2 else ():
+        along = vector.shape in ([(x.shape[0], 1)], [(1, x.shape[1]), x.shape[1:]])[axis]
+        if along and matrix.shape == x.shape and matrix.value is not None:
+            return (matrix if axis else graph.data(np.ascontiguousarray(matrix.value.T))) @ graph.flatten(
+                vector
+            )
+    return graph.sum(x, axis)
 
 
 def _swapped(x: Node) -> Node:

@@ -1,7 +1,7 @@
 """Leaves out of a loop's array work the elements that data rule out: untaken branches, and padding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -12,19 +12,19 @@ from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant
 from hastings_sampler.language import access
 
 # Branches within branches are told apart down to this depth.
-_DEEPEST = 8
+DEEPEST = 8
 # A node, and for each of its leading axes the number of the array of places to take, or None for place 0.
 Wanted = tuple[Node, tuple[int | None, ...]]
 
 
-def total(node: Node, since: int, depth: int = _DEEPEST) -> Node:
-    """The sum of a node's elements. Nodes from before the serial number `since` are left as they are."""
-    while node.op in ("sum", "reshape", "transpose") and node.serial > since:
+def total(node: Node, given: Collection[Node], depth: int = DEEPEST) -> Node:
+    """The sum of a node's elements. The `given` nodes, from before the loop, are left as they are."""
+    while node.op in ("sum", "reshape", "transpose") and node not in given:
         node = node.args[0]
-    if not depth or not _has_branches(node, since, depth):
+    if not _has_branches(node, given, depth):
         return graph.sum(node)
     if node.op != "where":
-        a, b = (total(graph.broadcast(arg, node.shape), since, depth - 1) for arg in node.args)
+        a, b = (total(graph.broadcast(arg, node.shape), given, depth - 1) for arg in node.args)
         return a + b if node.op == "add" else a - b
     (known, rest), (a, b) = _known_part(node.args[0]), node.args[1:]
     known = np.reshape(known, (1,) * (node.ndim - known.ndim) + known.shape)
@@ -33,9 +33,8 @@ def total(node: Node, since: int, depth: int = _DEEPEST) -> Node:
     value = graph.constant(0.0)
     for side, places in ((graph.where(rest, a, b), holds), (b, ~holds)):
         if places.any() and not is_constant(side, 0):
-            value += total(
-                taken(graph.broadcast(side, node.shape), places.nonzero(), since), since, depth - 1
-            )
+            part = taken(graph.broadcast(side, node.shape), places.nonzero(), given)
+            value += total(part, given, depth - 1)
     return value
 
 
@@ -49,23 +48,23 @@ def _known_part(condition: Node) -> tuple[Array, Node]:
     return np.array(True), condition
 
 
-def _has_branches(node: Node, since: int, depth: int) -> bool:
-    if node.serial < since or not depth:
+def _has_branches(node: Node, given: Collection[Node], depth: int) -> bool:
+    if node in given or not depth:
         return False
     if node.op == "where":
         return _known_part(node.args[0])[0].ndim > 0
     passes = node.op in ("add", "subtract", "sum", "reshape", "transpose")
-    return passes and any(_has_branches(arg, since, depth - 1) for arg in node.args)
+    return passes and any(_has_branches(arg, given, depth - 1) for arg in node.args)
 
 
-def taken(node: Node, places: Sequence[Array], since: int) -> Node:
+def taken(node: Node, places: Sequence[Array], given: Collection[Node]) -> Node:
     """`node[places]`, for known places along its leading axes, without computing the rest of it."""
-    return _Taking(places, since).of(node)
+    return _Taking(places, given).of(node)
 
 
 class _Taking:
-    def __init__(self, places: Sequence[Array], since: int) -> None:
-        self.places, self.count, self.since = places, len(places[0]), since
+    def __init__(self, places: Sequence[Array], given: Collection[Node]) -> None:
+        self.places, self.count, self.given = places, len(places[0]), given
 
     def of(self, node: Node) -> Node:
         end: Wanted = node, tuple(range(len(self.places)))
@@ -92,7 +91,7 @@ class _Taking:
     def _operands(self, node: Node, axes: tuple[int | None, ...]) -> list[Wanted] | None:
         """What to take instead, where that is less work."""
         lead = len(axes)
-        if node.value is not None or node.serial < self.since or math.prod(node.shape[:lead]) <= 1:
+        if node.value is not None or node in self.given or math.prod(node.shape[:lead]) <= 1:
             return None
         if node.op == "broadcast":
             return [_aligned(node.args[0], node.ndim, axes)]
@@ -106,19 +105,7 @@ class _Taking:
             return [_aligned(arg, node.ndim, axes) for arg in node.args]
         if node.op == "gather" and (picks := node.ndim - node.args[0].ndim + len(node.args) - 1) >= lead:
             return [_aligned(index, picks, axes) for index in node.args[1:]]
-        if node.op == "result" and lead == 1 and not node.args[0].attr.carried:
-            return []
-        inner = node.op in REDUCTIONS and min(node.attr) >= lead
-        whole = (
-            node.op == "slice"
-            and node.shape[:lead] == node.args[0].shape[:lead]
-            and set(node.attr[:lead]) == {(0, 1)}
-        )
-        return (
-            [(node.args[0], axes)]
-            if inner or whole or (node.op == "matmul" and node.args[0].ndim - 1 == lead)
-            else None
-        )
+        return [(node.args[0], axes)] if _keeps_leading_axes(node, lead) else None
 
     def _rebuilt(self, node: Node, axes: tuple[int | None, ...], args: list[Node]) -> Node:
         lead, rest = len(axes), node.shape[len(axes) :]
@@ -133,23 +120,20 @@ class _Taking:
                 return graph.reshape(args[0], (self.count, *rest))
             case "gather":
                 return self._spread(access.picked(node.args[0], *args), node, axes)
-            case "result":
-                return self._mapped(node, self.places[axes[0] or 0])
             case "matmul":
                 return args[0] @ node.args[1]
             case "slice":
                 return take_slices(args[0], [range(self.count), *slice_ranges(node)[lead:]])
         return reduce(node.op, args[0], [axis - lead + 1 for axis in node.attr])
 
-    def _mapped(self, result: Node, numbers: Array) -> Node:
-        """A loop that carries nothing need make only the iterations that are wanted."""
-        loop = result.args[0]
-        row = loop.attr.split(loop)[3][result.attr]
 
-        def body(number: Node, _: graph.Values) -> tuple[graph.Values, graph.Values]:
-            return {}, graph.substitute_named({"row": row}, {loop.attr.index: graph.data(numbers)[number]})
-
-        return graph.scan(self.count, {}, body)[1]["row"]
+def _keeps_leading_axes(node: Node, lead: int) -> bool:
+    """Whether an operation works on each place along its first operand's leading axes alone."""
+    if node.op == "slice":
+        return node.shape[:lead] == node.args[0].shape[:lead] and set(node.attr[:lead]) == {(0, 1)}
+    if node.op == "matmul":
+        return node.args[0].ndim - 1 == lead
+    return node.op in REDUCTIONS and min(node.attr) >= lead
 
 
 def _aligned(arg: Node, ndim: int, axes: tuple[int | None, ...]) -> Wanted:

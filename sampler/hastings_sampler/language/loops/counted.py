@@ -3,7 +3,7 @@
 import math
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.language import access, ragged
 from hastings_sampler.language.iterations import FORESEEN_ELEMENTS
 from hastings_sampler.language.loops import outcomes
@@ -11,10 +11,6 @@ from hastings_sampler.language.loops.passes import MOST_COPIES, Pass, Repetition
 from hastings_sampler.language.loops.sweep import TooLargeError
 from hastings_sampler.language.scope import Scope, stand_in
 from hastings_sampler.language.source import LanguageError
-
-# A loop that varies in length is padded to its longest, unless that makes it this many times longer on
-# average, and this many iterations in all.
-_MOST_PADDING, _FEW_ITERATIONS = 8, 1_000_000
 
 
 def lower_counted(scope: Scope, repetition: Repetition, count: Node) -> None:
@@ -28,7 +24,7 @@ def lower_counted(scope: Scope, repetition: Repetition, count: Node) -> None:
     if count.value is not None and count.value <= 1:
         return _write_out(scope, repetition, int(count.value))
     try:
-        return _outcome(scope, repetition, count, int(counts.max()), float(counts.mean())).leave_in(scope)
+        return _outcome(scope, repetition, count, counts).leave_in(scope)
     except _UnsureError as unsure:
         fault = unsure.fault
     except ragged.RaggedError as error:
@@ -47,17 +43,16 @@ class _UnsureError(Exception):
         self.fault = fault
 
 
-def _outcome(
-    scope: Scope, repetition: Repetition, count: Node, most: int, typical: float
-) -> outcomes.Outcome:
-    traced, finals = _traced(scope, repetition, count, most)
-    wasteful = most > _MOST_PADDING * typical and math.prod(traced.iterations.lengths) > _FEW_ITERATIONS
+def _outcome(scope: Scope, repetition: Repetition, count: Node, counts: Array) -> outcomes.Outcome:
+    buckets = scope.iterations.buckets(count)
+    if buckets is not None and not any(changed_by(repetition.body).values()):
+        raise ragged.RaggedError(repetition.span, [buckets])
+    traced, finals = _traced(scope, repetition, count, int(counts.max()))
     try:
-        if wasteful:
-            raise TooLargeError
-        outcome = outcomes.side_by_side(traced, count)
+        outcome = outcomes.side_by_side(traced, count) if buckets is None else None
     except TooLargeError:
-        outcome = outcomes.in_turn(traced, count, typical)
+        outcome = None
+    outcome = outcome or outcomes.in_turn(traced, count, float(counts.mean()))
     outcome.values |= finals
     return outcome
 
@@ -71,7 +66,7 @@ def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tup
     finals: Values = {}
     while True:
         traced = Pass(scope, repetition, counter, iterations, due, tables)
-        if not (found := _tabulated(traced)):
+        if (found := _tabulated(traced)).keys() <= tables.keys():
             break
         tables |= {name: graph.gather(stack, counter) for name, (stack, _) in found.items()}
         finals |= {name: last for name, (_, last) in found.items()}
@@ -85,21 +80,17 @@ def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tup
 def _tabulated(traced: Pass) -> dict[str, tuple[Node, Node]]:
     """The values on each iteration, and the last, of the names that it would help to know."""
     known = traced.of_data()
-    ends = [*(term.value for term in traced.scope.terms), *traced.fresh.values()]
-    ends += [after for each, after in traced.nexts.items() if each not in known]
-    inputs = traced.inputs(ends)
     # If data decide everything, and a graph loop must be run in any case, that one run gives it all.
-    if not known or (
-        not traced.faults and len(known) == len(traced.nexts) and inputs <= set(known) and _holds_loop(traced)
-    ):
+    if not known or (traced.is_closed(known) and _holds_loop(traced)):
         return {}
-    inputs |= traced.inputs([traced.nexts[each] for each in known if access.is_tracked(each)])
-    cells = math.prod(traced.iterations.lengths)
+    ends = [after for each, after in traced.nexts.items() if each not in known or access.is_tracked(each)]
+    read = traced.inputs([*ends, *(term.value for term in traced.scope.terms), *traced.fresh.values()])
+    most = FORESEEN_ELEMENTS / math.prod(traced.iterations.lengths)
     wanted = {
         name: each
         for name, each in traced.stand_ins.items()
-        if each in known and not access.is_tracked(each) and cells * each.size <= FORESEEN_ELEMENTS
-        if traced.faults or (each in inputs and not each.shape)
+        if each in known and not access.is_tracked(each) and each.size <= most
+        if traced.faults or (each in read and not each.shape)
     }
     if not wanted:
         return {}

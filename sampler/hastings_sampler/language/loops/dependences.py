@@ -110,7 +110,7 @@ class Dependences:
                 filling.whole = self._whole(body.starts[array], filling)
         for each, (_, after) in list(self.carried.items()) if levels else ():
             added = None if each in self._memories else addend(each, after)
-            if added is not None and each not in graph.ordered([added], self._sources):
+            if added is not None and each not in graph.ordered([added], self.sources):
                 self.addends[each] = graph.broadcast(added, each.shape)
                 self.links[each] = [self.addends[each]]
 
@@ -124,7 +124,8 @@ class Dependences:
         """Whether the loop gives this node its value, and its operation doesn't."""
         return node is self.counter or node in self.links or node in self.same
 
-    def _sources(self, node: Node) -> Sequence[Node]:
+    def sources(self, node: Node) -> Sequence[Node]:
+        """In any iteration."""
         return self.links.get(node) or self.operands(node)
 
     def changing(self, ends: Iterable[Node], done: Callable[[Node], bool] = lambda node: False) -> list[Node]:
@@ -166,7 +167,7 @@ class Dependences:
                 if node.op == "read" and node.args[0] in owners
                 else ()
                 if node in owners
-                else self._sources(node)
+                else self.sources(node)
             )
 
         def reads() -> Iterable[tuple[Node, Filling]]:

@@ -1,6 +1,6 @@
 """What a loop leaves in its scope: the names that it changes, and its terms summed over the iterations."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from hastings_sampler.density.target import Latent
 from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.language import access, ragged
+from hastings_sampler.language.branches import RESULT
 from hastings_sampler.language.loops import compaction
 from hastings_sampler.language.loops.dataflow import all_differ
 from hastings_sampler.language.loops.dependences import Body, Dependences, Filling
@@ -18,6 +19,8 @@ from hastings_sampler.language.loops.sweep import Sweep, TooLargeError, replayed
 from hastings_sampler.language.scope import Scope, Term, sentence, stand_in
 from hastings_sampler.language.source import LanguageError
 
+# Positions, their values, and the manner of the change.
+Write = tuple[Node, Node, access.Manner]
 # Runs a graph loop, from the carried values at the start and what an iteration makes of them.
 Repeat = Callable[[Values, Callable[[Node, Values], Values]], Values]
 
@@ -34,8 +37,10 @@ class Outcome:
         for name, value in self.values.items():
             if name in scope.tracked:
                 scope.store(name, access.everywhere(value), value, access.Manner())
+            elif name in scope.assigned and not name.startswith(RESULT):
+                scope.bind(name, ragged.padded(value, ragged.unpadded(scope.assigned[name])[1]))
             else:
-                scope.bind(name, ragged.padded(value, ragged.unpadded(scope.assigned.get(name, value))[1]))
+                scope.bind(name, value)
         for name, positions, values, manner in self.writes:
             scope.store(
                 name, positions, values, manner, once=manner.adds and all_differ(scope.iterations, positions)
@@ -57,15 +62,15 @@ def side_by_side(traced: Pass, count: Node) -> Outcome:
     terms, latents = traced.scope.terms, traced.scope.latents
     parts = [part for each in latents for part in (each.value, each.location, each.scale)]
     sweep = sweep_of(traced, traced.body([*(term.value for term in terms), *traced.fresh.values(), *parts]))
-    outcome = Outcome(terms=[replace(term, value=_summed(sweep, term.value)) for term in terms])
+    outcome = Outcome(terms=[replace(term, value=sweep.total(term.value)) for term in terms])
     for name, carried in traced.stand_ins.items():
         filling = sweep.dependences.fillings.get(carried)
-        if filling is None or filling.whole is not None:
-            outcome.values[name] = graph.reshape(
-                final(sweep, carried if filling is None else filling.whole), carried.shape
-            )
+        if filling is None:
+            outcome.values[name] = final(sweep, carried)
+        elif filling.whole is not None:
+            outcome.values[name] = graph.reshape(sweep.final(filling.whole), carried.shape)
         else:
-            outcome.writes += [(name, *write) for write in _writes(sweep, filling)]
+            outcome.writes += [(name, *_compacted(sweep, write)) for write in _writes(sweep, filling)]
     for name, value in traced.fresh.items():
         last = sweep.at(value, sweep.count - 1 if count.value is not None else count - 1.0)
         outcome.values[name] = last if count.value is not None else graph.where(count > 0, last, np.nan)
@@ -76,69 +81,45 @@ def side_by_side(traced: Pass, count: Node) -> Outcome:
 def final(sweep: Sweep, carried: Node) -> Node:
     if (added := sweep.dependences.addends.get(carried)) is None:
         return sweep.final(carried)
-    return sweep.dependences.carried[carried][0] + _summed(sweep, added)
-
-
-def _summed(sweep: Sweep, node: Node) -> Node:
-    stack = sweep.stack(node)
-    return graph.sum(stack, 0) if node.shape else compaction.total(stack, sweep.dependences.counter.serial)
+    return sweep.dependences.carried[carried][0] + sweep.total(added)
 
 
 def _latent(sweep: Sweep, latent: Latent) -> Latent:
     def stacked(node: Node) -> Node:
-        changes = sweep.dependences.changes(node)
-        return (
-            graph.reshape(
-                sweep.stack(node), (sweep.count, *(1,) * (latent.value.ndim - node.ndim), *node.shape)
-            )
-            if changes
-            else node
-        )
+        shape = (sweep.count, *(1,) * (latent.value.ndim - node.ndim), *node.shape)
+        return graph.reshape(sweep.stack(node), shape) if sweep.dependences.changes(node) else node
 
     return Latent(stacked(latent.value), stacked(latent.location), stacked(latent.scale))
 
 
-def _writes(sweep: Sweep, filling: Filling) -> list[tuple[Node, Node, access.Manner]]:
+def _writes(sweep: Sweep, filling: Filling) -> Iterator[Write]:
     if filling.addends is not None:
-        writes = [_added(sweep, *each) for each in zip(filling.versions[1:], filling.addends, strict=True)]
-    else:
-        assert filling.flow is not None
-        writes = [
-            (
-                filling.flow.table(positions, (sweep.count, *values.shape)),
-                sweep.stack(values),
-                access.Manner(masked=bool((positions < 0).any())),
-            )
-            for positions, values in zip(filling.flow.lasting(), filling.values, strict=True)
-            if (positions >= 0).any()
-        ]
-    return [_compacted(sweep, *write) for write in writes]
+        for write, added in zip(filling.versions[1:], filling.addends, strict=True):
+            yield _added(sweep, write, added)
+        return
+    assert filling.flow is not None
+    for positions, values in zip(filling.flow.lasting(), filling.values, strict=True):
+        if (positions >= 0).any():
+            table = filling.flow.table(positions, (sweep.count, *values.shape))
+            yield table, sweep.stack(values), access.Manner(masked=bool((positions < 0).any()))
 
 
-def _added(sweep: Sweep, write: Node, added: Node) -> tuple[Node, Node, access.Manner]:
+def _added(sweep: Sweep, write: Node, added: Node) -> Write:
     """What is added to the same elements on every iteration is summed first."""
     positions, manner, changes = write.args[2], write.attr._replace(adds=True), sweep.dependences.changes
     if positions.op == "where" and is_constant(positions.args[2], -1) and not changes(positions.args[1]):
-        positions, added = (
-            graph.broadcast(positions.args[1], positions.shape),
-            graph.where(positions.args[0], added, 0.0),
-        )
+        added = graph.where(positions.args[0], added, 0.0)
+        positions = graph.broadcast(positions.args[1], positions.shape)
     if changes(positions):
         return sweep.stack(positions), sweep.stack(added), manner
-    return positions, _summed(sweep, added), manner
+    return positions, sweep.total(added), manner
 
 
-def _compacted(
-    sweep: Sweep, positions: Node, values: Node, manner: access.Manner
-) -> tuple[Node, Node, access.Manner]:
-    if (
-        positions.value is None
-        or not positions.shape
-        or (inside := positions.value >= 0).all()
-        or not inside.any()
-    ):
-        return positions, values, manner
-    values = compaction.taken(values, inside.nonzero(), sweep.dependences.counter.serial)
+def _compacted(sweep: Sweep, write: Write) -> Write:
+    positions, values, manner = write
+    if positions.value is None or not 0 < (inside := positions.value >= 0).sum() < positions.size:
+        return write
+    values = compaction.taken(values, inside.nonzero(), sweep.given)
     return graph.data(positions.value[inside]), values, manner._replace(masked=False)
 
 

@@ -1,7 +1,8 @@
 """Lowers a loop's body once, on stand-ins for what an iteration is handed."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -37,10 +38,10 @@ class Repetition:
     span: Span
     body: Sequence[Statement]
     lower_block: LowerBlock
-    # The loop's index, if it has one, from the number of the iteration.
-    indices: Callable[[Node], Values]
     # The key of its draws.
     key: Node | None
+    # The name of its index, if it has one, with its first value and its step.
+    index: tuple[str, Node, float] | None = None
     # Where there is one, the loop goes on only while this holds of the scope and the iteration's number.
     condition: Callable[[Scope, Node], Node] | None = None
 
@@ -48,6 +49,9 @@ class Repetition:
     def stops(self) -> list[str]:
         """The flags that end the loop."""
         return sorted((branches.exits(self.body) | ({BROKEN} if self.condition else set())) - {CONTINUED})
+
+    def indices(self, number: Node) -> Values:
+        return {} if self.index is None else {self.index[0]: self.index[1] + self.index[2] * number}
 
     def iteration(self, scope: Scope, number: Node) -> None:
         def run() -> None:
@@ -127,20 +131,14 @@ class Pass:
         if ragged.is_ragged(value):
             raise ragged.RaggedError(self.repetition.span, value.args[1:])
         kept = self.stand_ins[name] = stand_in("result", value.shape)
-        self.starts[kept], self.nexts[kept] = (
-            graph.broadcast(np.nan, value.shape),
-            graph.where(running, value, kept),
-        )
+        self.starts[kept] = graph.broadcast(np.nan, value.shape)
+        self.nexts[kept] = graph.where(running, value, kept)
 
     def _by_sizes(self) -> None:
         """Lowers an iteration. If that needs some sizes to hold still, it branches on their values."""
         scope, repetition = self.scope, self.repetition
-        assigned, levels, terms, latents = (
-            dict(scope.assigned),
-            dict(scope.levels),
-            len(scope.terms),
-            len(scope.latents),
-        )
+        assigned, levels = dict(scope.assigned), dict(scope.levels)
+        terms, latents = len(scope.terms), len(scope.latents)
         try:
             return repetition.iteration(scope, self.counter)
         except ragged.RaggedError as error:
@@ -155,15 +153,10 @@ class Pass:
     def _among(self, sizes: Node, classes: graph.Array) -> None:
         if len(classes) == 1:
             return self._by_sizes()
-        some, others = np.array_split(classes, 2)
-        holds = graph.any_true(graph.all_true(graph.equal(sizes, some), 1))
-        return branches.branch(
-            self.scope,
-            self.repetition.span,
-            holds,
-            lambda: self._among(sizes, some),
-            lambda: self._among(sizes, others),
-        )
+        halves = np.array_split(classes, 2)
+        holds = graph.any_true(graph.all_true(graph.equal(sizes, halves[0]), 1))
+        sides = (partial(self._among, sizes, half) for half in halves)
+        return branches.branch(self.scope, self.repetition.span, holds, *sides)
 
     def body(self, outputs: Sequence[Node], carried: Iterable[Node] | None = None) -> Body:
         nexts = self.nexts if carried is None else {each: self.nexts[each] for each in carried}
@@ -177,14 +170,18 @@ class Pass:
             known = fewer
         return [each for each in self.starts if each in known]
 
+    def is_closed(self, known: Collection[Node]) -> bool:
+        """Whether these stand-ins are all that the loop needs, beside data."""
+        terms = [term.value for term in self.scope.terms]
+        return not self.faults and len(known) == len(self.nexts) and self.inputs(terms) <= set(known)
+
     def inputs(self, ends: Sequence[Node]) -> set[Node]:
         """The stand-ins, and whatever else data and loop indices don't decide, on which the ends depend."""
+        # Draws count among them, as another pass would make other draws.
+        own = {*self.starts, *([self.scope.random.key] if self.scope.random else [])}
 
         def is_leaf(node: Node) -> bool:
-            return node in self.starts or node.op in ("input", "call") or node.serial < self.counter.serial
+            return node in own or node.op in ("input", "call") or node.serial < self.counter.serial
 
-        leaves = filter(
-            is_leaf,
-            graph.ordered(ends, lambda node: () if is_leaf(node) or node.value is not None else node.args),
-        )
-        return {x for x in leaves if x is not self.counter and (x.varying or x.loops or x.op == "call")}
+        leaves = filter(is_leaf, graph.ordered(ends, lambda node: () if is_leaf(node) else node.args))
+        return {x for x in leaves if x in own or x.varying or x.loops or x.op == "call"} - {self.counter}

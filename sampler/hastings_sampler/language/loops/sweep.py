@@ -1,15 +1,19 @@
 """A loop's body over all its iterations. Recurrences become graph loops, and all the rest array work."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from copy import copy
+from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node, Values
-from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph import Array, Node, Values
+from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant
 from hastings_sampler.graph.traverse import VIEWS, rebuild
 from hastings_sampler.language import access
-from hastings_sampler.language.loops.batching import Batch
+from hastings_sampler.language.loops import compaction
+from hastings_sampler.language.loops.batching import Batch, summed
 from hastings_sampler.language.loops.dataflow import BEFORE
 from hastings_sampler.language.loops.dependences import Dependences
 from hastings_sampler.language.scope import Scope
@@ -17,6 +21,7 @@ from hastings_sampler.language.source import Span
 
 # The values that a plain recurrence may stack. More would not stay in the cache.
 _MOST_STACKED = 1 << 17
+_JOINS = VIEWS | {"concatenate"}
 _MOVES = VIEWS | {"where", "convert", "gather"}
 
 
@@ -57,14 +62,40 @@ class Sweep:
     def __init__(self, scope: Scope, span: Span, dependences: Dependences, count: int) -> None:
         self.scope, self.span, self.dependences, self.count = scope, span, dependences, count
         self.stacks: dict[Node, Node] = {}
-        self.batch = Batch(count, self.stacks)
         # The carried values after the last iteration.
         self._finals: dict[Node, Node] = {}
         self._groups = {node: group for group in dependences.recurrences() for node in group}
         self._users: dict[Node, list[Node | None]] = {end: [None] for end in dependences.ends()}
         for node in dependences.nodes():
-            for operand in dependences.links.get(node) or dependences.operands(node):
+            for operand in dependences.sources(node):
                 self._users.setdefault(operand, []).append(node)
+        # What the body reads from before the loop, and what views of that are views of.
+        before = [*dependences.body.starts.values(), *filterfalse(dependences.changes, self._users)]
+        self.given = set(graph.ordered(before, lambda node: node.args if node.op in _JOINS else ()))
+        # If this is over only some iterations: the sweep that it is part of, and which of its iterations.
+        self._part: tuple[Sweep, Node] | None = None
+
+    def total(self, node: Node, depth: int = compaction.DEEPEST) -> Node:
+        """A node's sum over the iterations. A branch that data choose is computed only where it is taken."""
+        if node.shape:
+            return summed(self.stack(node), 0)
+        if depth and node.op == "add" and any(arg.op == "where" for arg in node.args):
+            return self.total(node.args[0], depth - 1) + self.total(node.args[1], depth - 1)
+        splits = depth and node.op == "where" and not node.args[0].varying
+        if not splits or (holds := self.stack(node.args[0]).value) is None:
+            return compaction.total(self.stack(node), self.given)
+        sides = [
+            (side, rows) for side, rows in zip(node.args[1:], (holds, ~holds), strict=True) if rows.any()
+        ]
+        parts = (self._on(rows).total(side, depth - 1) for side, rows in sides if not is_constant(side, 0))
+        return sum(parts, graph.constant(0.0))
+
+    def _on(self, rows: Array) -> "Sweep":
+        if rows.all():
+            return self
+        part = copy(self)
+        part.count, part.stacks, part._part = int(rows.sum()), {}, (self, graph.data(np.flatnonzero(rows)))
+        return part
 
     def stack(self, node: Node) -> Node:
         """A node's values on all the iterations, along a new first axis."""
@@ -74,17 +105,15 @@ class Sweep:
                 if each not in self.stacks:
                     self._find(each)
         self._allow(node)
-        return self.batch.spread(node)
+        return Batch(self.count, self.stacks).spread(node)
 
     def final(self, carried: Node) -> Node:
         """A carried value after the last iteration."""
         if carried in self._groups and carried not in self._finals:
             self._in_turn(self._groups[carried])
-        return (
-            self._finals[carried]
-            if carried in self._finals
-            else self.at(self.dependences.carried[carried][1], self.count - 1)
-        )
+        if carried in self._finals:
+            return self._finals[carried]
+        return self.at(self.dependences.carried[carried][1], self.count - 1)
 
     def at(self, node: Node, number: int | Node) -> Node:
         """A node's value on one iteration."""
@@ -98,7 +127,11 @@ class Sweep:
             raise TooLargeError
 
     def _find(self, node: Node) -> None:
-        if node in self._groups:
+        if self._part and (
+            node in self._groups or node in self.dependences.links or node is self.dependences.counter
+        ):
+            self.stacks[node] = access.picked(self._part[0].stack(node), self._part[1])
+        elif node in self._groups:
             self._in_turn(self._groups[node])
         elif node.op == "result":
             results = [each for each in self._users.get(node.args[0], ()) if each is not None]
@@ -109,7 +142,11 @@ class Sweep:
                 if self.count * node.size > self.scope.budget.room / 2:
                     raise TooLargeError
                 self.scope.budget.store(self.span, self.count * node.size)
-            stack = self._linked(node) if self.dependences.is_own(node) else self.batch.of(node)
+            stack = (
+                self._linked(node)
+                if self.dependences.is_own(node)
+                else Batch(self.count, self.stacks).of(node)
+            )
             if stack is None:
                 self._in_turn([node], node)
             else:
@@ -154,40 +191,35 @@ class Sweep:
         rows = [row for row in rows if row.op != "loop"]
         self._allow_stacks(rows, carried.values())
 
-        def outside(node: Node, number: Node) -> Node | None:
-            cheap = node.op in _MOVES or (node.op in ELEMENTWISE and ELEMENTWISE[node.op].cost == 1)
-            own = node in dependences.links or node in self._groups
-            return (
-                None if node in members or (cheap and node.varying and not own) else self.stack(node)[number]
-            )
-
         def body(number: Node, values: Values) -> tuple[Values, Values]:
             given = {node: values[name] for name, node in carried.items()}
-            given[dependences.counter] = graph.convert(number, "real")
+            if not self._part:
+                given[dependences.counter] = graph.convert(number, "real")
             ends = [*(dependences.carried[node][1] for node in carried.values()), *rows]
-            found = replayed(dependences, ends, given, lambda node: outside(node, number))
-            return dict(zip(carried, found, strict=False)), {
-                str(n): x for n, x in enumerate(found[len(carried) :])
-            }
+            found = replayed(dependences, ends, given, partial(self._outside, members, number))
+            stacked = {str(place): row for place, row in enumerate(found[len(carried) :])}
+            return dict(zip(carried, found, strict=False)), stacked
 
-        finals, stacks = graph.scan(
-            self.count, {name: dependences.carried[x][0] for name, x in carried.items()}, body
-        )
+        start = {name: dependences.carried[node][0] for name, node in carried.items()}
+        finals, stacks = graph.scan(self.count, start, body)
         results = self.scope.settled(self.span, [*finals.values(), *stacks.values()])
         self._finals |= dict(zip(carried.values(), results, strict=False))
         self.stacks |= dict(zip(rows, results[len(carried) :], strict=True))
 
+    def _outside(self, members: Collection[Node], number: Node, node: Node) -> Node | None:
+        """A node's value from array work before a graph loop. What is cheap to compute stays inside."""
+        cheap = node.op in _MOVES or (node.op in ELEMENTWISE and ELEMENTWISE[node.op].cost == 1)
+        linked = node in self.dependences.links or node in self._groups
+        return (
+            None if node in members or (cheap and node.varying and not linked) else self.stack(node)[number]
+        )
+
     def _allow_stacks(self, rows: Sequence[Node], carried: Collection[Node]) -> None:
+        """Unless arrays are filled anyway, or data decide them, stacks must be small enough to pay."""
         for row in rows:
             self._allow(row)
-        dependences = self.dependences
-        if (
-            carried
-            and not dependences.fillings
-            and self.count * sum(row.size for row in rows) > _MOST_STACKED
-        ):
-            upstream = graph.ordered(end for node in carried for end in dependences.carried[node])
-            if any(
-                node.varying and node.op == "input" and node not in dependences.links for node in upstream
-            ):
+        if self.dependences.fillings or self.count * sum(row.size for row in rows) <= _MOST_STACKED:
+            return
+        for node in graph.ordered(end for each in carried for end in self.dependences.carried[each]):
+            if node.op == "input" and node.varying and node not in self.dependences.links:
                 raise TooLargeError
