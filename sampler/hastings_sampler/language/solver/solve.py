@@ -22,6 +22,8 @@ from hastings_sampler.language.solver.system import (
 _LEG = 100
 # A solve fails after so many legs that cover so small a part of the time so far.
 _CRAWLS, _CRAWLING = 6, 1e-9
+# After so many, it fails if it would need twice its budget, unless it is gathering pace.
+_PATIENCE = 100
 # With a larger Jacobian, there is no stiff method.
 _MOST_ELEMENTS = 100_000
 
@@ -146,14 +148,21 @@ class _Solver:
         }
         after = self._stiff_leg(after, end) if self.price else after
         back, elapsed = after["credit"] <= 0.0, after["elapsed"]
-        crawled = back & (elapsed - carried["reviewed"] <= _CRAWLING * elapsed)
-        budget = after["budget"] - graph.where(crawled, 1 / _CRAWLS, 0.0)
+        budget = graph.where(back, self._judged(after, elapsed - carried["reviewed"]), after["budget"])
         return after | {
             "budget": budget,
             "leg": graph.where(back & (budget > 0.0), self.leg, after["leg"]),
             "reviewed": graph.where(back, elapsed, carried["reviewed"]),
             "step": graph.where(back, at_most(after["step"], carried["step"]), after["step"]),
         }
+
+    def _judged(self, carried: Values, gained: Node) -> Node:
+        """The budget after a round of legs. A solve that is not going to finish should fail early."""
+        elapsed, spent = carried["elapsed"], 1.0 - carried["budget"]
+        rounds = spent / (self.leg * self._cost(1, explicit.work(self.system)))
+        behind = (rounds > _PATIENCE) & (spent > 0.1) & (2.0 * elapsed < spent * self.ends[-1]) & (gained * rounds < 2.0 * elapsed)
+        crawled = gained <= _CRAWLING * elapsed
+        return carried["budget"] - graph.where(behind, 1.0, graph.where(crawled, 1 / _CRAWLS, 0.0))
 
     def _review(self, carried: Values) -> Values:
         """What follows from a leg of explicit steps. The stiff method gets credit for two attempts."""
