@@ -48,6 +48,8 @@ def solve_checked(
 ) -> Values:
     """Each state at the times, along a new first axis. It may take `steps` more than usual."""
     limits = scope.budget.limits
+    if not (times.size and system.size):
+        return {name: graph.zeros(times.shape + value.shape) for name, value in start.items()}
     for value in start.values():
         scope.budget.allow(span, times.shape + value.shape)
     work = 10 * limits.max_work / max(scope.iterations.count, 1)
@@ -60,8 +62,9 @@ def solve_checked(
         scope.check(span, ~graph.is_nan(value), "undefined", "a first value is NaN")
         posed &= ~graph.any_true(graph.is_nan(value))
     solution, solved = solve(system, start, begin, times, effort, scope.active & posed)
-    scope.check(span, solved | ~posed, "undefined", UNSOLVED)
-    return solution
+    fine, *values = scope.settled(span, [solved | ~posed, *solution.values()])
+    scope.check(span, fine, "undefined", UNSOLVED)
+    return dict(zip(solution, values, strict=True))
 
 
 def check_times(scope: Scope, span: Span, begin: Node, times: Node) -> None:
@@ -70,7 +73,7 @@ def check_times(scope: Scope, span: Span, begin: Node, times: Node) -> None:
 
 
 def _in_order(begin: Node, times: Node) -> Node:
-    gaps = times - graph.concatenate([begin[None], times[:-1]])
+    gaps = times - graph.concatenate([begin[None], times])[:-1]
     return (gaps >= 0) & (gaps < np.inf)
 
 
@@ -88,7 +91,7 @@ def _begin(lowering: Lowering, ode: Ode, times: Node) -> Node:
     begin = lowering.real(ode.time.value)
     if begin.shape:
         raise LanguageError(ode.time.value.span, "The first time must be one number.")
-    if times.ndim != 1 or not times.size:
+    if times.ndim != 1:
         raise LanguageError(ode.times.span, f"The times must be a vector, not shape {list(times.shape)}.")
     check_times(lowering.scope, ode.times.span, begin, times)
     return begin

@@ -33,8 +33,6 @@ def _define(names: str, signature: str, passed: slice, tolerance: int | None = N
     def build(
         call: Call, rates: Callable[..., Node], start: Node, begin: Node, times: Node, *rest: Node
     ) -> Node:
-        if not (start.size and times.size):
-            raise ValueError("An ODE needs at least one state and one time.")
         site, effort = call.site, (TOLERANCE, 0.0)
         if tolerance is not None:
             effort = _control(rest[tolerance], "relative tolerance"), _control(rest[steps], "number of steps")

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from scipy.integrate import solve_ivp
 
-from hastings_sampler import graph
+from hastings_sampler import graph, sample
 from hastings_sampler.codegen import Kernel
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.errors import SpecError
@@ -41,6 +41,7 @@ def reference(rates, start, times, method="LSODA"):
         ("ode u = 1 from t = 0 at times { u' = -4*x*u }", np.exp(-6 * TIMES)),
         ("ode u = 0 from t = 0 at times { u' = x * t^6 }", 1.5 * TIMES**7 / 7),
         ("ode u = 0 from t = 0 at times { u' = x * sqrt(t) }", TIMES**1.5),
+        ("ode u = 0 from t = 0 at times { u' = x / sqrt(t) }", 3 * TIMES**0.5),
         ("ode u = 0, v = 1 from t = 0 at times { k = x^2; u' = v; v' = -k*u }", np.sin(1.5 * TIMES) / 1.5),
         (
             "ode u = [1, 2] from s = 0 at times * x { u' = -u * [1, 0] }",
@@ -242,3 +243,24 @@ def test_a_gradient_follows_the_variables_into_times_and_jumps(block, exact):
     found = Kernel({"value": value, "slope": slope}, 2)({"x": points[:, None]})
     assert found["value"] == pytest.approx(exact(points), rel=1e-5)
     assert found["slope"][:, 0] == pytest.approx(exact(points + 1e-20j).imag * 1e20, rel=1e-4)
+
+
+@pytest.mark.parametrize("rows", ["first[i]:first[i + 1]", "subject == i"])
+def test_each_pass_of_a_loop_may_have_its_own_number_of_times(rows):
+    times, subject = np.array([1, 2, 3, 0.5, 2, 4]), np.array([0, 0, 0, 1, 3, 3])
+    model = f"for i in range(4) {{ ode u = i + 1 from t = 0 at times[{rows}] {{ u' = -x*u }}; target += u }}"
+    target = build(model=model, data={"times": times, "subject": subject, "first": [0, 3, 4, 4, 6]})
+    assert in_kernel(target, [[0.5]]) == pytest.approx((subject + 1) @ np.exp(-times / 2), rel=1e-6)
+
+
+def test_a_block_may_not_add_to_the_density():
+    with pytest.raises(SpecError, match="holds only rates"):
+        build(model="ode u = 1 from t = 0 at [1] { if t > 0.5 { target += u }; u' = -x*u }")
+
+
+@pytest.mark.parametrize(("seen", "codes"), [("target += 0 * u", ["ode_failed"]), ("2 ~ normal(u, 0.1)", [])])
+def test_a_job_fails_if_failed_solves_cut_its_posterior(seen, codes):
+    model = f"x ~ normal(0, 1); ode u = 1 from t = 0 at [1] {{ u' = x * u^2 }}; {seen}"
+    result = sample({"target": {"model": model}, "seed": 1})
+    assert [each["code"] for each in result.findings if each["code"] != "nan_density"] == codes
+    assert result.passed == (not codes)

@@ -160,7 +160,12 @@ class _Solver:
         """The budget after a round of legs. A solve that is not going to finish should fail early."""
         elapsed, spent = carried["elapsed"], 1.0 - carried["budget"]
         rounds = spent / (self.leg * self._cost(1, explicit.work(self.system)))
-        behind = (rounds > _PATIENCE) & (spent > 0.1) & (2.0 * elapsed < spent * self.ends[-1]) & (gained * rounds < 2.0 * elapsed)
+        behind = (
+            (rounds > _PATIENCE)
+            & (spent > 0.1)
+            & (2.0 * elapsed < spent * self.ends[-1])
+            & (gained * rounds < 2.0 * elapsed)
+        )
         crawled = gained <= _CRAWLING * elapsed
         return carried["budget"] - graph.where(behind, 1.0, graph.where(crawled, 1 / _CRAWLS, 0.0))
 
