@@ -8,7 +8,7 @@ from scipy.integrate import solve_ivp
 from hastings_sampler import graph, sample
 from hastings_sampler.codegen import Kernel
 from hastings_sampler.density.target import variable_input
-from hastings_sampler.errors import SpecError
+from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.targets import log_density_at
 from tests.sampler.language.building import build, in_kernel
 
@@ -258,9 +258,8 @@ def test_a_block_may_not_add_to_the_density():
         build(model="ode u = 1 from t = 0 at [1] { if t > 0.5 { target += u }; u' = -x*u }")
 
 
-@pytest.mark.parametrize(("seen", "codes"), [("target += 0 * u", ["ode_failed"]), ("2 ~ normal(u, 0.1)", [])])
-def test_a_job_fails_if_failed_solves_cut_its_posterior(seen, codes):
-    model = f"x ~ normal(0, 1); ode u = 1 from t = 0 at [1] {{ u' = x * u^2 }}; {seen}"
-    result = sample({"target": {"model": model}, "seed": 1})
-    assert [each["code"] for each in result.findings if each["code"] != "nan_density"] == codes
-    assert result.passed == (not codes)
+def test_a_job_fails_only_if_failed_solves_cut_its_posterior():
+    model = "x ~ normal(0, 1); ode u = 1 from t = 0 at [1] { u' = x * u^2 }"
+    assert sample({"target": {"model": f"{model}; 2 ~ normal(u, 0.1)"}, "seed": 1}).passed
+    with pytest.raises(SamplingError, match=r"wall near x = 1.*ODE could not be solved"):
+        sample({"target": {"model": model}, "seed": 1})

@@ -64,7 +64,8 @@ def test_a_tighter_tolerance_is_kept_to():
             lambda k: np.exp(k - 12 + TIMES).sum() * 1000 * np.expm1(0.001),
         ),
         (
-            "vector[1] y = [1]'; for (i in 2:3) y = ode_bdf(decay, y, ts[i - 1], {ts[i]}, k, {1})[1] + k; target += y;",
+            "vector[1] y = [1]'; for (i in 2:3)"
+            " y = ode_bdf(decay, y, ts[i - 1], {ts[i]}, k, {1})[1] + k; target += y;",
             lambda k: np.exp(-8.5 * k) + k * np.exp(-7 * k) + k,
         ),
         (

@@ -49,7 +49,7 @@ def _shaken_slope(stepper: Stepper, point: Point, side: Node) -> Values:
     def shaken(node: Node) -> Node:
         if node.op not in ("add", "subtract") or node.kind != "real" or node.args[0] is system.time:
             return node
-        return node + node.args[0] * (8e-16 * share(next(numbers)) * side)
+        return node + node.args[0] * (8e-16 * float(share(next(numbers))) * side)
 
     nodes = graph.ordered(system.rates.values())
     still = [node for node in nodes if node not in stepper.forcing.samples and node.op != "loop"]

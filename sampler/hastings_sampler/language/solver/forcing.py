@@ -22,6 +22,7 @@ from hastings_sampler.language.solver.system import Attempt, System, nudged
 _WAVES = ("sin", "cos", "tan", "bessel_j", "bessel_y")
 _KINKS = ("absolute", "maximum", "minimum", "max", "min")
 _SCALINGS = ("multiply", "divide", "negative", "sqrt")
+# Steps stop at these operations' zeros already, if they have any.
 _NO_NEW_ZEROS = ("multiply", "exp", "real_power", "absolute")
 _LINEAR = VIEWS | {"add", "subtract", "negative", "where", "gather", "concatenate", "sum"}
 # Past this, a divisor is on its way back from overflow, as in `1 / (exp(z) + exp(-z))`.

@@ -35,7 +35,7 @@ def joined(outlooks: Iterable[Outlook]) -> Outlook:
     def both(a: Node, b: Node, calm: Node, pick: Callable[[Node, Node], Node]) -> Node:
         return b if a is calm else a if b is calm else pick(a, b)
 
-    picks = (at_least, at_most, graph.add)
+    picks: Sequence[Callable[[Node, Node], Node]] = (at_least, at_most, graph.add)
     return reduce(lambda a, b: Outlook(*map(both, a, b, CALM, picks)), outlooks, CALM)
 
 

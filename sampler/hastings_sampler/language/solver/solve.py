@@ -11,18 +11,13 @@ from hastings_sampler.graph.loops import trace
 from hastings_sampler.language.solver import explicit, rosenbrock
 from hastings_sampler.language.solver.floors import first_floors, raised_floors
 from hastings_sampler.language.solver.stepping import Point, Stepper
-from hastings_sampler.language.solver.system import (
-    Method,
-    System,
-    differential,
-    largest,
-)
+from hastings_sampler.language.solver.system import Method, System, differential, largest
 
 # The steps in a leg, at least.
 _LEG = 100
-# A solve fails after so many legs that cover so small a part of the time so far.
+# A solve fails after so many rounds that cover so small a part of the time so far.
 _CRAWLS, _CRAWLING = 6, 1e-9
-# After so many, it fails if it would need twice its budget, unless it is gathering pace.
+# After so many of any kind, it fails if it would need twice its budget, unless it is gathering pace.
 _PATIENCE = 100
 # With a larger Jacobian, there is no stiff method.
 _MOST_ELEMENTS = 100_000
@@ -68,7 +63,8 @@ class _Solver:
 
     budget: the part of the effort that is left.
     leg: the explicit steps left in this leg, or less than 0 after stiff ones.
-    reviewed, pace: where this leg began, and the mean step of the last explicit one.
+    rounds: those made so far, each of an explicit leg and a stiff one.
+    reviewed, pace: where this round began, and the mean step of its explicit leg.
     credit: the explicit steps that the stiff method has saved. It goes on while that is positive.
     """
 
@@ -99,7 +95,7 @@ class _Solver:
             self._flat(Point(start, {name: finite_or_zero(x) for name, x in slope.items()}, zero, step))
             | _pack(floor=first_floors(start))
             | {"budget": graph.where(wanted, 1.0, 0.0), "leg": graph.where(wanted, self.leg, 0.0)}
-            | {"reviewed": zero, "pace": zero, "credit": zero}
+            | dict.fromkeys(("rounds", "reviewed", "pace", "credit"), zero)
         )
 
     def reach(self, number: Node, carried: Values) -> tuple[Values, Values]:
@@ -111,7 +107,7 @@ class _Solver:
             return after, {}, _going(now, end)
 
         carried = trace(int(self.effort.steps), carried, legs, 1)[0]
-        state, slope, _, _, _, _ = _point(carried)
+        state, slope = _unpack(carried, "state"), _unpack(carried, "slope")
         if self.times.varying:
             later = {name: differential(stop_gradient(x) * self.times[number]) for name, x in slope.items()}
             state = {name: x + later[name] for name, x in state.items()}
@@ -151,6 +147,7 @@ class _Solver:
         budget = graph.where(back, self._judged(after, elapsed - carried["reviewed"]), after["budget"])
         return after | {
             "budget": budget,
+            "rounds": carried["rounds"] + back,
             "leg": graph.where(back & (budget > 0.0), self.leg, after["leg"]),
             "reviewed": graph.where(back, elapsed, carried["reviewed"]),
             "step": graph.where(back, at_most(after["step"], carried["step"]), after["step"]),
@@ -158,16 +155,11 @@ class _Solver:
 
     def _judged(self, carried: Values, gained: Node) -> Node:
         """The budget after a round of legs. A solve that is not going to finish should fail early."""
-        elapsed, spent = carried["elapsed"], 1.0 - carried["budget"]
-        rounds = spent / (self.leg * self._cost(1, explicit.work(self.system)))
-        behind = (
-            (rounds > _PATIENCE)
-            & (spent > 0.1)
-            & (2.0 * elapsed < spent * self.ends[-1])
-            & (gained * rounds < 2.0 * elapsed)
-        )
+        elapsed, rounds = carried["elapsed"], carried["rounds"]
+        behind = 2.0 * elapsed < (1.0 - carried["budget"]) * self.ends[-1]
+        hopeless = behind & (rounds > _PATIENCE) & (gained * rounds < 2.0 * elapsed)
         crawled = gained <= _CRAWLING * elapsed
-        return carried["budget"] - graph.where(behind, 1.0, graph.where(crawled, 1 / _CRAWLS, 0.0))
+        return carried["budget"] - graph.where(hopeless, 1.0, graph.where(crawled, 1 / _CRAWLS, 0.0))
 
     def _review(self, carried: Values) -> Values:
         """What follows from a leg of explicit steps. The stiff method gets credit for two attempts."""

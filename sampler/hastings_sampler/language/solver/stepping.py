@@ -13,13 +13,7 @@ from hastings_sampler.graph.elementwise import clip_gradient, stop_gradient
 from hastings_sampler.graph.exponential import ONE_BITS
 from hastings_sampler.graph.functions.pieces import at_least, at_most
 from hastings_sampler.language.solver.forcing import Forcing
-from hastings_sampler.language.solver.system import (
-    Attempt,
-    Method,
-    System,
-    differential,
-    largest,
-)
+from hastings_sampler.language.solver.system import Attempt, Method, System, differential, largest
 
 
 class Point(NamedTuple):
@@ -102,10 +96,9 @@ class Stepper:
         if self.forcing.has_strain:
             error = at_least(error, graph.where(can_shrink, strain**4, 0.0))
         if self.forcing.has_delay:
-            state = {
-                name: x
-                + differential(graph.where(hops, stop_gradient(point.slope[name] - slope) * delay, 0.0))
-                for (name, x), slope in zip(attempt.state.items(), attempt.slope.values(), strict=True)
-            }
+            # If a jump comes later, the rate before it holds for longer, in place of the one after.
+            jumps = {name: stop_gradient(x - attempt.slope[name]) for name, x in point.slope.items()}
+            gains = {name: differential(graph.where(hops, x * delay, 0.0)) for name, x in jumps.items()}
+            state = {name: x + gains[name] for name, x in attempt.state.items()}
             attempt = attempt._replace(state=state, slope=self.system.slope(time + step, state))
         return attempt, error, reach
