@@ -128,7 +128,7 @@ class VonMises(Distribution):
             inside = graph.where(
                 angle < left, left, graph.where(angle >= left + math.pi, left + math.pi, angle)
             )
-            return (inside - modes) * sides
+            return graph.multiply(inside - modes, sides)
 
         first, last = distance(start), distance(stop)
         near, far = graph.where(sides > 0, first, last), graph.where(sides > 0, last, first)
