@@ -16,11 +16,13 @@ TIMINGS = [
     "diagnostics",
     "http_latency",
     "stan_service",
+    "stan_programs",
     "storage",
     "exports",
     "plots",
     "scaling",
     "growth",
+    "generated",
 ]
 
 failed = []

@@ -1,0 +1,1 @@
+"""Small models, drawn at random, whose answers come from quadrature."""
