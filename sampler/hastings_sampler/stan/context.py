@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from hastings_sampler.errors import suggest
 from hastings_sampler.language import syntax
+from hastings_sampler.language.scope import BuildBudget
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Expression, Name, Statement
 from hastings_sampler.stan.parser import Phrase
@@ -55,6 +56,8 @@ class UserFunction(NamedTuple):
 
 @dataclass(frozen=True)
 class Context:
+    # It counts a step for each array of a tuple, as a short text can name very many.
+    budget: BuildBudget
     block: str = ""
     names: ChainMap[str, Symbol] = field(default_factory=ChainMap)
     functions: dict[str, list[UserFunction]] = field(default_factory=dict)

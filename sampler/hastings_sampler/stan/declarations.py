@@ -96,6 +96,7 @@ def _sizes(context: Context, axes: Phrase | None) -> tuple[Expression, ...]:
 
 
 def _layout(context: Context, phrase: Phrase) -> Layout:
+    context.budget.step(phrase.span)
     word, bounds, axes = phrase.parts
     (base, counts), sizes = DECLARED[word.text], _sizes(context, axes)
     if len(sizes) not in counts:

@@ -20,6 +20,13 @@ _OF_MATRIX = {(True, True): "matrix", (True, False): "vector", (False, True): "r
 
 
 def translate(context: Context, phrase: Phrase) -> Typed:
+    typed = _translate(context, phrase)
+    for _ in typed.leaves:
+        context.budget.step(phrase.span)
+    return typed
+
+
+def _translate(context: Context, phrase: Phrase) -> Typed:
     span, parts = phrase.span, phrase.parts
     match phrase.kind:
         case "NUMBER":

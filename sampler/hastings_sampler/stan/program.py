@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from hastings_sampler.errors import suggest
 from hastings_sampler.language import syntax
 from hastings_sampler.language.programs import check_length
+from hastings_sampler.language.scope import BuildBudget
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.limits import Limits
 from hastings_sampler.stan import declarations, statements
@@ -31,7 +32,7 @@ class Block:
 def translate(source: Source, limits: Limits) -> dict[str, Block]:
     """Every block by name, empty if the program has none such. Raises SpecError."""
     check_length(len(source.text), source.loc, limits)
-    context, blocks, later = Context(), dict.fromkeys(_BLOCKS, Block()), _BLOCKS
+    context, blocks, later = Context(BuildBudget(limits)), dict.fromkeys(_BLOCKS, Block()), _BLOCKS
     with source.reporting():
         for *words, body in (section.parts for section in parse(source, limits.max_nesting).parts):
             name, span = " ".join(word.text for word in words), Span(words[0].span.start, words[-1].span.end)

@@ -44,11 +44,10 @@ def stan_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Target
         for each in blocks["data"].variables:
             _read(scope, each, spec.data, table or {})
         _run(scope, blocks["transformed data"], at_once=True)
-        refuse_failures(scope)
-        scope = replace(scope, random=None, terms=[], latents=[], sampled=[])
+        scope = replace(_fork(scope), random=None)
         variables = _parameters(scope, blocks["parameters"].variables)
         _run(scope, blocks["transformed parameters"])
-        before_model = replace(scope, assigned=dict(scope.assigned))
+        before_model = _fork(scope)
         lower_statements(scope, blocks["model"].statements)
         refuse_failures(scope)
     return replace(
@@ -59,14 +58,25 @@ def stan_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Target
     )
 
 
+def _fork(scope: Scope) -> Scope:
+    """With the same names, and no terms."""
+    return scope.inner({}, scope.iterations)
+
+
+def _soundness(scope: Scope) -> Node:
+    """Whether all of its checks hold."""
+    return graph.equal(scope.checked(graph.constant(0.0)), 0.0)
+
+
+def _nan_unless(holds: Node, value: Node) -> Node:
+    return value if holds.value else graph.where(holds, value, np.nan)
+
+
 def _value(scope: Scope, expression: Expression) -> Node:
     """NaN if a check on it fails."""
     own = replace(scope, terms=[])
-    return _unless_failed(own, lower_expression(own, expression))
-
-
-def _unless_failed(scope: Scope, value: Node) -> Node:
-    return graph.where(graph.equal(scope.checked(graph.constant(0.0)), 0.0), value, np.nan)
+    value = lower_expression(own, expression)
+    return _nan_unless(_soundness(own), value)
 
 
 def _shape(scope: Scope, declared: Declared) -> Shape:
@@ -105,10 +115,11 @@ def _check(scope: Scope, declared: Declared, *, at_once: bool) -> None:
     if declared.layout.constraint == "real" and not declared.layout.bounds.keys() & {"lower", "upper"}:
         return
     variable = _variable(scope, declared, value.shape)
-    holds, rule = (
-        variable.contains(value, closed=True),
-        variable.rule.replace("> ", ">= ").replace("< ", "<= "),
-    )
+    if value.value is not None:
+        scope.budget.store(name.span, value.size)
+        scope.budget.allow(name.span, (), value.size * value.shape[-1] / 3 if len(variable.event) == 2 else 0)
+    holds = variable.contains(value, closed=True)
+    rule = variable.rule.replace("> ", ">= ").replace("< ", "<= ")
     if not at_once or holds.value is None:
         scope.check(name.span, holds, "zero", f"this must be {rule}")
     elif not holds.value:
@@ -148,18 +159,17 @@ def _parameters(scope: Scope, declarations: Sequence[Declared]) -> tuple[Variabl
 
 def _quantities(before: Scope, blocks: dict[str, Block], random: Random) -> list[Quantity]:
     """As in Stan, a draw whose generated quantities fail a check has NaN for them all."""
-    budget = BuildBudget(before.budget.limits)
-    scope = replace(
-        before, budget=budget, random=random, assigned=dict(before.assigned), terms=[], latents=[], sampled=[]
-    )
+    transformed, generated = blocks["transformed parameters"], blocks["generated quantities"]
+    scope = replace(_fork(before), budget=BuildBudget(before.budget.limits), random=random)
     with scope.source.reporting():
-        _run(scope, generated := blocks["generated quantities"])
-        declared = [*blocks["transformed parameters"].variables, *generated.variables]
-        quantities = []
-        for each in declared:
-            name, value = each.name.name, graph.convert(scope.assigned[each.name.name], "real")
-            value = _unless_failed(scope, value) if each in generated.variables else value
-            quantities.append(
-                Quantity(name, value, tuple(column_names(name, value.shape, 1)), each.layout.word == "int")
-            )
-    return quantities
+        _run(scope, generated)
+    sound = _soundness(scope)
+    return [_quantity(scope, each, graph.constant(True)) for each in transformed.variables] + [
+        _quantity(scope, each, sound) for each in generated.variables
+    ]
+
+
+def _quantity(scope: Scope, declared: Declared, sound: Node) -> Quantity:
+    name = declared.name.name
+    value = _nan_unless(sound, graph.convert(scope.assigned[name], "real"))
+    return Quantity(name, value, tuple(column_names(name, value.shape, 1)), declared.layout.word == "int")
