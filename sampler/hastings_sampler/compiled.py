@@ -89,7 +89,7 @@ class CompiledModel:
     def oracle(self) -> Oracle:
         """For the checks that look beyond the draws."""
         if isinstance(self.proposal, Auto):
-            return self.proposal.oracle
+            return self.proposal.contest.oracle
         return Oracle(Space(self.target, centrings(self.target)[0]))
 
     @cached_property

@@ -93,7 +93,7 @@ SOUND = {
     },
     **{
         kind: (BOUNDED, {"kind": kind})
-        for kind in ("auto", "dram", "componentwise", "differential_evolution", "mala", "hmc")
+        for kind in ("auto", "dram", "componentwise", "differential_evolution", "mala", "hmc", "nuts")
     },
 }
 
@@ -110,7 +110,9 @@ def test_the_draws_follow_the_target(name):
     check(*SOUND[name], thin=2)
 
 
-@pytest.mark.parametrize("kind", ["auto", "dram", "componentwise", "differential_evolution", "mala", "hmc"])
+@pytest.mark.parametrize(
+    "kind", ["auto", "dram", "componentwise", "differential_evolution", "mala", "hmc", "nuts"]
+)
 def test_a_step_that_is_always_accepted_does_not_grow_until_an_angle_loses_its_digits(kind):
     angles = check(NEARLY_FLAT_CIRCLE, {"kind": kind}).samples
     assert np.mean(angles % 2.0**-30 == 0) < 0.01

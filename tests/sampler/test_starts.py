@@ -51,6 +51,6 @@ def test_pilots_begin_in_each_mirrored_mode_of_a_target_too_large_to_search():
     plan = make_plan(
         parse_spec({"target": {"variables": [{"name": "x", "shape": [200]}], "log_density": modes}})
     )
-    means = Contest(Space(plan.target)).at_starts(new_group(plan, plan.shards[0]))["position"].mean(axis=1)
+    means = Contest([Space(plan.target)]).at_starts(new_group(plan, plan.shards[0]))["position"].mean(axis=1)
     assert means.min() < -2.5
     assert means.max() > 2.5

@@ -168,8 +168,7 @@ IMPROPER = {
         "(exp(-200 * (p - 0.3)^2) + 1e-30 / (1 - p))", "density", p={"lower": 0, "upper": 1}
     ),
     "a goes to infinity": target(
-        "target += lgamma(a + b) - lgamma(a) - lgamma(b)"
-        " + lgamma(a + k) + lgamma(b + 20 - k) - lgamma(a + b + 20)",
+        "k ~ beta_binomial(20, a, b)",
         data={"k": RNG.binomial(20, RNG.beta(2, 3, 30))},
         a=POSITIVE,
         b=POSITIVE,

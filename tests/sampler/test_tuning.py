@@ -5,6 +5,8 @@ import pytest
 from scipy import stats
 
 from hastings_sampler import graph, sample
+from hastings_sampler.adaptation.mixture import MixtureAdaptation
+from hastings_sampler.adaptation.trajectories import HamiltonianAdaptation, NutsAdaptation
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.stepper import stepper_for
 from hastings_sampler.fitting.laplace import Laplace
@@ -16,6 +18,7 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.independence import MixtureIndependence
+from hastings_sampler.moves.nuts import Nuts
 from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.spec import parse_target
 from hastings_sampler.structure.space import Space
@@ -34,6 +37,7 @@ POOR_MIXTURE = Mixture(
     np.array([[[0.3, 0], [0.4, 0.6]], [[1, 0.5], [0, 2]]]),
     5.0,
 )
+POOR_METRIC = Metric(np.array([0.5, 2.0]), np.array([[0.6, 0.8]]), np.array([1.7]))
 
 
 def target_of(spec):
@@ -54,45 +58,89 @@ def laplace_of(spec):
 
 
 def poor_independence(space):
-    move = MixtureIndependence(space)
-    return move, move._settings(POOR_MIXTURE, 0.2) | {
-        "middle": np.array([0, 2.0]),
-        "high log weight": np.array(-1.0),
-    }
+    return MixtureAdaptation(
+        MixtureIndependence(space), Oracle(space), POOR_MIXTURE, np.array([0, 2.0]), 0.2, 1.7, -1.0
+    )
 
 
 def poor_hamiltonian(space):
-    move, metric = Hamiltonian(space), Metric(np.array([0.5, 2.0]), np.array([[0.6, 0.8]]), np.array([1.7]))
-    return move, move._settings(metric, step_size=0.9, steps=4, level=1)
+    return HamiltonianAdaptation(Hamiltonian(space), Oracle(space), POOR_METRIC, 0.9, most_steps=4, level=1)
+
+
+def poor_nuts(space):
+    return NutsAdaptation(Nuts(space), Oracle(space), POOR_METRIC, 0.4, most_steps=64)
+
+
+def refining_nuts(space):
+    return NutsAdaptation(Nuts(space), Oracle(space), POOR_METRIC, 3.0, most_steps=16, level=1)
+
+
+def run_frozen(adaptations, starts, draws=1, thin=25):
+    space = adaptations[0].move.space
+    settings = {name: a for each in adaptations for name, a in each.settings().items()}
+    settings |= {LEARNING_RATE: np.array(0.0), CEILING: np.array(np.inf)}
+    stepper = stepper_for(Cycle(space.target, space, tuple(each.move for each in adaptations)), 8)
+    keys, first = graph.stream_keys(0, "test", range(len(starts))), stepper.begin(starts, settings)
+    return first, *stepper.run(first, keys, settings, first_step=0, draws=draws, thin=thin)
 
 
 @pytest.mark.parametrize(
-    "makers", [[poor_independence], [poor_hamiltonian], [poor_hamiltonian, poor_independence]]
+    "makers",
+    [
+        [poor_independence],
+        [poor_hamiltonian],
+        [poor_nuts],
+        [poor_hamiltonian, poor_independence],
+        [refining_nuts, poor_independence],
+    ],
 )
 def test_frozen_moves_keep_exact_draws_exact(makers):
     space, rng = Space(target_of(SKEWED_AND_CIRCULAR)), np.random.default_rng(0)
-    moves, settings = zip(*(make(space) for make in makers), strict=True)
-    settings = {name: a for each in settings for name, a in each.items()} | {LEARNING_RATE: np.array(0.0)}
-    settings[CEILING] = np.array(np.inf)
     answers = stats.gamma(2), on_circle(3, 1)
     starts = np.column_stack([answer.ppf(rng.random(LANES)) for answer in answers])
-    stepper = stepper_for(Cycle(space.target, space, moves), 8)
-    keys = graph.stream_keys(0, "test", range(LANES))
-    state, _ = stepper.run(stepper.begin(starts, settings), keys, settings, first_step=0, draws=1, thin=25)
+    first, state, _ = run_frozen([make(space) for make in makers], starts)
     assert np.mean(state["position"] != starts) > 0.95
     for values, answer in zip(state["position"].T, answers, strict=True):
         assert stats.kstest(values, answer.cdf).pvalue > 1e-4
-    for name in (name for move in moves for name in move.step_sizes):
-        assert (state[name] == settings[name]).all()
+    for name in {"walk step", "nominal step"} & set(state):
+        assert (state[name] == first[name]).all()
+
+
+def test_refined_steps_keep_a_funnels_neck():
+    target = {
+        "variables": [{"name": "v"}, {"name": "x"}],
+        "model": "v ~ normal(0, 3); x ~ normal(0, exp(v / 2))",
+    }
+    v, z = np.random.default_rng(0).standard_normal((2, 10_000)) * [[3], [1]]
+    starts = np.column_stack([v, z * np.exp(v / 2)])
+    _, state, _ = run_frozen([refining_nuts(Space(target_of(target)))], starts, thin=5)
+    after, x = state["position"].T
+    assert np.mean(after[v < -4] != v[v < -4]) > 0.8
+    assert stats.kstest(after, stats.norm(0, 3).cdf).pvalue > 1e-4
+    assert stats.kstest(x / np.exp(after / 2), stats.norm.cdf).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("make", [poor_hamiltonian, poor_nuts])
+def test_the_statistics_of_a_draw_are_stans(make):
+    space = Space(target_of({"variables": [{"name": "x", "shape": [2]}], "model": "x ~ normal(0, 1)"}))
+    starts = np.random.default_rng(0).standard_normal((4000, 2))
+    _, _, record = run_frozen([make(space)], starts, draws=2, thin=1)
+    kinetic = record["energy"][:, 1] + record["draws"][:, 1, -1]
+    assert stats.kstest(2 * kinetic, stats.chi2(2).cdf).pvalue > 1e-4
+    if make is poor_nuts:
+        depth, steps = record["tree_depth"], record["n_steps"]
+        assert (2**depth - 1 <= steps).all()
+        assert (steps <= 2 ** (depth + 1) - 1).all()
+        assert depth.max() > 2
 
 
 def test_a_mixture_has_the_same_density_in_the_graph_as_in_numpy_and_scipy():
-    move, settings = poor_independence(
+    poor = poor_independence(
         Space(target_of({"variables": [{"name": "x", "shape": [2]}], "log_density": "sum(x)"}))
     )
     points = np.random.default_rng(0).standard_cauchy((50, 2))
     cached = graph.evaluate(
-        move.cache({"free": graph.placeholder("free", (2,))}), settings | {"free": points}
+        poor.move.cache({"free": graph.placeholder("free", (2,))}), poor.settings() | {"free": points}
     )
     exact = sum(
         weight * share * stats.multivariate_t(centre, factor @ factor.T, df).pdf(points)

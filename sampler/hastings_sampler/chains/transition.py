@@ -61,6 +61,11 @@ class Transition(ABC):
         """What `stepper_for` has compiled of it, by the power of two that holds the chains."""
         return {}
 
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        """The numbers in `record` that tell of the last step, by ArviZ's names."""
+        return ()
+
     def begin(self, position: Node) -> Values:
         """The state, less its tallies, of a chain at a position."""
         return {"position": position, "log_density": self.target.log_density(position)}

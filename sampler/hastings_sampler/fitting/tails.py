@@ -19,6 +19,8 @@ _GLANCES, _NEARLY_LEVEL, _MOST_FOLLOWED = np.array([12.0, 13, 20, 21, 60, 61, 30
 _STRAIGHT, _LEAST_RUN = 1e-3, 3
 # Past this step, a density of zero is put down to the overflow of a power.
 _OVERFLOW = 150
+# A plateau further down than this, in logs, may be the work of a probability that underflowed.
+_DEEPEST = 700.0
 _WORK, _FEWEST_AXES, _MOST_PAIRED, _CONFIRMATIONS = 5e8, 16, 5, 3
 # A plain coordinate that spreads less than this may be the log of something.
 _LOG_LIKE = 30.0
@@ -77,7 +79,7 @@ def _diverges(oracle: Oracle, ray: _Ray, origin: Array) -> bool:
     bends = np.copysign(np.abs(bends) + 1e-15 * np.abs(masses[2:]), bends)
     edges = np.flatnonzero(np.diff(np.abs(bends) < _STRAIGHT, prepend=False, append=False))
     for first, end in edges.reshape(-1, 2):
-        if end - first < _LEAST_RUN:
+        if end - first < _LEAST_RUN or masses[first] < masses[0] - _DEEPEST:
             continue
         # Steps to a bound are rounded more and more coarsely before they land on it.
         near_limit = bool(limit[end : end + 14].any())

@@ -12,6 +12,8 @@ from hastings_sampler.structure.space import Space
 
 # ESS is worked out for only this many coordinates: those that move least from draw to draw.
 _SLOWEST = 6
+# In logs, how far below the best lane's a mass must lie to be of no account, beyond the noise in it.
+_NEGLIGIBLE = 15.0
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,21 @@ class Window:
         """Whether each lane keeps to its own part of the target, rather than wandering slowly."""
         early, late = (half.mean(axis=1) for half in np.array_split(self.series, 2, axis=1))
         return bool((np.var(early + late, axis=0) > 50 * np.mean((early - late) ** 2, axis=0)).any())
+
+    @cached_property
+    def stand_ins(self) -> Array:
+        """For each lane, itself or, if it is stuck where there is next to no mass, one of the others.
+
+        The log of a lane's mass is taken as its mean log density and the logs of its widths.
+        """
+        levels, gains = self.log_densities.mean(axis=1), self.log_densities[:, -1] - self.log_densities[:, 0]
+        masses = levels + np.log(self.free.std(axis=1) + 1e-300).sum(axis=1)
+        best = masses.argmax()
+        gaps = np.minimum(masses[best] - masses, levels[best] - levels)
+        lost = gaps > np.maximum(_NEGLIGIBLE + 3 * np.sqrt(self.space.dimensions), 10 * gains)
+        lanes = np.arange(len(lost))
+        lanes[lost] = np.resize(lanes[~lost], lost.sum())
+        return lanes
 
     def total(self, tally: str) -> float:
         return float(self.state[tally].sum())

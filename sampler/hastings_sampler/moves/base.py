@@ -1,16 +1,14 @@
 """What a move is, and the transition that takes several in turn."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import Arrays, Transition, accept
-from hastings_sampler.fitting.laplace import Laplace
-from hastings_sampler.fitting.oracle import Oracle
-from hastings_sampler.fitting.window import Window
+from hastings_sampler.chains.transition import Transition, accept
 from hastings_sampler.graph import Kind, Node, Operand, Random, Shape, Values
 from hastings_sampler.structure.space import Space
 
@@ -21,10 +19,20 @@ CEILING, BELOW_POLES = "ceiling", float(np.finfo(float).max)
 # In the target's widths. A flat circle accepts any step, and too long a one would lose the angle's digits.
 LONGEST_STEP = 100.0
 
+# A move's settings are one named tuple: of placeholders as it steps, and of numbers as it is adapted.
+T = TypeVar("T")
+Settings = TypeVar("Settings")
+
 
 def setting(name: str, shape: Shape = (), kind: Kind = "real") -> Node:
     """A tuned value, the same for all chains."""
     return graph.placeholder(name, shape, kind, varying=False)
+
+
+def placeholders(
+    make: Callable[..., Settings], names: Sequence[str], integers: Collection[str] = (), **shapes: Shape
+) -> Settings:
+    return make(*(setting(n, shapes.get(n, ()), "integer" if n in integers else "real") for n in names))
 
 
 def decide(
@@ -35,9 +43,14 @@ def decide(
     return accept(state, candidate, graph.where(too_high, -np.inf, log_hastings), random, weight=weight)
 
 
-def adapted(step_size: Node, acceptance: Node, wanted: Operand) -> Node:
+def adapted(step_size: Node, acceptance: Node, wanted: Operand, longest: Operand = LONGEST_STEP) -> Node:
     """One step of Robbins and Monro's search for the step size that has the target acceptance rate."""
-    return step_size * graph.exp(setting(LEARNING_RATE) * (graph.convert(acceptance, "real") - wanted))
+    change = setting(LEARNING_RATE) * (graph.convert(acceptance, "real") - wanted)
+    return graph.minimum(step_size * graph.exp(change), longest)
+
+
+def counted(total: Node, happened: Node) -> Node:
+    return total + graph.where(happened, 1.0, 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +58,8 @@ class Move(ABC):
     """A chain's state holds "free" and what `Space.point` gives there, beside whatever its moves keep."""
 
     space: Space
-    # Settings that each pilot chain copies into its state and adapts there. Their medians are kept.
-    step_sizes: ClassVar[tuple[str, ...]] = ()
-    follows_gradients: ClassVar[bool] = False
+    # What it keeps in the state about its last step, to be stored with each draw.
+    statistics: ClassVar[tuple[str, ...]] = ()
 
     def begin(self) -> Values:
         """What the move keeps in the state, whatever the point."""
@@ -61,43 +73,6 @@ class Move(ABC):
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         """`weight` is this move's share of the chain's step."""
 
-    @abstractmethod
-    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
-        """The settings to try first."""
-
-    @abstractmethod
-    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
-        """What `begin` and `cache` give, worked out without compiling them."""
-
-    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
-        """The settings to change, given a window of pilot chains."""
-        return {}
-
-    def is_content(self, settings: Arrays, window: Window) -> bool:
-        """False if the window shows a fault that `learn` may mend, however well the chains seem to mix."""
-        return True
-
-    def largest_weight(
-        self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator
-    ) -> float:
-        """The most steps for which a chain that took this move alone is known to be able to stick."""
-        return 0.0
-
-    def is_ideal(self, settings: Arrays, window: Window) -> bool:
-        """Whether the window shows that there is little left to learn."""
-        return window.windows > 1
-
-    def check(self, settings: Arrays, window: Window, oracle: Oracle) -> None:  # noqa: B027
-        """Raises SamplingError if the window shows that the target is improper."""
-
-    @abstractmethod
-    def work(self, settings: Arrays, oracle: Oracle) -> float:
-        """The counted operations of one step."""
-
-    @abstractmethod
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        """JSON for the job's settings."""
-
 
 @dataclass(frozen=True, eq=False)
 class Cycle(Transition):
@@ -105,6 +80,10 @@ class Cycle(Transition):
 
     space: Space
     moves: tuple[Move, ...]
+
+    @property
+    def statistics(self) -> tuple[str, ...]:
+        return self.moves[0].statistics
 
     def begin(self, position: Node) -> Values:
         free = self.space.free(position)
@@ -122,13 +101,6 @@ class Cycle(Transition):
 
     def record(self, state: Values) -> Values:
         draw = {"position": state["position"], "log_density": state["declared_density"]}
-        return (
-            draw | {"free": state["free"], "free log density": state["log_density"]}
-            if self.space.dimensions
-            else draw
-        )
-
-
-def rounded(value: Any) -> Any:
-    """A number or an array as JSON, to three digits."""
-    return [rounded(each) for each in value] if np.ndim(value) else float(f"{float(value):.3g}")
+        if self.space.dimensions:
+            draw |= {"free": state["free"], "free log density": state["log_density"]}
+        return draw | {name: state[name] for name in self.statistics}

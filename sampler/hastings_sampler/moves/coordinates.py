@@ -1,16 +1,13 @@
 """A walk in one free coordinate at a time, at the cost of one evaluation of the density for each."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import TALLIES, Arrays
-from hastings_sampler.fitting.laplace import Laplace
-from hastings_sampler.fitting.oracle import Oracle
+from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.graph import Node, Random, Values
-from hastings_sampler.moves.base import Move, adapted, decide, rounded, setting
+from hastings_sampler.moves.base import Move, adapted, decide, setting
 from hastings_sampler.structure.space import TURN
 
 _ONE_DIMENSIONAL_ACCEPTANCE = 0.44
@@ -26,7 +23,6 @@ class Componentwise(Move):
 
     # The sd of the log of a further factor, for a target whose width varies from place to place.
     spread: float = 0.0
-    step_sizes = ("strides",)
 
     def begin(self) -> Values:
         return {"strides": setting("strides", (self.space.dimensions,))}
@@ -43,25 +39,8 @@ class Componentwise(Move):
             )
             candidate = self.space.point(free, now["position"]) | {"free": free}
             after, taken = decide(now, candidate, 0.0, own, weight=weight / free.size)
-            stride = graph.minimum(adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE), longest[site])
+            stride = adapted(stride, taken, _ONE_DIMENSIONAL_ACCEPTANCE, longest[site])
             return after | {"strides": graph.scatter(now["strides"], [site], stride)}
 
         carried = {name: state[name] for name in (*POINT, "free", "strides")}
         return state | graph.repeat(self.space.dimensions, carried, update)
-
-    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
-        spread = laplace.centres.std(axis=0)
-        return {"strides": np.where(spread > 0, spread, 1.0)}
-
-    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
-        return {"strides": np.tile(settings["strides"], (len(state["free"]), 1))}
-
-    def work(self, settings: Arrays, oracle: Oracle) -> float:
-        return self.space.dimensions * (oracle.work + 200 + 4.0 * self.space.dimensions)
-
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        strides = settings["strides"]
-        return {
-            "move": "a random walk in one coordinate at a time",
-            "step_range": rounded([strides.min(), strides.max()]),
-        }

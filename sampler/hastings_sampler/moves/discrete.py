@@ -8,12 +8,9 @@ from typing import Any
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.transition import TALLIES, Arrays
+from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.density.variables import Variable
-from hastings_sampler.fitting.laplace import Laplace
-from hastings_sampler.fitting.oracle import Oracle
-from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array, Node, Random, Values
 from hastings_sampler.moves.base import Move, decide, setting
 from hastings_sampler.moves.coordinates import POINT, Componentwise
@@ -77,14 +74,13 @@ class DiscreteSweep(Move):
 
         return state | graph.repeat(len(self.places), {name: state[name] for name in POINT}, update)
 
-    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
-        return {}
+    @property
+    @abstractmethod
+    def title(self) -> str: ...
 
-    def resume(self, state: Arrays, settings: Arrays, oracle: Oracle) -> Arrays:
-        return {}
-
-    def work(self, settings: Arrays, oracle: Oracle) -> float:
-        return len(self.places) * (oracle.work + 200 + 8.0 * self.space.target.dimensions)
+    def work(self, density_work: float) -> float:
+        """The counted operations of one sweep."""
+        return len(self.places) * (density_work + 200 + 8.0 * self.space.target.dimensions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +96,13 @@ class Integers(DiscreteSweep):
         return setting(self.reach_name, self.places.shape)
 
     @cached_property
-    def _ranges(self) -> tuple[Array, Array]:
+    def ranges(self) -> tuple[Array, Array]:
         """Each site's least value, and its number of values."""
         lower, upper = np.hstack([variable.known_limits for variable in self.variables])
         return np.ceil(lower), np.floor(upper) - np.ceil(lower) + 1
 
     def _shifted(self, position: Node, site: Node, change: Node) -> Node:
-        place, lower, count = (graph.data(each)[site] for each in (self.places, *self._ranges))
+        place, lower, count = (graph.data(each)[site] for each in (self.places, *self.ranges))
         return graph.scatter(position, [place], _wrapped(position[place] + change, lower, count))
 
     def _candidate(self, position: Node, site: Node, random: Random) -> Node:
@@ -116,26 +112,9 @@ class Integers(DiscreteSweep):
         partner = _below(len(self.places), random)
         return self._shifted(position, partner, graph.where(kind > 1 - _TRANSFERS, -change, 0.0))
 
-    def _reach(self, spread: Array) -> Arrays:
-        """A few values have no order to speak of, so all are within reach."""
-        count = self._ranges[1]
-        return {
-            self.reach_name: np.maximum(
-                np.minimum(np.where(count <= 16, count, 2 + 4 * spread), count - 1), 1
-            )
-        }
-
-    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
-        return self._reach(4 + laplace.position[:, self.places].std(axis=0))
-
-    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
-        return self._reach(window.draws[..., self.places].std(axis=(0, 1)))
-
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        return {
-            "move": "steps in one integer at a time",
-            "longest_step": int(settings[self.reach_name].max()),
-        }
+    @property
+    def title(self) -> str:
+        return "steps in one integer at a time"
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,12 +126,12 @@ class IndependentIntegers(Integers):
 
     @property
     def _tries(self) -> int:
-        return 1 if self._ranges[1][0] <= 2 else _TRIES
+        return 1 if self.ranges[1][0] <= 2 else _TRIES
 
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         target, [variable] = self.space.target, self.variables
         values = target.split(state["position"])
-        lower, count = (graph.data(each[0]) for each in self._ranges)
+        lower, count = (graph.data(each[0]) for each in self.ranges)
 
         def parts(value: Node) -> Node:
             inside = (value >= lower) & (value <= graph.data(min(variable.upper, 2.0**53)))
@@ -180,17 +159,16 @@ class IndependentIntegers(Integers):
             "nan_densities": state["nan_densities"] + graph.sum(end["nan_densities"]),
         }
 
-    def work(self, settings: Arrays, oracle: Oracle) -> float:
-        return oracle.work + (1 + self._tries) * self._part_work + 120 * self._tries * len(self.places)
+    def work(self, density_work: float) -> float:
+        return density_work + (1 + self._tries) * self._part_work + 120 * self._tries * len(self.places)
 
     @cached_property
     def _part_work(self) -> float:
         return graph.count_work([self.parts])
 
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        return super().describe(settings) | {
-            "move": f"steps in every element of {self.variables[0].name} at once"
-        }
+    @property
+    def title(self) -> str:
+        return f"steps in every element of {self.variables[0].name} at once"
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,17 +186,9 @@ class Lattice(DiscreteSweep):
             total += step * changes[_below(changes.shape[0], random)]
         return graph.scatter(position, [self.places], total, add=True)
 
-    def guess(self, laplace: Laplace, oracle: Oracle) -> Arrays:
-        return {LATTICE_REACH: np.array(FIRST_LATTICE_REACH)}
-
-    def learn(self, settings: Arrays, window: Window, oracle: Oracle, rng: np.random.Generator) -> Arrays:
-        return {LATTICE_REACH: np.array(1 + 3 * window.draws[..., self.places].std(axis=(0, 1)).max())}
-
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        return {
-            "move": "changes to several integers that keep their equations",
-            "changes": len(self.changes),
-        }
+    @property
+    def title(self) -> str:
+        return "changes to several integers that keep their equations"
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,11 +213,12 @@ class Permutations(DiscreteSweep):
             graph.where((place >= low) & (place <= high), graph.where(kind < 4, flipped, rotated), place)
         ]
 
-    def describe(self, settings: Arrays) -> dict[str, Any]:
-        return {"move": "swaps, reversals and rotations within each permutation"}
+    @property
+    def title(self) -> str:
+        return "swaps, reversals and rotations within each permutation"
 
 
-def _independent(space: Space, variable: Variable, power: Node | None) -> Move | None:
+def _independent(space: Space, variable: Variable, power: Node | None) -> DiscreteSweep | None:
     written, unbounded = space.target.as_written, not variable.bounded
     # Its parts would lack tempering's term for an unbounded variable, and any bounds but plain ones.
     if (
@@ -264,7 +235,7 @@ def _independent(space: Space, variable: Variable, power: Node | None) -> Move |
     return IndependentIntegers(space, (variable,), parts if power is None else power * parts)
 
 
-def discrete_sweeps(space: Space, power: Node | None = None) -> list[Move]:
+def discrete_sweeps(space: Space, power: Node | None = None) -> list[DiscreteSweep]:
     """`power` is that to which the target's formula raises the density as it was written."""
     integers = {v: _independent(space, v, power) for v in space.held if v.type == "integer"}
     tied = tuple(tied_integers(space.target))

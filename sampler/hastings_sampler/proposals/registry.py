@@ -4,7 +4,7 @@ from hastings_sampler.proposals.auto import AutoSpec
 from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.custom import CustomSpec
 from hastings_sampler.proposals.distribution import DistributionSpec
-from hastings_sampler.proposals.hmc import HmcSpec
+from hastings_sampler.proposals.hmc import HmcSpec, NutsSpec
 from hastings_sampler.proposals.tuned import ComponentwiseSpec, DifferentialEvolutionSpec, DramSpec, MalaSpec
 from hastings_sampler.proposals.walks import GaussianSpec, TSpec, UniformSpec
 
@@ -20,4 +20,5 @@ PROPOSALS: tuple[type[ProposalSpec], ...] = (
     DifferentialEvolutionSpec,
     MalaSpec,
     HmcSpec,
+    NutsSpec,
 )

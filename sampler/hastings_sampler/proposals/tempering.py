@@ -7,6 +7,8 @@ from statistics import NormalDist
 import numpy as np
 from pydantic import Field
 
+from hastings_sampler.adaptation.base import rounded
+from hastings_sampler.adaptation.discrete import IntegerAdaptation
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import Stepper, stepper_for
@@ -18,7 +20,6 @@ from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.limits import Limits
-from hastings_sampler.moves.base import rounded
 from hastings_sampler.moves.discrete import Integers
 from hastings_sampler.moves.ladder import Ladder
 from hastings_sampler.structure.space import Space
@@ -142,8 +143,8 @@ class Tempered(Proposal):
         }
         for move in ladder.hot.moves:
             if isinstance(move, Integers):
-                guessed = move.guess(Laplace.without_shape(hot, hot), Oracle(space))
-                settings |= {f"hot {name}": value for name, value in guessed.items()}
+                guessed = IntegerAdaptation.guess(move, Oracle(space), Laplace.without_shape(hot, hot))
+                settings |= {f"hot {name}": value for name, value in guessed.settings().items()}
         return settings
 
     def _finish(self, pilots: Pilots, group: Group) -> Tuned:

@@ -8,6 +8,7 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.discrete import single_site_moves
+from hastings_sampler.moves.hamiltonian import Langevin
 from hastings_sampler.moves.walks import DelayedRejection, DifferentialEvolution, Metropolis
 from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.hmc import follow_gradients
@@ -60,7 +61,7 @@ class ComponentwiseSpec(ProposalSpec):
 
     def build(self, target: Target, limits: Limits) -> Proposal:
         space = Space(target)
-        return Tuner(space, single_site_moves(space))
+        return Tuner(single_site_moves(space))
 
 
 class MalaSpec(ProposalSpec):
@@ -70,4 +71,4 @@ class MalaSpec(ProposalSpec):
     example: ClassVar = {"target": _CORRELATED, "proposal": {"kind": "mala"}, "draws": 2000}
 
     def build(self, target: Target, limits: Limits) -> Proposal:
-        return follow_gradients(self.kind, target, most_steps=1)
+        return follow_gradients(self.kind, target, Langevin)

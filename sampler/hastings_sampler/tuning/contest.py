@@ -1,9 +1,12 @@
-"""Searches for a target's modes, tries the moves that may suit it, and keeps the cheapest."""
+"""What `auto` decides: it tries moves from the cheapest to the surest, and keeps the first sound one."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hastings_sampler.adaptation.trajectories import HamiltonianAdaptation
+from hastings_sampler.adaptation.walks import sweep_work
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.fitting import importance
@@ -17,183 +20,213 @@ from hastings_sampler.fitting.multistart import (
 )
 from hastings_sampler.moves.base import Move
 from hastings_sampler.moves.coordinates import Componentwise
-from hastings_sampler.moves.discrete import discrete_sweeps
+from hastings_sampler.moves.discrete import DiscreteSweep, discrete_sweeps
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.independence import MixtureIndependence
+from hastings_sampler.moves.nuts import Nuts
 from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.trial import TUNING_SHARE, USUAL_ESS, Trial, most_work
+from hastings_sampler.tuning.trial import USUAL_ESS, Trial, most_work
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
-# Past this many dimensions, a mixture is of use only if it can begin from a peak.
-_MOST_REFITTED = 30
-# A trial that doesn't mix after so many windows lets its rivals begin. A mixture has fewer, unless the
-# dimensions are low enough for more components to be a sure cure.
-_PATIENT_WINDOWS, _FEW_WINDOWS = 8, 2
-# In steps for an effective draw: a mixture that needs no rival, and one that is in trouble.
-_BRISK, _LABOURED = 3, 6
-# What it costs to compile a rival, in counted operations.
-_COMPILING = 2e8
-# Single-site walks take about this many sweeps for an effective draw at best, and this many to tune.
-_SLOW, _LEAST_SWEEPS = 10, 1000
-# In this many dimensions at most, a mixture's probe points can be trusted to find a narrow neck.
+# A hierarchy's optimum is far from its mass, so past this many dimensions it isn't worth searching for.
+_SEARCHED_HIERARCHY = 20
+# A mixture may pass a neck by without a sign. In this many dimensions at most, its probe points find one.
 _PROBED_DIMENSIONS = 3
+# Windows without mixing after which a cheap move makes way: in general, and for a mixture of many dimensions.
+_PATIENCE, _MIXTURE_PATIENCE = 8, 2
+# In steps for an effective draw: a move that no other would much improve on, and one that is in trouble.
+_BRISK, _LABOURED, _SLOW = 3, 6, 25
+# Gradients for an effective draw, past which other coordinates are worth a try.
+_MANY_GRADIENTS = 30
+# What it costs to compile another move, in counted operations.
+_COMPILING = 2e8
+# Single-site walks need about this many sweeps to tune.
+_LEAST_SWEEPS = 1000
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
 # A mode counts if at least this share of the mass is in it.
 _LEAST_MASS = 1e-3
 
 
-class Contest(Tuner):
-    """Between a fitted mixture, Hamiltonian moves and single-site walks. Each is tried only if it may win."""
+@dataclass(frozen=True)
+class _Moves:
+    """Those of one system of coordinates."""
 
-    def __init__(self, space: Space) -> None:
-        self._independence, self._hamiltonian = MixtureIndependence(space), Hamiltonian(space)
-        self._coordinates, self._sweeps = Componentwise(space, spread=1.5), discrete_sweeps(space)
-        super().__init__(space, [self._independence, self._hamiltonian, self._coordinates, *self._sweeps])
+    independence: MixtureIndependence
+    hamiltonian: Hamiltonian
+    nuts: Nuts
+    componentwise: Componentwise
+    sweeps: list[DiscreteSweep]
+
+    @classmethod
+    def of(cls, space: Space) -> "_Moves":
+        leads = MixtureIndependence(space), Hamiltonian(space), Nuts(space), Componentwise(space, spread=1.5)
+        return cls(*leads, discrete_sweeps(space))
+
+    def __iter__(self) -> Iterator[Move]:
+        return iter((self.independence, self.hamiltonian, self.nuts, self.componentwise, *self.sweeps))
+
+
+class Contest(Tuner):
+    """`spaces` are the target's systems of coordinates, the likelier first."""
+
+    def __init__(self, spaces: Sequence[Space]) -> None:
+        self._systems = {space: _Moves.of(space) for space in spaces}
+        super().__init__([move for moves in self._systems.values() for move in moves])
+        most = _SEARCHED_HIERARCHY if len(spaces) > 1 else MOST_FITTED
+        self.searches = 0 < self.space.dimensions <= most
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
-        if notes.laplace is None and 0 < self.space.dimensions <= MOST_FITTED:
+        if self.searches and notes.laplace is None:
             optimisers = notes.optimisers or first_wave(group, self.oracle, rng)
             found = advance_search(optimisers, self.oracle, rng, PIECE_WORK)
             notes.optimisers, notes.laplace = (None, found) if isinstance(found, Laplace) else (found, None)
             return None
         if not notes.trials and self._begins_at_starts(notes.laplace) and self.approaches(notes, group):
             return None
-        trial = self._next_trial(notes, group, rng)
-        if trial is None:
-            return _best(self._credible(notes.trials))
+        trials = notes.trials
+        waiting = [trial for trial in trials if trial.taken or not (trial.ended or self._makes_way(trial))]
+        if not waiting and (move := self._next_move(notes)):
+            trials.append(self._enter(move, notes, group, rng))
+            return None
+        trial = waiting[0] if waiting else self._best(trials)
+        if trial.ended:
+            return trial
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return None
+
+    def _next_move(self, notes: Notes) -> Move | None:
+        tried = {trial.move for trial in notes.trials}
+        return next((move for move in self._worth_trying(notes) if move not in tried), None)
+
+    def _worth_trying(self, notes: Notes) -> Iterator[Move]:
+        """Each is asked for only once those before it have been tried."""
+        (first, *others), laplace, trials = self._systems.values(), notes.laplace, notes.trials
+        if not self.space.dimensions:
+            yield first.sweeps[0]
+            return
+        if laplace and self._suits_mixture(laplace):
+            yield first.independence
+            if self._is_sound(trials[0]) and not self._may_undercut(trials[0]):
+                return
+        if self.oracle.differentiable:
+            yield first.hamiltonian
+            if (
+                others
+                and self.count_modes(notes) == 1
+                and self._is_dear(trials[int(self._has_mixture(trials))])
+            ):
+                yield others[0].hamiltonian
+            if not self._is_sound(self._best(trials)):
+                yield self._nuts_after(trials)
+        affordable = _LEAST_SWEEPS * sweep_work(self.oracle) < most_work(self.oracle)
+        if not trials or (affordable and self._is_stuck(self._best(trials))):
+            yield first.componentwise
+
+    def _has_mixture(self, trials: list[Trial]) -> bool:
+        return bool(trials) and isinstance(trials[0].move, MixtureIndependence)
+
+    def _suits_mixture(self, laplace: Laplace) -> bool:
+        """One that lacked some modes would keep the chains to the others, and so hide the lack."""
+        if laplace.incomplete or laplace.peaked.sum() > self._systems[self.space].independence.capacity:
+            return False
+        return self._has_shape(laplace) or not self.oracle.differentiable
+
+    def _has_shape(self, laplace: Laplace) -> bool:
+        return bool(self.space.dimensions <= LOW_DIMENSIONS or laplace.peaked[0] or laplace.peaked.sum() > 1)
+
+    def _begins_at_starts(self, laplace: Laplace | None) -> bool:
+        """Where the mass is not at the top, as in a hierarchical model, optima may lie far down its necks."""
+        return not (laplace and (laplace.highest or self._has_shape(laplace))) and self.oracle.differentiable
+
+    def _makes_way(self, trial: Trial) -> bool:
+        """Whether a cheap move has shown that it won't do."""
+        move, slow = trial.move, trial.autocorrelation_time > _LABOURED
+        if isinstance(move, MixtureIndependence) and self.space.dimensions > LOW_DIMENSIONS:
+            return trial.windows >= _MIXTURE_PATIENCE and (slow or trial.largest_weight > importance.HIGH)
+        if isinstance(move, Nuts):
+            return trial.windows >= _PATIENCE and trial.walled
+        if isinstance(learnt := trial.adaptations[0], HamiltonianAdaptation) and learnt.level > 1:
+            return True
+        about_to_mix = trial.trusted or _LABOURED * trial.autocorrelation_time < trial.length
+        patience = trial.windows - trial.rises >= _PATIENCE or trial.windows >= 3 * _PATIENCE
+        return isinstance(move, MixtureIndependence | Hamiltonian) and patience and not about_to_mix
+
+    def _is_sound(self, trial: Trial) -> bool:
+        return trial.ended and trial.trusted and not trial.flawed and trial.autocorrelation_time < _SLOW
+
+    def _is_stuck(self, trial: Trial) -> bool:
+        """What makes trajectories diverge would trouble single-site walks too, and without showing."""
+        if self.space.dimensions == 1 or (trial.diverged and not trial.walled):
+            return False
+        return trial.walled or not trial.trusted or trial.autocorrelation_time > _SLOW
+
+    def _may_undercut(self, mixture: Trial) -> bool:
+        """A gradient costs about three densities, and an effective draw a few gradients."""
+        size = self.space.dimensions
+        least = 6 * (self.oracle.work + 20 * size) * float(size**0.25) + _COMPILING / USUAL_ESS
+        sweeps = sum(sweep.work(self.oracle.work) for sweep in self._systems[self.space].sweeps)
+        return mixture.autocorrelation_time > _BRISK and mixture.cost > least + sweeps
+
+    def _is_dear(self, trial: Trial) -> bool:
+        gradients = trial.autocorrelation_time * float(trial.settings["most_steps"])
+        return not self._is_sound(trial) or (
+            gradients > _MANY_GRADIENTS and trial.cost * USUAL_ESS > 20 * _COMPILING
+        )
+
+    def _nuts_after(self, trials: list[Trial]) -> Move:
+        tried = [trial for trial in trials if type(trial.move) is Hamiltonian]
+        return self._systems[min(tried, key=self._standing).move.space].nuts
+
+    def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
+        """The least is the best. The second coordinates may hide a neck, so they must be clearly cheaper."""
+        cost = trial.cost * (1 if trial.move.space is self.space else 2)
+        return not trial.trusted, trial.flawed, cost
+
+    def _best(self, trials: list[Trial]) -> Trial:
+        """Where a neck has shown itself, only the sampler that can enter it will do."""
+        sound = [trial for trial in trials if self._is_sound(trial)]
+        if self.space.dimensions <= _PROBED_DIMENSIONS:
+            return min(sound or trials, key=self._standing)
+        if any(trial.diverged for trial in trials):
+            sound = [trial for trial in sound if not isinstance(trial.move, MixtureIndependence)]
+        surest = [trial for trial in trials if isinstance(trial.move, Nuts | Componentwise)]
+        return min(sound or surest or trials[-1:], key=self._standing)
 
     def at_starts(self, group: Group) -> Arrays:
         """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
         lanes = super().at_starts(group)
-        if self.space.dimensions > MOST_FITTED:
+        if not self.searches and self.space.dimensions:
             free, position, _ = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
             if (count := min(len(free), len(lanes["free"]) // 2)) > 1:
                 found = self.oracle.point(free[:count], position[:count])
                 return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
         return lanes
 
-    def _next_trial(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
-        """One that is doing well, or else a new one that may win, or else the one that has had least work."""
-        trials = self._credible(notes.trials)
-        running = [trial for trial in trials if trial.taken or not (trial.ended or _is_beaten(trial, trials))]
-        for trial in running:
-            if trial.taken or not self._struggles(trial):
-                return trial
-        for move in self._entrants(notes.laplace):
-            if not any(self._leads(move, trial) for trial in notes.trials) and self._may_win(move, trials):
-                notes.trials.append(self._enter(move, notes, group, rng))
-                return notes.trials[-1]
-        return min(running, key=lambda trial: trial.spent, default=None)
-
-    def _has_neck(self, trials: list[Trial]) -> bool:
-        """Whether trajectories diverge, in more dimensions than a mixture's probe points can search."""
-        return self.space.dimensions > _PROBED_DIMENSIONS and any(trial.diverged for trial in trials)
-
-    def _credible(self, trials: list[Trial]) -> list[Trial]:
-        """Independent candidates would pass a neck by, and seem to mix well."""
-        return [
-            trial
-            for trial in trials
-            if not (self._leads(self._independence, trial) and self._has_neck(trials))
-        ]
-
-    def _begins_at_starts(self, laplace: Laplace | None) -> bool:
-        """Where the mass is not at the top, as in a hierarchical model, optima may lie far down its necks."""
-        return self._favours_gradients(laplace) and not (laplace and laplace.highest)
-
-    def _favours_gradients(self, laplace: Laplace | None) -> bool:
-        if laplace and (
-            self.space.dimensions <= LOW_DIMENSIONS or laplace.peaked[0] or laplace.peaked.sum() > 1
-        ):
-            return False
-        return self.oracle.differentiable
-
-    def _entrants(self, laplace: Laplace | None) -> list[Move]:
-        """The moves that may lead a trial, the most promising first."""
-        if not self.space.dimensions:
-            return self._sweeps[:1]
-        if laplace is None:
-            return [self._hamiltonian, self._coordinates]
-        if laplace.incomplete or laplace.peaked.sum() > self._independence.capacity:
-            # A mixture that lacked some modes would keep the chains to the others, and so hide the lack.
-            return [self._coordinates, self._hamiltonian]
-        if self._favours_gradients(laplace):
-            return [self._hamiltonian, self._independence, self._coordinates]
-        return [self._independence, self._hamiltonian, self._coordinates]
-
-    def _leads(self, move: Move, trial: Trial) -> bool:
-        return bool(self.moves.index(move) == trial.recipe[0])
-
-    def _struggles(self, trial: Trial) -> bool:
-        if self._leads(self._independence, trial) and self.space.dimensions > LOW_DIMENSIONS:
-            return trial.windows >= _FEW_WINDOWS and (
-                trial.autocorrelation_time > _LABOURED or trial.largest_weight > importance.HIGH
-            )
-        about_to_mix = trial.trusted or _LABOURED * trial.autocorrelation_time < trial.length
-        return trial.windows - trial.rises >= _PATIENT_WINDOWS and not about_to_mix
-
-    def _may_win(self, move: Move, trials: list[Trial]) -> bool:
-        if trials and not (self._may_follow(move, trials) and self._may_undercut(move, _best(trials))):
-            return False
-        return move is not self._hamiltonian or self.oracle.differentiable
-
-    def _may_follow(self, move: Move, trials: list[Trial]) -> bool:
-        """Whether what the trials have shown leaves a place for this move."""
-        if move is not self._coordinates:
-            return move is not self._independence or not (
-                self._has_neck(trials) or self.space.dimensions > _MOST_REFITTED
-            )
-        best, latest = _best(trials), trials[-1]
-        if self.space.dimensions == 1 or _LEAST_SWEEPS * move.work({}, self.oracle) > most_work(self.oracle):
-            return False
-        if not best.trusted:
-            return latest.ended or latest.windows - latest.rises >= 2 * _FEW_WINDOWS
-        # What troubles the others would trouble single-site walks too, and without showing.
-        return (
-            best.autocorrelation_time >= _SLOW
-            and not best.flawed
-            and not any(trial.diverged for trial in trials)
-        )
-
-    def _may_undercut(self, move: Move, best: Trial) -> bool:
-        if not best.trusted or best.flawed:
-            return True
-        if self._leads(self._independence, best) and best.autocorrelation_time < _BRISK:
-            return False
-        return best.cost > self._least_cost(move) + (_COMPILING / USUAL_ESS if best.ended else 0)
-
-    def _least_cost(self, move: Move) -> float:
-        """About the fewest counted operations that an effective draw could take with this move."""
-        size, density = self.space.dimensions, self.oracle.work
-        sweeps = sum(sweep.work({}, self.oracle) for sweep in self._sweeps)
-        if move is self._hamiltonian:
-            # A gradient costs about three densities, and an effective draw a few gradients.
-            return sweeps + 6 * (density + 20 * size) * float(size**0.25)
-        steps = _SLOW if move is self._coordinates else 2 + size / 4
-        return steps * (sweeps + move.work({"components": np.array(1)}, self.oracle))
-
     def _enter(self, move: Move, notes: Notes, group: Group, rng: np.random.Generator) -> Trial:
         """A local move goes on from the best trial's lanes. Between modes, it keeps the mixture too."""
-        laplace, moves = notes.laplace, [move, *(sweep for sweep in self._sweeps if sweep is not move)]
-        at_laplace = move is self._independence or not self._begins_at_starts(laplace)
-        lanes = (
-            self._around(laplace, group, rng) if laplace and at_laplace else self.first_lanes(notes, group)
-        )
+        laplace, trials = notes.laplace, notes.trials
+        moves = [move, *(sweep for sweep in self._systems[move.space].sweeps if sweep is not move)]
         modes = max(int(laplace.peaked.sum()), 1) if laplace else 1
-        if move is self._independence:
-            trial = self.new_trial(moves, lanes, group, laplace)
+        if laplace and isinstance(move, MixtureIndependence):
+            trial = self.new_trial(moves, self._around(laplace, group, rng), laplace)
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
-        lanes = (
-            _best(notes.trials).points(count) if notes.trials else {n: a[:count] for n, a in lanes.items()}
-        )
-        trial = replace(self.new_trial(moves, lanes, group), modes=modes)
-        if modes > 1 and notes.trials and self._leads(self._independence, notes.trials[0]):
-            trial.recipe = np.append(trial.recipe, self.moves.index(self._independence))
-            trial.settings = notes.trials[0].settings | trial.settings
+        if trials:
+            own = [trial for trial in trials if trial.move.space is move.space]
+            earlier = (own or trials)[-1]
+            lanes = earlier.points(count)
+            if not own:
+                oracle = self.oracles[move.space]
+                lanes = oracle.point(oracle.free(lanes["position"]), lanes["position"])
+        elif laplace and not self._begins_at_starts(laplace):
+            lanes = {name: a[:count] for name, a in self._around(laplace, group, rng).items()}
+        else:
+            lanes = self.first_lanes(notes, group)
+        trial = replace(self.new_trial(moves, lanes), modes=modes)
+        if modes > 1 and self._has_mixture(trials) and move.space is self.space:
+            trial.recipe = np.append(trial.recipe, trials[0].recipe[0])
+            trial.adaptations.append(replace(trials[0].adaptations[0]))
         return trial
 
     def _around(self, laplace: Laplace, group: Group, rng: np.random.Generator) -> Arrays:
@@ -211,15 +244,3 @@ class Contest(Tuner):
             return 1
         mass = notes.laplace.mass[notes.laplace.peaked]
         return int((mass - np.logaddexp.reduce(mass) > np.log(_LEAST_MASS)).sum())
-
-
-def _best(trials: list[Trial]) -> Trial:
-    return min(trials, key=lambda trial: trial.rank)
-
-
-def _is_beaten(trial: Trial, trials: list[Trial]) -> bool:
-    """Whether another has ended so well that this one isn't worth more work."""
-    bar = min((t.cost * (10 if t.flawed else 1) for t in trials if t.ended and t.trusted), default=np.inf)
-    # A mixture that has high weights to cover can only grow dearer.
-    behind = trial.cost > (1.3 if trial.largest_weight > importance.HIGH else 3) * bar
-    return trial.spent > TUNING_SHARE * USUAL_ESS * bar or (behind and trial.windows >= _FEW_WINDOWS)

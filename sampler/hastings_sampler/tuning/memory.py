@@ -1,6 +1,6 @@
-"""Records as plain named arrays, which is all that a checkpoint relative_weights."""
+"""Records as plain named arrays, which is all that a checkpoint holds."""
 
-from dataclasses import fields
+from dataclasses import Field, fields, is_dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,12 +10,18 @@ from hastings_sampler.chains.transition import Arrays
 Record = TypeVar("Record")
 
 
+def _kept(kind: Any) -> list[Field[Any]]:
+    return [field for field in fields(kind) if not field.metadata.get("rebuilt")]
+
+
 def pack(record: Any, prefix: str) -> Arrays:
-    """For a dataclass whose fields are numbers, arrays with axes, or dicts of arrays."""
+    """For a dataclass whose fields are numbers, arrays with axes, dicts of arrays, or such dataclasses."""
     packed: Arrays = {}
-    for field in fields(record):
+    for field in _kept(record):
         key, value = f"{prefix}/{field.name}", getattr(record, field.name)
-        if isinstance(value, dict):
+        if is_dataclass(value):
+            packed |= pack(value, key)
+        elif isinstance(value, dict):
             packed |= {f"{key}/{name}": array for name, array in value.items()}
         else:
             packed[key] = np.asarray(value)
@@ -26,15 +32,18 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
     return {key.removeprefix(f"{prefix}/"): a for key, a in arrays.items() if key.startswith(f"{prefix}/")}
 
 
+def restore(kind: type[Record], prefix: str, arrays: Arrays, **rebuilt: Any) -> Record:
+    own, values = _under(prefix, arrays), rebuilt
+    for field in _kept(kind):
+        if (array := own.get(field.name)) is not None:
+            values[field.name] = array if array.ndim else array.item()
+        elif isinstance(field.type, type) and is_dataclass(field.type):
+            values[field.name] = restore(field.type, field.name, own)
+        else:
+            values[field.name] = _under(field.name, own)
+    return kind(**values)
+
+
 def unpack(kind: type[Record], prefix: str, arrays: Arrays) -> Record | None:
     """None if nothing was packed under the prefix."""
-    own = _under(prefix, arrays)
-    if not own:
-        return None
-    values: dict[str, Any] = {}
-    for field in fields(kind):  # type: ignore[arg-type]
-        array = own.get(field.name)
-        values[field.name] = (
-            _under(field.name, own) if array is None else array if array.ndim else array.item()
-        )
-    return kind(**values)
+    return restore(kind, prefix, arrays) if _under(prefix, arrays) else None

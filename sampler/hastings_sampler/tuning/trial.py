@@ -2,9 +2,11 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any, cast
 
 import numpy as np
 
+from hastings_sampler.adaptation.base import REBUILT, Adaptation
 from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.chains.transition import TALLIES, Arrays
 from hastings_sampler.fitting import importance
@@ -12,7 +14,8 @@ from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.runaway import check_within_reach
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array
-from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle
+from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle, Move
+from hastings_sampler.moves.dynamics import Trajectories
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
@@ -36,11 +39,11 @@ def most_work(oracle: Oracle) -> float:
     return max(_MOST_WORK, _MOST_EVALUATIONS * oracle.work)
 
 
-@dataclass
+@dataclass(eq=False)
 class Trial:
-    # Which of the proposal's moves it takes.
+    # Which of the proposal's moves it takes, and what each has learnt.
     recipe: Array
-    settings: Arrays
+    adaptations: list[Adaptation[Any]] = field(metadata=REBUILT)
     state: Arrays
     # The modes that its lanes began in.
     modes: int = 1
@@ -62,6 +65,8 @@ class Trial:
     diverged: bool = False
     largest_weight: float = 0.0
     apart: bool = False
+    # Whether most of its trajectories left the support.
+    walled: bool = False
     # The lowest cost that could be trusted, and the windows since.
     best_cost: float = math.inf
     stale: int = 0
@@ -72,13 +77,21 @@ class Trial:
         return len(self.state["free"])
 
     @property
-    def flawed(self) -> bool:
-        return self.diverged or self.largest_weight > importance.EXTREME
+    def move(self) -> Move:
+        """The first, which is that of the free coordinates if there are any."""
+        return cast(Move, self.adaptations[0].move)
 
     @property
-    def rank(self) -> tuple[bool, bool, bool, float]:
-        """The least is the best. Of two flawed trials, one that diverges at least tells the checks so."""
-        return not self.trusted, self.flawed, self.flawed and not self.diverged, self.cost
+    def settings(self) -> Arrays:
+        return {name: value for each in self.adaptations for name, value in each.settings().items()}
+
+    @property
+    def step_work(self) -> float:
+        return sum(each.work for each in self.adaptations)
+
+    @property
+    def flawed(self) -> bool:
+        return self.diverged or self.largest_weight > importance.EXTREME
 
     def points(self, count: int) -> Arrays:
         """Where this many lanes are. Unless all are known to mix, they are chosen to lie far apart."""
@@ -98,10 +111,6 @@ class Pilot:
     keys: Array
 
     @property
-    def _step_work(self) -> float:
-        return sum(move.work(self.trial.settings, self.oracle) for move in self.cycle.moves)
-
-    @property
     def _thin(self) -> int:
         values = self.trial.lanes * self.cycle.target.dimensions
         return math.ceil(self.trial.length / max(min(_MOST_DRAWS, _MOST_VALUES // values), _FEWEST_DRAWS))
@@ -111,7 +120,7 @@ class Pilot:
         trial, before = self.trial, self.oracle.spent
         if not trial.taken:
             trial.state, trial.record = self.fresh_state(), {}
-        self._take_steps(max(int(work / (trial.lanes * self._step_work)), 1))
+        self._take_steps(max(int(work / (trial.lanes * self.trial.step_work)), 1))
         if trial.taken >= trial.length:
             self._end_window(rng)
         trial.spent += self.oracle.spent - before
@@ -119,8 +128,8 @@ class Pilot:
     def fresh_state(self) -> Arrays:
         """The lanes where they are, under the trial's settings, with their tallies at zero."""
         state = {name: self.trial.state[name] for name in POINT}
-        for move in self.cycle.moves:
-            state |= move.resume(state, self.trial.settings, self.oracle)
+        for adaptation in self.trial.adaptations:
+            state |= adaptation.resume(state)
         return state | dict.fromkeys(TALLIES, np.zeros(self.trial.lanes))
 
     def _take_steps(self, most: int) -> None:
@@ -139,7 +148,7 @@ class Pilot:
             thin=stride,
         )
         trial.taken += draws * stride
-        self.oracle.spent += CALL_WORK + trial.lanes * draws * stride * self._step_work
+        self.oracle.spent += CALL_WORK + trial.lanes * draws * stride * self.trial.step_work
         if stride == due:
             kept = trial.record
             trial.record = {n: np.concatenate([kept[n], a], axis=1) if kept else a for n, a in record.items()}
@@ -156,15 +165,12 @@ class Pilot:
         )
 
     def _end_window(self, rng: np.random.Generator) -> None:
-        trial, window, moves = self.trial, self._window(), self.cycle.moves
+        trial, window, adaptations = self.trial, self._window(), self.trial.adaptations
         check_within_reach(window, self.oracle)
-        for move in moves:
-            move.check(trial.settings, window, self.oracle)
-            trial.settings |= {name: _middle(window.state[name]) for name in move.step_sizes}
+        for adaptation in adaptations:
+            adaptation.observe(window)
         # A second move would free a chain from the first one's high weights.
-        trial.largest_weight = (
-            moves[0].largest_weight(trial.settings, window, self.oracle, rng) if len(moves) == 1 else 0.0
-        )
+        trial.largest_weight = adaptations[0].largest_weight(window, rng) if len(adaptations) == 1 else 0.0
         self._measure(window)
         trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(window)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
@@ -174,34 +180,35 @@ class Pilot:
             window.widths,
         )
         if not trial.ended:
-            for move in moves:
-                trial.settings |= move.learn(trial.settings, window, self.oracle, rng)
+            for adaptation in adaptations:
+                adaptation.learn(window, rng)
+            if trial.modes == 1 and isinstance(trial.move, Trajectories):
+                trial.state = {name: trial.state[name][window.stand_ins] for name in POINT}
             trial.length = trial.length if window.drifting else self._longer()
 
     def _longer(self) -> int:
         """Divergences are rare, so a move that can diverge takes as many steps as come cheaply."""
         length = self.trial.length * _GROWTH
-        if self.cycle.moves[0].follows_gradients:
+        if isinstance(self.trial.move, Trajectories):
             length = max(
-                length, min(_CHEAP_WINDOW / (self.trial.lanes * self._step_work), 0.8 * _LONG_WINDOW)
+                length, min(_CHEAP_WINDOW / (self.trial.lanes * self.trial.step_work), 0.8 * _LONG_WINDOW)
             )
         return int(length)
 
     def _measure(self, window: Window) -> None:
         trial = self.trial
         trial.autocorrelation_time = trial.lanes * window.draws.shape[1] * self._thin / window.ess
-        trial.cost = self._step_work * trial.autocorrelation_time
+        trial.cost = self.trial.step_work * trial.autocorrelation_time
         trial.trusted = window.ess >= _TELLING_ESS * trial.lanes and not window.drifting
         trial.diverged = window.total("divergences") > 0
+        trial.walled = "walls" in window.state and window.total("walls") > window.steps / 2
         trial.apart = not trial.trusted and trial.length > _LONG_WINDOW and window.apart
         if self._is_content(window):
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
 
     def _is_content(self, window: Window) -> bool:
-        return self.trial.trusted and all(
-            move.is_content(self.trial.settings, window) for move in self.cycle.moves
-        )
+        return self.trial.trusted and all(each.is_content(window) for each in self.trial.adaptations)
 
     def _is_good_enough(self, window: Window) -> bool:
         trial = self.trial
@@ -210,7 +217,7 @@ class Pilot:
         if trial.largest_weight > importance.EXTREME:
             return trial.stale >= 3 * _PATIENCE
         if trial.largest_weight < importance.HIGH and all(
-            move.is_ideal(trial.settings, window) for move in self.cycle.moves
+            each.is_ideal(window) for each in trial.adaptations
         ):
             return True
         # A longer run meets high weights that the pilots missed, and so costs more than they show.
@@ -222,10 +229,6 @@ class Pilot:
         """A trial that is still finding its way gets longer."""
         allowed = most_work(self.oracle) * (4 if window.drifting else 1)
         return self.trial.spent >= allowed or self.trial.windows >= _MOST_WINDOWS
-
-
-def _middle(by_lane: Array) -> Array:
-    return np.asarray(np.sort(by_lane, axis=0)[len(by_lane) // 2])
 
 
 def _spread_out(state: Arrays, count: int) -> list[int]:

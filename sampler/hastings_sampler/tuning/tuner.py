@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from hastings_sampler.adaptation.base import rounded
+from hastings_sampler.adaptation.registry import ADAPTATIONS
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import stepper_for
@@ -15,9 +17,9 @@ from hastings_sampler.fitting.newton import Optimisers
 from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.fitting.rprop import Rprop
 from hastings_sampler.graph import Array, stream_keys
-from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move, rounded
-from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.memory import pack, unpack
+from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move
+from hastings_sampler.moves.dynamics import Trajectories
+from hastings_sampler.tuning.memory import pack, restore, unpack
 from hastings_sampler.tuning.trial import Pilot, Trial
 
 # The counted operations of one call to `tune`: some tens of milliseconds.
@@ -36,20 +38,16 @@ class Notes:
     laplace: Laplace | None
     trials: list[Trial]
 
-    @classmethod
-    def read(cls, arrays: Arrays) -> "Notes":
-        trials: list[Trial] = []
-        while trial := unpack(Trial, f"trial {len(trials)}", arrays):
-            trials.append(trial)
-        optimisers, laplace = unpack(Optimisers, "optimisers", arrays), unpack(Laplace, "laplace", arrays)
-        return cls(int(arrays.get("pieces", 0)), unpack(Rprop, "rprop", arrays), optimisers, laplace, trials)
-
     def write(self) -> Arrays:
-        records = {"rprop": self.rprop, "optimisers": self.optimisers, "laplace": self.laplace}
+        records: dict[str, Any] = {
+            "rprop": self.rprop,
+            "optimisers": self.optimisers,
+            "laplace": self.laplace,
+        }
+        for n, trial in enumerate(self.trials):
+            records |= {f"trial {n}": trial} | {f"move {n} {k}": a for k, a in enumerate(trial.adaptations)}
         arrays = {"pieces": np.array(self.pieces)}
-        for prefix, record in (
-            records | {f"trial {n}": trial for n, trial in enumerate(self.trials)}
-        ).items():
+        for prefix, record in records.items():
             arrays |= pack(record, prefix) if record else {}
         return arrays
 
@@ -59,24 +57,47 @@ class Tuner(Proposal):
 
     adapts = True
 
-    def __init__(self, space: Space, moves: Sequence[Move]) -> None:
-        self.space, self.moves, self.oracle = space, tuple(moves), Oracle(space)
+    def __init__(self, moves: Sequence[Move]) -> None:
+        self.moves, self.space = tuple(moves), moves[0].space
+        self.oracles = {space: Oracle(space) for space in dict.fromkeys(move.space for move in moves)}
+        self.oracle = self.oracles[self.space]
         self._cycles: dict[tuple[Move, ...], Cycle] = {}
 
     def _cycle(self, recipe: Array) -> Cycle:
         moves = tuple(self.moves[number] for number in recipe)
-        return self._cycles.setdefault(moves, Cycle(self.space.target, self.space, moves))
+        return self._cycles.setdefault(moves, Cycle(self.space.target, moves[0].space, moves))
+
+    def _read_notes(self, arrays: Arrays) -> Notes:
+        trials: list[Trial] = []
+        while (recipe := arrays.get(f"trial {(n := len(trials))}/recipe")) is not None:
+            adaptations = [
+                restore(
+                    ADAPTATIONS[type(move)],
+                    f"move {n} {k}",
+                    arrays,
+                    move=move,
+                    oracle=self.oracles[move.space],
+                )
+                for k, move in enumerate(self._cycle(recipe).moves)
+            ]
+            trials.append(restore(Trial, f"trial {n}", arrays, adaptations=adaptations))
+        optimisers, laplace = unpack(Optimisers, "optimisers", arrays), unpack(Laplace, "laplace", arrays)
+        return Notes(
+            int(arrays.get("pieces", 0)), unpack(Rprop, "rprop", arrays), optimisers, laplace, trials
+        )
 
     def transition(self, tuning: Arrays) -> Cycle:
         return self._cycle(tuning["recipe"])
 
     def tune(self, group: Group) -> Tuned | None:
-        notes, self.oracle.spent = Notes.read(group.tuning), 0.0
+        notes = self._read_notes(group.tuning)
+        for oracle in self.oracles.values():
+            oracle.spent = 0.0
         rng = np.random.default_rng(
             stream_keys(group.seed, f"tuning {notes.pieces}", group.chains[:1]).view("u8")
         )
         with np.errstate(all="ignore"):
-            while self.oracle.spent < PIECE_WORK:
+            while sum(oracle.spent for oracle in self.oracles.values()) < PIECE_WORK:
                 if (chosen := self.advance(notes, group, rng)) is not None:
                     return self._finish(chosen, notes, group)
         notes.pieces += 1
@@ -86,9 +107,9 @@ class Tuner(Proposal):
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
         """Does a little more. Gives the trial to sample with once there is no more to do."""
         if not notes.trials:
-            if self.moves[0].follows_gradients and self.approaches(notes, group):
+            if isinstance(self.moves[0], Trajectories) and self.approaches(notes, group):
                 return None
-            notes.trials.append(self.new_trial(self.moves, self.first_lanes(notes, group), group))
+            notes.trials.append(self.new_trial(self.moves, self.first_lanes(notes, group)))
         [trial] = notes.trials
         self.pilot(trial, group).advance(rng, PIECE_WORK)
         return trial if trial.ended else None
@@ -120,16 +141,13 @@ class Tuner(Proposal):
         rprop = notes.rprop
         return self.oracle.point(rprop.best, rprop.position) if rprop else self.at_starts(group)
 
-    def new_trial(
-        self, moves: Sequence[Move], state: Arrays, group: Group, laplace: Laplace | None = None
-    ) -> Trial:
+    def new_trial(self, moves: Sequence[Move], state: Arrays, laplace: Laplace | None = None) -> Trial:
         """With lanes in this state. Its first settings come from `laplace`, or else from the lanes."""
         laplace = laplace or Laplace.without_shape(state["free"], state["position"])
-        settings: Arrays = {}
-        for move in moves:
-            settings |= move.guess(laplace, self.oracle)
-        recipe = np.array([self.moves.index(move) for move in moves], int)
-        return Trial(recipe, settings, state)
+        adaptations = [
+            ADAPTATIONS[type(move)].guess(move, self.oracles[move.space], laplace) for move in moves
+        ]
+        return Trial(np.array([self.moves.index(move) for move in moves], int), adaptations, state)
 
     def pilot(self, trial: Trial, group: Group) -> Pilot:
         """Its kernel is as wide as the chains' own, so that they share machine code."""
@@ -137,16 +155,17 @@ class Tuner(Proposal):
         keys = stream_keys(
             group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
         )
-        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracle, keys)
+        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracles[cycle.space], keys)
 
     def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
         trial.state = trial.points(len(group.chains))
+        for adaptation in trial.adaptations:
+            adaptation.freeze()
         group.state = self.pilot(trial, group).fresh_state()
         group.tuning = trial.settings | {
             "recipe": trial.recipe,
             LEARNING_RATE: np.array(0.0),
             CEILING: np.array(np.inf),
-            "standing": np.array(trial.rank, float),
             "modes apart": np.array(trial.apart),
         }
         settle = int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
@@ -156,7 +175,8 @@ class Tuner(Proposal):
         return 1
 
     def _report(self, trial: Trial) -> dict[str, Any]:
+        non_centred = trial.move.space.non_centred
         return {
-            "moves": [move.describe(trial.settings) for move in self._cycle(trial.recipe).moves],
+            "moves": [adaptation.describe() for adaptation in trial.adaptations],
             "steps_per_effective_draw": rounded(trial.autocorrelation_time) if trial.trusted else None,
-        } | ({"non_centred": self.space.non_centred} if self.space.non_centred else {})
+        } | ({"non_centred": non_centred} if non_centred else {})

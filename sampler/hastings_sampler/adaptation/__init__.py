@@ -1,0 +1,1 @@
+"""What each move learns from windows of pilot chains. The moves themselves only step."""
