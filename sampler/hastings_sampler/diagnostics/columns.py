@@ -6,22 +6,30 @@ import numpy as np
 
 from hastings_sampler.diagnostics.agreement import judge_agreement
 from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
-from hastings_sampler.diagnostics.ranks import Ranking
-from hastings_sampler.diagnostics.records import Floats, Statistics
+from hastings_sampler.diagnostics.indicators import indicator_size
+from hastings_sampler.diagnostics.ranks import fold, rank_normalise
+from hastings_sampler.diagnostics.records import Flags, Floats, Integers, Statistics
 from hastings_sampler.diagnostics.rounding import share_at_bounds
 from hastings_sampler.diagnostics.tails import heavy_tail_shape
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 LEVELS = np.array(list(QUANTILES.values()))
 # Columns are taken in blocks of about this many values, whose working arrays stay in the cache.
-BLOCK_VALUES = 1 << 15
+BLOCK_VALUES = 1 << 16
+# Columns are compared whole only if this many draws at either end are the same.
+GLIMPSE = 16
 # Every statistic of mixing comes from these series. All but the first need an ESS.
 FOLDED, SCORES, VALUES, LOW_TAIL, HIGH_TAIL = range(5)
 
 
 def bulk_ess(draws: Floats) -> Floats:
     """The rank-normalised ESS of each column of (chain, draw, column)."""
-    return _column_ess(draws, lambda rows: Ranking(rows).scores())
+
+    def scores(rows: Floats) -> Floats:
+        rank_normalise(rows, found := np.empty(rows.shape))
+        return found
+
+    return _column_ess(draws, scores)
 
 
 def mean_ess(draws: Floats) -> Floats:
@@ -33,9 +41,11 @@ def mean_ess(draws: Floats) -> Floats:
 
 def measure(draws: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Floats:
     """(statistic, column) in the order of `Statistics`, for some of a job's `columns` columns."""
-    return _by_blocks(
-        draws, lambda block, place: np.array(_measure_block(block, best, columns, bounds[:, place]))
+    distinct, places = _distinct(draws, bounds)
+    found = _by_blocks(
+        draws, distinct, lambda block, some: np.array(_measure_block(block, best, columns, bounds[:, some]))
     )
+    return found[:, places]
 
 
 def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
@@ -51,38 +61,64 @@ def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
     return np.fmin(np.fmax(cuts, below), above), cuts
 
 
-def _by_blocks(draws: Floats, compute: Callable[[Floats, slice], Floats]) -> Floats:
+def _distinct(draws: Floats, bounds: Floats) -> tuple[Integers, Integers]:
+    """The columns that repeat no earlier one, as fitted values often do, and each column's place among those."""
+    first = np.arange(draws.shape[2])
+    glimpses, seen = np.vstack([bounds, draws[0, :GLIMPSE], draws[-1, -GLIMPSE:]]).T, dict[bytes, int]()
+    for column, glimpse in enumerate(glimpses):
+        earlier = seen.setdefault(key := glimpse.tobytes(), column)
+        if earlier != column and (draws[:, :, earlier] == draws[:, :, column]).all():
+            first[column] = earlier
+        else:
+            seen[key] = column
+    distinct = (first == np.arange(len(first))).nonzero()[0]
+    return distinct, distinct.searchsorted(first)
+
+
+def _by_blocks(draws: Floats, columns: Integers, compute: Callable[[Floats, Integers], Floats]) -> Floats:
     """Joins the results for blocks of (column, chain, draw). A column that holds a NaN has only NaNs."""
-    chains, length, columns = draws.shape
-    width = max(1, BLOCK_VALUES // (chains * length))
+    width = max(1, BLOCK_VALUES // (draws.shape[0] * draws.shape[1]))
     results = []
     with np.errstate(all="ignore"):
-        for start in range(0, columns, width):
-            place = slice(start, start + width)
-            block = np.ascontiguousarray(draws[:, :, place].transpose(2, 0, 1), dtype=float)
+        for start in range(0, len(columns), width):
+            some = columns[start : start + width]
+            together = some[-1] - some[0] < len(some)
+            block = draws.transpose(2, 0, 1)[slice(some[0], some[-1] + 1) if together else some]
+            block = np.ascontiguousarray(block, dtype=float)
             undefined = np.isnan(block).any(axis=(1, 2))
-            results.append(np.where(undefined, np.nan, compute(block, place)))
+            results.append(np.where(undefined, np.nan, compute(block, some)))
     return np.concatenate(results, axis=-1)
 
 
 def _column_ess(draws: Floats, transform: Callable[[Floats], Floats]) -> Floats:
-    def compute(block: Floats, _: slice) -> Floats:
+    def compute(block: Floats, _: Integers) -> Floats:
         halves = split(block)
         series = transform(halves.reshape(len(block), -1)).reshape(halves.shape)
         return effective_size(series, *centre(series))
 
-    return _by_blocks(draws, compute) if draws.shape[1] >= 2 else np.full(draws.shape[2], np.nan)
+    _, length, columns = draws.shape
+    return _by_blocks(draws, np.arange(columns), compute) if length >= 2 else np.full(columns, np.nan)
 
 
 def _measure_block(block: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Statistics:
-    ascending = np.sort(block.reshape(len(block), -1), axis=1)
+    count, chains, draws = block.shape
+    rows, halved = block.reshape(count, -1), split(block).reshape(count, -1)
+    series = np.empty((LOW_TAIL, *halved.shape))
+    if draws > 1:
+        ascending = rank_normalise(halved, series[SCORES])
+        rank_normalise(fold(halved, ascending), series[FOLDED])
+    if draws % 2:
+        ascending = np.sort(rows)
     levels, cuts = quantiles(ascending)
     unit = magnitude(np.maximum(-ascending[:, 0], ascending[:, -1]))
     origin = levels[:, 2] / unit
-    values = block / unit[:, None, None] - origin[:, None, None]
-    rows = values.reshape(ascending.shape)
-    mean, sd = (origin + rows.sum(axis=1) / block[0].size) * unit, np.sqrt(variance(rows)) * unit
-    ess, rhat, disagrees = _mixing(block, values, cuts, columns)
+    values = np.divide(rows, unit[:, None], out=None if draws % 2 else series[VALUES])
+    values -= origin[:, None]
+    mean, sd = (origin + values.sum(axis=1) / rows.shape[1]) * unit, np.sqrt(variance(values)) * unit
+    if draws % 2:
+        series[VALUES] = split(values.reshape(block.shape)).reshape(count, -1)
+    shape, tails = (count, 2 * chains, draws // 2), halved <= cuts.T[[0, -1], :, None]
+    ess, rhat, disagrees = _mixing(series.reshape(LOW_TAIL, *shape), tails.reshape(2, *shape), columns)
     bulk, for_mean, tail = ess[0], ess[1], np.minimum(ess[2], ess[3])
     return Statistics(
         mean=mean,
@@ -99,23 +135,16 @@ def _measure_block(block: Floats, best: tuple[int, int], columns: int, bounds: F
     )
 
 
-def _mixing(block: Floats, values: Floats, cuts: Floats, columns: int) -> tuple[Floats, Floats, Floats]:
+def _mixing(series: Floats, tails: Flags, columns: int) -> tuple[Floats, Floats, Floats]:
     """The ESS of each series from `SCORES` on, as (series, column); R-hat; and whether chains disagree."""
-    count, chains, draws = block.shape
-    if draws == 1:
-        return np.full((4, count), float(chains)), np.full(count, np.nan), np.zeros(count)
-    rows = split(block).reshape(count, -1)
-    ranking = Ranking(rows)
-    series = np.empty((5, *rows.shape))
-    series[FOLDED] = ranking.folded_scores()
-    series[SCORES] = ranking.scores()
-    series[VALUES] = split(values).reshape(rows.shape)
-    series[LOW_TAIL] = rows <= cuts[:, :1]
-    series[HIGH_TAIL] = rows <= cuts[:, -1:]
-    halves = series.reshape(5 * count, 2 * chains, draws // 2)
-    means, within = centre(halves)
-    ess = effective_size(halves[count:], means[count:], within[count:])
+    _, count, halves, draws = series.shape
+    if draws == 0:
+        return np.full((4, count), halves / 2), np.full(count, np.nan), np.zeros(count)
+    series = series.reshape(-1, halves, draws)
+    means, within = centre(series)
+    ess = effective_size(series[count:], means[count:], within[count:])
     rhat, disagrees = judge_agreement(
-        means.reshape(5, count, -1)[:VALUES], within.reshape(5, count)[:VALUES], draws // 2, columns
+        means.reshape(-1, count, halves)[:VALUES], within.reshape(-1, count)[:VALUES], draws, columns
     )
+    ess = np.append(ess, indicator_size(tails.reshape(-1, halves, draws)))
     return ess.reshape(4, count), rhat, disagrees.astype(float)

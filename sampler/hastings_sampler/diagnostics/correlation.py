@@ -10,12 +10,11 @@ import numpy as np
 
 from hastings_sampler.diagnostics.records import Flags, Floats
 
-# Most series lose their memory within a few lags, which cost less as dot products than an FFT of them all.
-FIRST_LAGS, MOST_DIRECT_LAGS = 24, 200
+# Most series lose their memory within a few lags, which cost less as matrix products than an FFT of them all.
+FIRST_LAGS, MOST_DIRECT_LAGS = 16, 256
 # Series are taken in blocks of about this many values, whose working arrays stay in the cache.
 BLOCK_VALUES = 1 << 18
-# Dot products of this length stay in the first-level cache, and BLAS never splits them among threads.
-DOT_LENGTH = 2048
+TILE = 16
 # In shorter halves Geyer's sequence has no terms, and would claim more effective draws than draws.
 SHORTEST_HALF = 5
 
@@ -51,19 +50,19 @@ def centre(series: Floats) -> tuple[Floats, Floats]:
     _, chains, draws = series.shape
     means = series.sum(axis=2) / draws
     series -= means[:, :, None]
-    return means, np.einsum("ijk,ijk->i", series, series) / (chains * max(draws - 1, 1))
+    return means, np.vecdot(series, series).sum(axis=1) / (chains * max(draws - 1, 1))
 
 
 def variance(rows: Floats) -> Floats:
     """The sample variance along the last axis: `np.var` without its overhead and its warnings."""
     count = rows.shape[-1]
     deviations = rows - rows.sum(axis=-1, keepdims=True) / count
-    squares: Floats = np.einsum("...i,...i->...", deviations, deviations)
+    squares: Floats = np.vecdot(deviations, deviations)
     squares /= count - 1
     return squares
 
 
-def effective_size(centred: Floats, means: Floats, within: Floats) -> Floats:
+def effective_size(centred: Floats, means: Floats, within: Floats, lags: int = FIRST_LAGS) -> Floats:
     """The ESS of each series of split chains, from what `centre` made of them. A constant has its size."""
     _, halves, draws = centred.shape
     size = halves * draws
@@ -72,21 +71,25 @@ def effective_size(centred: Floats, means: Floats, within: Floats) -> Floats:
         # Independent chains give independent means, however short they are.
         time = np.maximum(2 * draws * variance((means[:, ::2] + means[:, 1::2]) / 2) / total, 1)
     else:
-        time = np.maximum(_integrated_time(centred, within, total), 1 / math.log10(size))
-    sizes: Floats = np.where(total == 0, size, size / time)
-    return sizes
+        time = _integrated_time(centred, within, total, lags)
+    return size_from(time, total, size)
 
 
-def _integrated_time(centred: Floats, within: Floats, total: Floats) -> Floats:
+def size_from(time: Floats, total: Floats, size: int) -> Floats:
+    """The ESS of `size` draws with this autocorrelation time and variance."""
+    return np.where(total == 0, size, size / np.maximum(time, 1 / math.log10(max(size, 10))))
+
+
+def _integrated_time(centred: Floats, within: Floats, total: Floats, lags: int) -> Floats:
     _, halves, draws = centred.shape
     all_lags = 2 * ((draws - 1) // 2)
     times = np.empty(len(centred))
     pending = np.arange(len(centred))
-    lags = min(FIRST_LAGS, all_lags)
+    lags = min(lags, all_lags)
     while True:
         covariances = _lagged_products(centred, lags) / (halves * draws)
         correlations = 1 - (within[pending, None] - covariances) / total[pending, None]
-        times[pending], unfinished = _geyer_sum(correlations)
+        times[pending], unfinished = geyer_sum(correlations)
         if lags == all_lags or not unfinished.any():
             return times
         if not unfinished.all():
@@ -101,7 +104,7 @@ def _more_lags(lags: int, last: float, size: int) -> int:
     return 2 * math.ceil(lags * max(growth, 2.5) / 2)
 
 
-def _geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
+def geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
     """Sums pairs of lags while they are positive, never letting them rise. Also says where lags ran out."""
     correlations[:, 0] = 1
     pairs = correlations[:, ::2] + correlations[:, 1::2]
@@ -115,7 +118,7 @@ def _geyer_sum(correlations: Floats) -> tuple[Floats, Flags]:
 
 def _lagged_products(centred: Floats, lags: int) -> Floats:
     """(series, lag): the sum over chains and draws of x[t] x[t + lag]."""
-    method = _by_dot_products if lags <= MOST_DIRECT_LAGS else _by_transform
+    method = _by_matrix_products if lags <= MOST_DIRECT_LAGS else _by_transform
     width = max(1, BLOCK_VALUES // centred[0].size)
     return np.concatenate([method(centred[at : at + width], lags) for at in range(0, len(centred), width)])
 
@@ -127,18 +130,23 @@ def _by_transform(centred: Floats, lags: int) -> Floats:
     return np.fft.irfft(squares[:, ::2] + squares[:, 1::2], length)[:, :lags]
 
 
-def _by_dot_products(centred: Floats, lags: int) -> Floats:
-    """Lays a series' chains end to end, with zeros between them, and slides pieces of that line along it."""
+def _by_matrix_products(centred: Floats, lags: int) -> Floats:
+    """Lays a series' chains end to end, with zeros between them, and cuts that line into rows of `TILE`.
+
+    The products of each row with those that follow it hold every lag, along their diagonals.
+    """
     count, chains, draws = centred.shape
-    used = chains * (draws + lags)
-    pieces = -(-used // DOT_LENGTH)
-    length = -(-used // pieces)
-    line = np.zeros((count, pieces * length + lags))
-    line[:, :used].reshape(count, chains, draws + lags)[:, :, :draws] = centred
-    row, item = line.strides
-    shifted = np.ndarray((count, pieces, lags, length), float, line, 0, (row, length * item, item, item))
-    products: Floats = np.vecdot(shifted[:, :, :1], shifted).sum(axis=1)
-    return products
+    reach = -(-(lags - 1) // TILE)
+    line = np.empty((count, chains, -(-draws // TILE) + reach, TILE))
+    padded = line.reshape(count, chains, -1)
+    padded[:, :, :draws], padded[:, :, draws:] = centred, 0
+    rows = line.reshape(count, -1, TILE)
+    used = rows.shape[1] - reach
+    products = np.concatenate([rows[:, :used].mT @ rows[:, k : k + used] for k in range(reach + 1)], axis=2)
+    series, row, item = products.strides
+    diagonals = np.ndarray((count, TILE, lags), float, products, 0, (series, row + item, item))
+    sums: Floats = diagonals.sum(axis=1)
+    return sums
 
 
 def _fast_length(least: int) -> int:

@@ -22,60 +22,53 @@ def _score_table(size: int) -> Floats:
     return np.concatenate([lower, [0], -lower[::-1]])
 
 
-class Ranking:
-    """One sort of each row of (column, value), which gives both its scores and its folded scores.
+def rank_normalise(rows: Floats, scores: Floats) -> Floats:
+    """Writes the scores of each row of (column, value) into `scores`, and gives the rows sorted."""
+    count, size = rows.shape
+    offsets = np.arange(count)[:, None] * size
+    order = _rough_order(rows)
+    order += offsets
+    ascending = rows.take(order)
+    for row in (ascending[:, 1:] < ascending[:, :-1]).any(axis=1).nonzero()[0]:
+        mended = ascending[row].argsort(kind="stable")
+        order[row], ascending[row] = order[row].take(mended), ascending[row].take(mended)
+    table, flat = _score_table(size), scores.reshape(-1, copy=False)
+    flat[order] = table[1::2]
+    same = np.zeros(rows.shape, dtype=bool)
+    np.equal(ascending[:, 1:], ascending[:, :-1], out=same[:, :-1])
+    if len(tied := same.ravel().nonzero()[0]):
+        edges = np.ones(len(tied) + 1, dtype=bool)
+        np.not_equal(tied[1:], tied[:-1] + 1, out=edges[1:-1])
+        bounds = edges.nonzero()[0]
+        first, counts = tied.take(bounds[:-1]), bounds[1:] - bounds[:-1]
+        shared = table.take(2 * (first - first // size * size) + counts + 1)
+        flat[order.take(tied)], flat[order.take(first + counts)] = shared.repeat(counts), shared
+    return ascending
 
-    A rejected step repeats every column, so only the first of each run of repeats is sorted.
+
+def fold(rows: Floats, ascending: Floats) -> Floats:
+    """The distances from the median, for rows of even length."""
+    middle = rows.shape[1] // 2
+    distances: Floats = rows - (ascending[:, middle - 1 : middle + 1] / 2).sum(axis=1, keepdims=True)
+    np.abs(distances, out=distances)
+    # An infinite draw is at no distance from an infinite median.
+    distances[np.isnan(distances)] = 0
+    return distances
+
+
+def _rough_order(rows: Floats) -> Integers:
+    """`argsort`, but for values that differ only in their last bits, at a third of its cost.
+
+    Those bits are given over to each value's place, which a plain sort then carries along.
     """
-
-    def __init__(self, rows: Floats) -> None:
-        count, self._size = rows.shape
-        edges = np.ones(self._size + 1, dtype=bool)
-        (rows[:, 1:] != rows[:, :-1]).any(axis=0, out=edges[1:-1])
-        starts = edges.nonzero()[0]
-        self._repeats = starts[1:] - starts[:-1]
-        firsts = rows.take(starts[:-1], axis=1)
-        order = firsts.argsort(axis=1)
-        self._weights = self._repeats.take(order)
-        self._through = self._weights.cumsum(axis=1)
-        self._offsets = np.arange(count)[:, None] * len(self._repeats)
-        self._order = order + self._offsets
-        self._sorted = firsts.take(self._order)
-
-    def scores(self) -> Floats:
-        return self._spread(self._sorted, self._weights, self._through, self._order)
-
-    def folded_scores(self) -> Floats:
-        """The scores of the distances from the median, for rows of even length."""
-        lower = (self._through < self._size // 2).sum(axis=1, keepdims=True) + self._offsets
-        upper = lower + (self._through.take(lower) == self._size // 2)
-        median = self._sorted.take(lower) / 2 + self._sorted.take(upper) / 2
-        # fmax puts an infinite draw at no distance from an infinite median.
-        distances = np.fmax(np.abs(self._sorted - median), 0)
-        # They fall and then rise, so a stable sort has only two runs to merge.
-        order = distances.argsort(axis=1, kind="stable") + self._offsets
-        weights = self._weights.take(order)
-        return self._spread(distances.take(order), weights, weights.cumsum(axis=1), self._order.take(order))
-
-    def _spread(self, ascending: Floats, weights: Integers, through: Integers, order: Integers) -> Floats:
-        """Scores sorted runs, which end at the places `through`, and puts them back in the draws' order."""
-        places = 2 * through - weights
-        tied = np.zeros(ascending.shape, dtype=bool)
-        np.equal(ascending[:, 1:], ascending[:, :-1], out=tied[:, :-1])
-        _share_places(places.ravel(), weights.ravel(), through.ravel(), tied.ravel().nonzero()[0])
-        scores = np.empty(ascending.shape)
-        scores.ravel()[order] = _score_table(self._size).take(places)
-        return scores if len(self._repeats) == self._size else scores.repeat(self._repeats, axis=1)
-
-
-def _share_places(places: Integers, weights: Integers, through: Integers, tied: Integers) -> None:
-    """Gives all the runs of a tie the same place. The runs at `tied` equal those that follow them."""
-    if len(tied) == 0:
-        return
-    edges = np.ones(len(tied) + 1, dtype=bool)
-    np.not_equal(tied[1:], tied[:-1] + 1, out=edges[1:-1])
-    bounds = edges.nonzero()[0]
-    first, last = tied[bounds[:-1]], tied[bounds[1:] - 1] + 1
-    shared = through[first] - weights[first] + through[last]
-    places[tied] = shared.repeat(bounds[1:] - bounds[:-1])
-    places[last] = shared
+    bits, size = rows.view(np.int64), rows.shape[1]
+    last = (1 << size.bit_length()) - 1
+    # With all but their sign flipped, negative floats also compare as integers do.
+    keys = bits >> 63
+    keys &= (1 << 63) - 1
+    keys ^= bits
+    keys &= ~last
+    keys |= np.arange(size)
+    keys.sort(axis=1)
+    keys &= last
+    return keys
