@@ -64,8 +64,8 @@ def time_feature(spec, peak):
     draws = int(np.clip(RUN_WORK / work / CHAINS, 2, 100_000))
 
     def run():
-        list(shard.work(Round("sample", shard.progress.draws + draws, 1), draws))
-        shard.take()
+        going_on = Shard(shard.plan, shard.progress)
+        list(going_on.work(Round("sample", shard.progress.draws + draws, 1), draws))
 
     seconds = harness.best_time(run, patience=1)[0] / draws / CHAINS
     return first, 1e9 * seconds, work, seconds * peak / work

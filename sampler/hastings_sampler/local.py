@@ -1,8 +1,8 @@
 """`sample()`: a job's rounds, run in this process."""
 
 import math
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from time import monotonic
 from typing import Any, cast
 
@@ -11,6 +11,7 @@ import numpy as np
 from hastings_sampler import engine
 from hastings_sampler.allocator import reuse_freed_memory
 from hastings_sampler.diagnostics import Finding, Summary
+from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.shard import Shard, join, new_group
 from hastings_sampler.errors import SamplingError
@@ -53,9 +54,7 @@ class Result:
 
     @cached_property
     def summary(self) -> Summary:
-        def read(columns: range, draws: range) -> Array:
-            return self._draws[:, draws.start : draws.stop, columns.start : columns.stop]
-
+        read = partial(read_from, self._draws)
         return cast(
             Summary,
             engine.check_slice(
@@ -79,8 +78,9 @@ class _Run:
         self.deadline = monotonic() + (self.until.max_seconds if self.until else math.inf)
         # Where the split can't matter, one shard lets the kernel write straight into the result.
         split = plan.shards if plan.proposal.adapts or self.until else [range(plan.chains)]
-        self.shards = [Shard(plan, Progress(new_group(plan, chains))) for chains in split]
-        self.kept = [shard.take() for shard in self.shards]
+        self.shards = [
+            Shard(plan, Progress(new_group(plan, chains)), lasting=bool(self.until)) for chains in split
+        ]
         self.round = engine.first_round(plan)
         self.summary: Summary | None = None
 
@@ -88,16 +88,19 @@ class _Run:
         return [shard.report() for shard in self.shards]
 
     def result(self) -> Result:
-        for number, shard in enumerate(self.shards):
-            draws, burn_in = (_appended(*pair) for pair in zip(self.kept[number], shard.take(), strict=True))
-            self.kept[number] = draws, burn_in
-        draws, burn_in = (_side_by_side(parts) for parts in zip(*self.kept, strict=True))
-        return Result(self.plan, self.round, self.reports(), draws, burn_in)
+        made = zip(*(shard.made() for shard in self.shards), strict=True)
+        return Result(self.plan, self.round, self.reports(), *map(_side_by_side, made))
+
+    def read(self, columns: Sequence[int], draws: range) -> Array:
+        return join([read_from(shard.made()[0], columns, draws) for shard in self.shards], 0)
 
     def finish(self) -> Result:
         while True:
             if self.round.kind == "sample":
                 self.sample()
+                if longer := engine.glance(self.plan, self.plan.goal, self.round, self.read, self.summary):
+                    self.round = longer
+                    continue
             else:
                 result = self.result()
                 if not self.until:
@@ -128,10 +131,6 @@ class _Run:
             self.on_progress(
                 *engine.progress(self.plan, self.plan.goal, self.round, self.reports(), self.summary)
             )
-
-
-def _appended(old: Array, new: Array) -> Array:
-    return join([part for part in (old, new) if part.size] or [old], 1)
 
 
 def _side_by_side(parts: tuple[Array, ...]) -> Array:

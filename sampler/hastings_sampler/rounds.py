@@ -18,6 +18,10 @@ class Until:
     rhat: float = 1.01
     max_seconds: float = 600
 
+    def shortfall(self, ess: float, rhat: float) -> float:
+        """By what factor draws with this ESS and R-hat seem too few: at most 1 if they will do."""
+        return max(self.ess / ess, (rhat - 1) / (self.rhat - 1))
+
 
 # What ends a job: a count of draws for each chain, or a precision.
 Goal = int | Until

@@ -214,6 +214,26 @@ def test_until_stops_at_the_same_draw_and_meets_its_goal():
     np.testing.assert_array_equal(sample(spec).samples, result.samples)
 
 
+@pytest.mark.parametrize("slow", [0, 99], ids=["seen at a glance", "seen by a check alone"])
+def test_a_wide_job_skips_only_checks_that_would_fail(monkeypatch, slow):
+    checked, check = [], engine.check_slice
+
+    def counting(plan, goal, round, *others, **named):
+        checked.append(round.draws)
+        return check(plan, goal, round, *others, **named)
+
+    monkeypatch.setattr(engine, "check_slice", counting)
+    target = {"variables": [{"name": "x", "shape": [100]}], "model": "x ~ normal(0, 1)"}
+    proposal = {"kind": "gaussian", "scale": np.where(np.arange(100) == slow, 0.08, 0.24).tolist()}
+    result = sample(
+        {"target": target, "proposal": proposal, "thin": 1000, "until": {"rhat": 1.05, "ess": 500}, "seed": 1}
+    )
+    assert result.passed
+    assert min(column["ess_bulk"] for column in result.summary["columns"].values()) >= 500
+    assert checked[-1] == result.samples.shape[1] > 128
+    assert (128 in checked) == (slow == 99)
+
+
 def test_a_job_that_runs_out_of_time_fails_with_its_draws():
     apart = {"density": "normal_pdf(x, -50, 1) + normal_pdf(x, 50, 1)"}
     with pytest.raises(SamplingError) as caught:

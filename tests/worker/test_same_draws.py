@@ -10,6 +10,13 @@ SPECS = {
     "one chain": walk(chains=1, draws=5000),
     "many shards": walk(chains=150, draws=300, thin=3, burn_in=77, keep_burn_in=True),
     "until": {"target": {"name": "banana"}, "until": {"ess": 1000}, "seed": 3},
+    "wide": {
+        "target": {"variables": [{"name": "x", "shape": [70]}], "model": "x ~ normal(0, 1)"},
+        "proposal": {"kind": "gaussian", "scale": 0.28},
+        "thin": 200,
+        "until": {"ess": 500, "rhat": 1.05},
+        "seed": 1,
+    },
     "derived": walk(draws=700, derived={"y": "normal_rng(x, 1)"}),
 }
 SLICINGS = {

@@ -6,12 +6,15 @@ job does all its rounds in one turn.
 
 import logging
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise, starmap
 from time import monotonic
 
 from hastings_sampler import engine
 from hastings_sampler.diagnostics import Summary
+from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.rounds import Ending, Round, Slice, StaleCheckpointError, Until
@@ -190,7 +193,9 @@ class Runner:
             following = engine.next_round(job.plan, claim.goal, claim.round, claim.reports, job.summary)
             if isinstance(following, Ending) or following.kind == "sample":
                 return self._decide(job, claim, turn, following, None)
-            check = following
+            check, read = following, partial(self._read, job, turn)
+            if longer := engine.glance(job.plan, claim.goal, check, read, job.summary):
+                return self._decide(job, claim, turn, longer, None)
         if claim.checked == check.draws:
             stored = self._tasks.summary(claim.job)
             return self._decide(job, claim, turn, _after_check(job.plan, claim, check, stored), None)
@@ -199,13 +204,13 @@ class Runner:
             return self._tasks.commit_unfinished_check(claim, turn.lap(), check, outcome)
         return self._decide(job, claim, turn, _after_check(job.plan, claim, check, outcome), outcome)
 
-    def _check(self, job: _KnownJob, claim: Claim, check: Round, turn: _Turn) -> bytes | Summary:
-        def read(columns: range, draws: range) -> Array:
-            if turn.draws is not None and draws.stop <= turn.draws.shape[1]:
-                return turn.draws[:, draws.start : draws.stop, columns.start : columns.stop]
-            return self._draws.read(job.layout, draws, columns=columns)
+    def _read(self, job: _KnownJob, turn: _Turn, columns: Sequence[int], draws: range) -> Array:
+        if turn.draws is not None and draws.stop <= turn.draws.shape[1]:
+            return read_from(turn.draws, columns, draws)
+        return self._draws.read(job.layout, draws, columns=columns)
 
-        state = self._tasks.checkpoint(claim)
+    def _check(self, job: _KnownJob, claim: Claim, check: Round, turn: _Turn) -> bytes | Summary:
+        read, state = partial(self._read, job, turn), self._tasks.checkpoint(claim)
         return engine.check_slice(
             job.plan, claim.goal, check, claim.reports, read, state, seconds=turn.seconds_left
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from hastings_sampler.diagnostics.agreement import judge_agreement
 from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
-from hastings_sampler.diagnostics.indicators import indicator_size
+from hastings_sampler.diagnostics.indicators import indicator_size, worth_counting
 from hastings_sampler.diagnostics.ranks import fold, rank_normalise
 from hastings_sampler.diagnostics.records import Flags, Floats, Integers, Statistics
 from hastings_sampler.diagnostics.rounding import share_at_bounds
@@ -62,8 +62,10 @@ def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
 
 
 def _distinct(draws: Floats, bounds: Floats) -> tuple[Integers, Integers]:
-    """The columns that repeat no earlier one, as fitted values often do, and each column's place among those."""
+    """The columns that equal no earlier one, and each column's place among them."""
     first = np.arange(draws.shape[2])
+    if len(first) == 1:
+        return first, first
     glimpses, seen = np.vstack([bounds, draws[0, :GLIMPSE], draws[-1, -GLIMPSE:]]).T, dict[bytes, int]()
     for column, glimpse in enumerate(glimpses):
         earlier = seen.setdefault(key := glimpse.tobytes(), column)
@@ -140,11 +142,13 @@ def _mixing(series: Floats, tails: Flags, columns: int) -> tuple[Floats, Floats,
     _, count, halves, draws = series.shape
     if draws == 0:
         return np.full((4, count), halves / 2), np.full(count, np.nan), np.zeros(count)
-    series = series.reshape(-1, halves, draws)
+    counted = worth_counting(tails)
+    series = (series if counted else np.concatenate([series, tails])).reshape(-1, halves, draws)
     means, within = centre(series)
     ess = effective_size(series[count:], means[count:], within[count:])
     rhat, disagrees = judge_agreement(
         means.reshape(-1, count, halves)[:VALUES], within.reshape(-1, count)[:VALUES], draws, columns
     )
-    ess = np.append(ess, indicator_size(tails.reshape(-1, halves, draws)))
+    if counted:
+        ess = np.append(ess, indicator_size(tails.reshape(-1, halves, draws)))
     return ess.reshape(4, count), rhat, disagrees.astype(float)

@@ -8,19 +8,20 @@ from hastings_sampler.diagnostics.records import Flags, Floats
 # A word holds this many bytes of flags, and the `LAGS` flags that follow them.
 BYTES = 5
 LAGS = 64 - 8 * BYTES
-SHORTEST = 4 * LAGS
+
+
+def worth_counting(flags: Flags) -> bool:
+    """Few flags, or short chains of them, cost less as floats among other series."""
+    return flags.shape[-1] >= 4 * LAGS and flags.size >= 1 << 15
 
 
 def indicator_size(flags: Flags) -> Floats:
     """As `effective_size` gives it, for (series, half chain, draw)."""
-    count, halves, draws = flags.shape
-    sizes, pending = np.empty(count), np.ones(count, dtype=bool)
-    if draws >= SHORTEST:
-        covariances, means = _covariances(flags)
-        within = covariances[:, :1] * (draws / (draws - 1))
-        total = covariances[:, 0] + variance(means)
-        times, pending = geyer_sum(1 - (within - covariances) / total[:, None])
-        sizes = size_from(times, total, halves * draws)
+    _, halves, draws = flags.shape
+    covariances, means = _covariances(flags)
+    within, total = covariances[:, :1] * (draws / (draws - 1)), covariances[:, 0] + variance(means)
+    times, pending = geyer_sum(1 - (within - covariances) / total[:, None])
+    sizes = size_from(times, total, halves * draws)
     if pending.any():
         series = flags[pending].astype(float)
         sizes[pending] = effective_size(series, *centre(series), lags=3 * LAGS)

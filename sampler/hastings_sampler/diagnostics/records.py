@@ -14,9 +14,15 @@ Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 Integers = NDArray[np.intp]
 
-# Takes a range of columns and a range of draws, and gives (chain, draw, column) with any strides.
+# Takes ascending columns and a range of draws, and gives (chain, draw, column) with any strides.
 # The column after the job's last is the log density.
-Reader = Callable[[range, range], Floats]
+Reader = Callable[[Sequence[int], range], Floats]
+
+
+def read_from(array: Floats, columns: Sequence[int], draws: range) -> Floats:
+    """As a `Reader` of draws that are in memory."""
+    some = slice(columns.start, columns.stop) if isinstance(columns, range) else columns
+    return array[:, draws.start : draws.stop, some]
 
 
 @dataclass(frozen=True)

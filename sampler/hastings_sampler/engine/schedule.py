@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.diagnostics.findings import FINAL
@@ -17,23 +18,32 @@ _PATIENCE = 2
 
 
 def _rung(draws: float) -> int:
-    """The first rung at or above this many draws."""
-    return round(_FEWEST_DRAWS * _RUNG ** max(math.ceil(math.log(draws / _FEWEST_DRAWS, _RUNG) - 1e-9), 0))
+    """The first rung at or above this many draws. It is even, as a check halves each chain."""
+    rung = max(math.ceil(math.log(draws / _FEWEST_DRAWS, _RUNG) - 1e-9), 0)
+    return 2 * round(_FEWEST_DRAWS / 2 * float(_RUNG**rung))
 
 
-def _first_draws(plan: Plan, goal: Goal) -> int:
+def first_draws(plan: Plan, goal: Goal) -> int:
     return goal if isinstance(goal, int) else min(_rung(2 * goal.ess / plan.chains), plan.limits.max_draws)
 
 
 def first_round(plan: Plan) -> Round:
-    return Round("sample", 0 if plan.thin is None else _first_draws(plan, plan.goal), plan.thin)
+    return Round("sample", 0 if plan.thin is None else first_draws(plan, plan.goal), plan.thin)
 
 
 def shortfall(until: Until, summary: Summary | None) -> float:
     """By what factor the draws seem too few: at most 1 if they meet `until`."""
     if summary is None or not summary["ess"] or summary["rhat"] is None:
         return math.inf
-    return max(until.ess / summary["ess"], (summary["rhat"] - 1) / (until.rhat - 1))
+    return until.shortfall(summary["ess"], summary["rhat"])
+
+
+def climb(plan: Plan, finished: Round, factor: float) -> Round | None:
+    """The round for draws that seem too few by this factor, unless it would pass a limit."""
+    draws = _rung(finished.draws * min(factor * _MARGIN, _LONGEST_CLIMB))
+    if draws > plan.limits.max_draws or plan.steps(draws, finished.thin) > plan.limits.max_steps:
+        return None
+    return Round("sample", draws, finished.thin)
 
 
 def next_round(
@@ -42,7 +52,7 @@ def next_round(
     """What follows a finished round. An extended job asks again, with its new goal and its last check."""
     thin = finished.thin or max((report.thin for report in reports if report), default=1)
     if finished.draws == 0:
-        return Round("sample", _first_draws(plan, goal), thin)
+        return Round("sample", first_draws(plan, goal), thin)
     if finished.kind == "sample":
         return Round("check", finished.draws, thin)
     if isinstance(goal, int):
@@ -60,9 +70,6 @@ def next_round(
                 "checks_failed", f"The draws meet `until`, but can't be trusted. See the findings: {codes}."
             )
         factor = _PATIENCE
-    draws = _rung(finished.draws * min(factor * _MARGIN, _LONGEST_CLIMB))
-    if draws > plan.limits.max_draws or plan.steps(draws, thin) > plan.limits.max_steps:
-        return Ending(
-            "precision_not_reached", "The job reached the limit on draws or steps before it met `until`."
-        )
-    return Round("sample", draws, thin)
+    return climb(plan, replace(finished, thin=thin), factor) or Ending(
+        "precision_not_reached", "The job reached the limit on draws or steps before it met `until`."
+    )

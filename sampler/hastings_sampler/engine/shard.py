@@ -22,6 +22,9 @@ _RUNAWAY = 1e300
 # One call keeps this many values at most, and computes derived columns with this much work at most.
 _CALL_VALUES = 1 << 20
 _DERIVED_WORK = 2e8
+# Room is set aside for later rounds, up to so many times the draws and so many values. It costs nothing until
+# it is written to, and copying the draws would cost about as much as checking them.
+_SPARE_TIMES, _SPARE_VALUES = 8, 1 << 27
 
 
 def new_group(plan: Plan, chains: range) -> Group:
@@ -30,7 +33,8 @@ def new_group(plan: Plan, chains: range) -> Group:
 
 
 class Shard:
-    def __init__(self, plan: Plan, progress: Progress) -> None:
+    def __init__(self, plan: Plan, progress: Progress, *, lasting: bool = False) -> None:
+        """A `lasting` shard may go through several rounds."""
         self.plan, self.progress, self.group = plan, progress, progress.group
         self._runtime = runtime_of(plan)
         self._keys = stream_keys(plan.seed, "steps", self.group.chains)
@@ -38,8 +42,9 @@ class Shard:
         if derivation := plan.compiled.derivation:
             rows = min(rows, _DERIVED_WORK / (derivation.work + 1))
         self._most_rows = max(int(rows / len(self.group.chains)), 1)
-        # What has been made since `take` was last called.
-        self._draws: list[Array] = []
+        self._spare = _SPARE_VALUES // (len(self.group.chains) * (len(plan.columns) + 1)) if lasting else 0
+        # What this object has made: the first `_kept` draws of `_room`, and steps of burn-in.
+        self._room, self._kept = np.empty((len(self.group.chains), 0, len(plan.columns) + 1)), 0
         self._burn_in_draws: list[Array] = []
 
     def has_finished(self, round: Round) -> bool:
@@ -99,28 +104,35 @@ class Shard:
         derivation = self.plan.compiled.derivation
         return derivation.extend(draws, self.plan.seed, self.group.chains, steps) if derivation else draws
 
+    def _make_room(self, draws: int) -> None:
+        if draws <= self._room.shape[1]:
+            return
+        chains, _, columns = self._room.shape
+        draws, made = max(draws, min(_SPARE_TIMES * draws, self._spare)), self._room[:, : self._kept]
+        if self.plan.derived:
+            self._room = np.empty((chains, draws, columns))
+        else:
+            # The kernel writes each draw where it will stay.
+            self._room = self._runtime.stepper(self.group)[0].empty(chains, draws)
+        self._room[:, : self._kept] = made
+
     def _sample(self, count: int, thin: int) -> Iterator[None]:
         progress, group = self.progress, self.group
         assert progress.burn_in is not None
-        stepper, pace = self._runtime.stepper(group)
-        # Without derived columns, the kernel writes each draw where it will stay.
-        shape = len(group.chains), count, len(self.plan.columns) + 1
-        room = np.empty(shape) if self.plan.derived else stepper.empty(*shape[:2])
-        self._draws.append(room[:, :0])
-        kept = 0
-        while kept < count:
+        pace = self._runtime.stepper(group)[1]
+        self._make_room(stop := self._kept + count)
+        while (kept := self._kept) < stop:
             due = progress.burn_in + (progress.draws + 1) * thin
             if due - group.steps > pace.steps:
                 self._run(1, pace.steps)
             else:
                 whole = due - group.steps == thin
-                rows = min(count - kept, pace.steps // thin, self._most_rows) if whole else 1
-                place = room[:, kept : kept + rows]
+                rows = min(stop - kept, pace.steps // thin, self._most_rows) if whole else 1
+                place = self._room[:, kept : kept + rows]
                 draws = self._run(rows, due - group.steps, None if self.plan.derived else place)
                 if self.plan.derived:
                     place[...] = self._with_derived(draws, range(due, group.steps + 1, thin))
-                kept, progress.draws = kept + rows, progress.draws + rows
-                self._draws[-1] = room[:, :kept]
+                self._kept, progress.draws = kept + rows, progress.draws + rows
             yield
 
     def _run(self, draws: int, thin: int, out: Array | None = None) -> Array:
@@ -147,12 +159,10 @@ class Shard:
                 raise beyond_floats(f"A chain ran off to {where}.")
         return draws
 
-    def take(self) -> tuple[Array, Array]:
-        """The draws, and the kept steps of burn-in, since this was last called."""
-        none = np.empty((len(self.group.chains), 0, len(self.plan.columns) + 1))
-        draws, burn_in = (join(parts or [none], 1) for parts in (self._draws, self._burn_in_draws))
-        self._draws, self._burn_in_draws = [], []
-        return draws, burn_in
+    def made(self) -> tuple[Array, Array]:
+        """The draws, and the kept steps of burn-in, since this object was built."""
+        self._burn_in_draws = [join(self._burn_in_draws or [self._room[:, :0]], 1)]
+        return self._room[:, : self._kept], self._burn_in_draws[0]
 
     def report(self) -> ShardReport:
         progress, group = self.progress, self.group

@@ -49,6 +49,22 @@ def test_statistics_equal_arviz(shape, correlation, acceptance):
     )
 
 
+def test_values_that_differ_only_in_their_last_bits_keep_their_ranks():
+    steps = np.round(100 * autoregression(1, (4, 500, 1), 0.5))
+    found = summarise(np.concatenate([1 + steps * 2.0**-50, -1 + steps * 2.0**-50], axis=2))["columns"]
+    for column in found.values():
+        assert column["ess_bulk"] == pytest.approx(arviz.ess(steps[:, :, 0]), rel=1e-9)
+        assert column["rhat"] == pytest.approx(arviz.rhat(steps[:, :, 0]), rel=1e-9)
+
+
+def test_equal_columns_share_their_statistics_and_nearly_equal_ones_do_not():
+    draws = autoregression(1, (4, 600, 3), 0.5)[:, :, [0, 1, 0, 0, 2, 1, 0]]
+    draws[2, 300, 3] += 50
+    for index, column in enumerate(summarise(draws)["columns"].values()):
+        expected = by_arviz(draws[:, :, index])
+        assert {key: column[key] for key in expected} == pytest.approx(expected, rel=1e-6), index
+
+
 def test_the_headline_figures_are_the_worst_columns():
     summary = summarise(autoregression(1, (4, 200, 5), 0.5))
     columns = summary["columns"].values()
