@@ -1,14 +1,14 @@
 """Text to syntax tree, by an LALR grammar. This module loads lark, so it is imported on first use."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import accumulate, chain
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from hastings_sampler.language import habits, syntax
+from hastings_sampler.language.keywords import with_keywords
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import Assignment, Call, Expression, Index, Name, Statement, Syntax
 
@@ -259,39 +259,6 @@ def _tokens(source: Source, start: str) -> Iterator[Token]:
             yield token
 
 
-def _with_keywords(tokens: Iterable[Token]) -> Iterator[Token]:
-    """Marks the words that begin statements, or truncate. Anywhere else they are names like any other."""
-    statement: list[Token] = []
-    # The ends of lines after a `}`, which end nothing if an `else` follows.
-    held: list[Token] | None = None
-    for token in chain(tokens, [None]):
-        if token is not None and token.type not in ("END", "LBRACE", "RBRACE"):
-            statement.append(token)
-            continue
-        if held is not None and not statement and token is not None and token.type == "END":
-            held.append(token)
-            continue
-        _mark(statement, opens=token == "{")
-        yield from () if statement and statement[0].type == "ELSE" else held or ()
-        yield from statement
-        yield from [] if token is None else [token]
-        statement, held = [], [] if token == "}" else None
-
-
-def _mark(statement: Sequence[Token], *, opens: bool) -> None:
-    """Of the tokens between two ends of statements or braces. `opens` if the second is a `{`."""
-    words, depths = list(map(str, statement)), accumulate((x in "([") - (x in ")]") for x in statement)
-    outside = {word for word, depth in zip(words, depths, strict=True) if not depth}
-    for token in statement[: 2 if words[:2] == ["else", "if"] else 1]:
-        alone = token in ("break", "continue") and len(words) == 1
-        returns = token == "return" and outside.isdisjoint(("=", "~", "+=", "'"))
-        if alone or returns or (opens and token in ("if", "else", "while", "def")):
-            token.type = token.upper()
-    for number, token in enumerate(statement):
-        if "~" in outside and words[number - 1 : number + 2] == [")", "T", "["]:
-            token.type = "TRUNCATED"
-
-
 def _syntax_error(source: Source, token: Token, opened: list[Token]) -> LanguageError:
     span = _span(token)
     if token.type == "$END" and opened:
@@ -313,7 +280,7 @@ def _parse(source: Source, start: str) -> Any:
     try:
         parser.feed_token(token)
         tokens = _tokens(source, start)
-        for token in _with_keywords(tokens) if start == "MODEL" else tokens:
+        for token in with_keywords(tokens) if start == "MODEL" else tokens:
             _track(opened, token)
             if token.type in _SOFT_KEYWORDS and token.type not in parser.choices():  # type: ignore[no-untyped-call]
                 token.type = "NAME"
@@ -363,7 +330,7 @@ def has_return(source: Source) -> bool:
     if "return" not in source.text:
         return False
     try:
-        tokens = list(_with_keywords(_tokens(source, "MODEL")))
+        tokens = list(with_keywords(_tokens(source, "MODEL")))
     except UnexpectedCharacters:
         return True
     return len(tokens) > 1 and any(token.type == "RETURN" for token in tokens)

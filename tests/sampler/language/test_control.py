@@ -116,6 +116,11 @@ BY_COUNT = "y[k == 0] ~ normal(a, s); y[k > 0] ~ laplace(b[g[k > 0]], s)"
         (BY_GROUP, "p = 0; for j in range(G) { y[p:p + n[j]] ~ normal(b[j], s); p += n[j] }"),
         (BY_GROUP, "p = 0; for j in range(G) { for i in range(n[j]) { y[p] ~ normal(b[j], s); p += 1 } }"),
         (BY_GROUP, "m = y; for j in range(G) { m[o[j]:o[j + 1]] = b[j] * ones(n[j]) }; y ~ normal(m, s)"),
+        (
+            BY_GROUP,
+            "e = o * 0; for j in range(G) { e[j + 1] = e[j] + n[j]; m = b[j] * ones(e[j + 1] - e[j]); "
+            "y[e[j]:e[j + 1]] ~ normal(m, s) }",
+        ),
         (BY_GROUP, "i = 0; while i < N { y[i] ~ normal(b[g[i]], s); i += 1 }"),
         (
             "y[k > 0] ~ normal(a, s)",

@@ -89,14 +89,20 @@ def _tabulated(traced: Pass) -> dict[str, tuple[Node, Node]]:
     wanted = {
         name: each
         for name, each in traced.stand_ins.items()
-        if each in known and not access.is_tracked(each) and each.size <= most
-        if traced.faults or (each in read and not each.shape)
+        if each in known and each.size <= most and (traced.faults or (each in read and not each.shape))
     }
+    # Whole arrays make large tables, so they wait until single numbers have been tried.
+    wanted = {name: each for name, each in wanted.items() if not each.shape} or wanted
     if not wanted:
         return {}
+    arrays = {each: traced.nexts[each] for each in wanted.values() if access.is_tracked(each)}
     try:
-        sweep = outcomes.sweep_of(traced, traced.body(list(wanted.values()), known))
-        found = {name: (sweep.stack(each), outcomes.final(sweep, each)) for name, each in wanted.items()}
+        sweep = outcomes.sweep_of(traced, traced.body([*wanted.values(), *arrays.values()], known))
+        lasts = {
+            x: sweep.stack(arrays[x])[-1] if x in arrays else outcomes.final(sweep, x)
+            for x in wanted.values()
+        }
+        found = {name: (sweep.stack(each), lasts[each]) for name, each in wanted.items()}
     except TooLargeError:
         return {}
     return {name: pair for name, pair in found.items() if not (pair[0].varying or pair[1].varying)}

@@ -143,7 +143,12 @@ class Pass:
             return repetition.iteration(scope, self.counter)
         except ragged.RaggedError as error:
             sizes = graph.stack([graph.convert(size, "real") for size in error.sizes])
-            seen = scope.iterations.foresee(sizes) if self.counter in graph.ordered([sizes]) else None
+            narrows = scope.iterations.grid(scope.iterations.live & graph.any_true(sizes)) is not None
+            seen = (
+                scope.iterations.foresee(sizes)
+                if narrows and self.counter in graph.ordered([sizes])
+                else None
+            )
             if seen is None or not 1 < len(classes := np.unique(seen, axis=0)) <= MOST_COPIES:
                 raise
         scope.assigned, scope.levels = assigned, levels
