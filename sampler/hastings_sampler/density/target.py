@@ -21,7 +21,6 @@ class Quantity:
 
     name: str
     value: Node
-    columns: tuple[str, ...]
     whole: bool = False
 
 

@@ -18,7 +18,7 @@ SIMPLEX_TOLERANCE = TOLERANCE
 
 
 def column_names(name: str, shape: Shape, origin: int = 0) -> list[str]:
-    indices = product(*(map(str, range(origin, origin + length)) for length in shape))
+    indices = product(*(map(str, range(origin, origin + length)) for length in shape)) if all(shape) else ()
     return [f"{name}[{','.join(index)}]" for index in indices] if shape else [name]
 
 

@@ -69,8 +69,7 @@ def build_derived(
     check_work([_flat(expressions)], ("derived",), limits)
     _find_whole(list(expressions), whole)
     columns = [
-        quantities[name].columns if name in quantities else column_names(name, x.shape)
-        for name, x in values.items()
+        column_names(name, x.shape, target.origin if name in quantities else 0) for name, x in values.items()
     ]
     discrete = (
         quantities[name].whole if name in quantities else x in whole

@@ -23,10 +23,12 @@ class Expression(Syntax):
         return ()
 
     def walk(self) -> Iterator["Expression"]:
-        waiting = [self]
+        """Each once, though a front end may use one in several places."""
+        waiting, seen = [self], {self}
         while waiting:
             expression = waiting.pop()
-            waiting.extend(expression.children)
+            waiting.extend(fresh := [each for each in dict.fromkeys(expression.children) if each not in seen])
+            seen.update(fresh)
             yield expression
 
 

@@ -14,7 +14,6 @@ from hastings_sampler.density.target import Quantity, Target
 from hastings_sampler.density.variables import (
     Variable,
     check_inhabited,
-    column_names,
     declare,
     variable_input,
 )
@@ -172,4 +171,4 @@ def _quantities(before: Scope, blocks: dict[str, Block], random: Random) -> list
 def _quantity(scope: Scope, declared: Declared, sound: Node) -> Quantity:
     name = declared.name.name
     value = _nan_unless(sound, graph.convert(scope.assigned[name], "real"))
-    return Quantity(name, value, tuple(column_names(name, value.shape, 1)), declared.layout.word == "int")
+    return Quantity(name, value, declared.layout.word == "int")

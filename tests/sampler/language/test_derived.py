@@ -76,9 +76,9 @@ def test_a_fault_is_reported_in_the_text_that_holds_it(text, advice):
 def test_only_the_quantities_to_keep_become_columns():
     target = build(model=MODEL)
     x = variable_input(target.variables[0])
-    own = [Quantity("count", x + np.arange(2.0), ("count[1]", "count[2]"), whole=True)]
+    own = [Quantity("count", x + np.arange(2.0), whole=True)]
     target, derived = (
-        replace(target, quantities=lambda random: own),
+        replace(target, quantities=lambda random: own, origin=1),
         {"wide": "x * ones(9)", "last": "wide[8] + count[1]"},
     )
     assert build_derived(target, derived, Limits()).columns[:3] == ("count[1]", "count[2]", "wide[0]")

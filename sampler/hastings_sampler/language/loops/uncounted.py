@@ -51,7 +51,7 @@ class _Run:
         self.scope, self.span = scope, traced.repetition.span
         limit = limits.max_elements if of_data else min(limits.max_elements, MOST_ITERATIONS)
         self.reason = f"this loop doesn't end within {limit:,} iterations and the limit on work"
-        share = (10 if of_data else 1) * limits.max_work / scope.iterations.count
+        share = limits.max_work / scope.iterations.count
         active = scope.conditions(0)[0] if of_data else scope.active
         count, work, zero, totals = (
             stand_in("count"),
