@@ -25,6 +25,7 @@ _SUFFIXES = (
     *(("_lupdf", "_lpdf"), ("_lupmf", "_lpmf")),
     *(("_ccdf_log", "_lccdf"), ("_cdf_log", "_lcdf"), ("_log", "_lpdf"), ("_log", "_lpmf")),
 )
+_ANY_ELEMENTS = ("size", "rep_array", "append_array", "reverse", "head", "tail", "segment")
 _UNSUPPORTED = {
     r"(to|get)_(complex|real|imag)|complex_\w+|conj|polar|proj|arg|(inv_)?fft2?": "complex numbers",
     r"eigen(values|vectors|decompose)": "complex numbers, so use the `_sym` form",
@@ -80,6 +81,8 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
     own, found = user_function(context, name, span, types), resolve(built_in().get(name, ()), types)
     if own and not (found and found.promotions < (total_promotions(types, own.parameters) or 0)):
         return _own_call(context, own, _label(context, own, function.text), arguments, span)
+    if name in _ANY_ELEMENTS and types and types[0].parts and (types[0].dims or name == "rep_array"):
+        return _on_tuples(context, function, arguments, span)
     if not found:
         raise LanguageError(function.span, _mismatch(context, name, types))
     if name in functions.SYNTAX:
@@ -95,6 +98,21 @@ def call(context: Context, function: Phrase, arguments: Sequence[Typed], span: S
     if _is_unnormalised(context, function.text):
         return typed._replace(leaves=(without_constants(context, name, arguments, typed.value),))
     return typed
+
+
+def _on_tuples(context: Context, function: Phrase, arguments: Sequence[Typed], span: Span) -> Typed:
+    """A function that only moves an array's elements, on each of the arrays that hold the tuples' parts."""
+    first, results = arguments[0].type, []
+    for each in arguments:
+        if each.type.parts:
+            each.promoted(first, "This argument")
+    for place, (_, leaf) in enumerate(first.leaves):
+        own = [Typed(leaf, x.span, (x.leaves[place],)) if x.type.parts else x for x in arguments]
+        results.append(call(context, function, own, span))
+    if function.text == "size":
+        return results[0]
+    type = first.array(results[0].type.dims - first.leaves[0][1].dims)
+    return Typed(type, span, tuple(each.value for each in results))
 
 
 def _is_unnormalised(context: Context, spelling: str) -> bool:

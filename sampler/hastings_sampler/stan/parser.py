@@ -98,6 +98,7 @@ _KEPT = {
 }
 _WORDS = dict.fromkeys([*DECLARED, "void"], "TYPE") | {"break": "JUMP", "continue": "JUMP"}
 _CLOSING = {"(": ")", "[": "]", "{": "}"}
+_PUNCTUATION = {"LPAR": "(", "LSQB": "[", "LBRACE": "{", "SEMICOLON": ";", "IN": "in", "EQUALS": "="}
 _HABITS = {
     "&": "Write `&&`.",
     "|": "Write `||`. One bar follows the outcome of a density, as in `normal_lpdf(y | mu, sigma)`.",
@@ -201,7 +202,9 @@ class _Reader:
             span = last if token.type == "$END" else _span(token)
             return LanguageError(span, "Everything belongs in a block, such as `model { ... }`.")
         hint = _HABITS.get(token, "")
-        if token.type != "NAME" and token[0].isalpha() and "NAME" in wanted:
+        if len(wanted) == 1 and (only := _PUNCTUATION.get(min(wanted))):
+            hint = f"A `{only}` must come first."
+        elif token.type != "NAME" and token[0].isalpha() and "NAME" in wanted:
             hint = "It is a reserved word."
         elif token.type in ("NAME", "EQUALS") and (misspelt := self._misspelt_type()):
             return misspelt

@@ -78,6 +78,11 @@ def _value(scope: Scope, expression: Expression) -> Node:
     return _nan_unless(_soundness(own), value)
 
 
+def _public(declared: Declared) -> str:
+    """Every job has a column `log_density` already, and no name in a program can end in `__`."""
+    return declared.name.name + "__" * (declared.name.name == "log_density")
+
+
 def _shape(scope: Scope, declared: Declared) -> Shape:
     shape = []
     for size in declared.layout.sizes:
@@ -97,7 +102,7 @@ def _variable(scope: Scope, declared: Declared, shape: Shape) -> Variable:
             message = f"`{keyword}` has size {list(bound.shape)}, and the variable {list(shape)}."
             raise LanguageError(expression.span, message)
     with blaming(declared.name.span):
-        return declare(declared.name.name, shape, cast(VariableType, declared.layout.constraint), **bounds)
+        return declare(_public(declared), shape, cast(VariableType, declared.layout.constraint), **bounds)
 
 
 def _read(scope: Scope, declared: Declared, given: dict[str, Any], table: Table) -> None:
@@ -148,10 +153,12 @@ def _parameters(scope: Scope, declarations: Sequence[Declared]) -> tuple[Variabl
         variable = _variable(scope, declared, shape)
         with blaming(declared.name.span):
             check_inhabited(variable)
-        scope.assigned[variable.name] = variable_input(variable)
+        scope.assigned[declared.name.name] = variable_input(variable)
         variables.append(variable)
-    if not count:
-        raise refuse(scope.source.loc, "The program has no parameters, so there is nothing to sample.")
+    if not any(variable.independent.any() for variable in variables):
+        raise refuse(
+            scope.source.loc, "The program has no parameters that can vary, so there is nothing to sample."
+        )
     check_work([node for variable in variables for node in variable.expressions], scope.source.loc, limits)
     return tuple(variables)
 
@@ -171,4 +178,4 @@ def _quantities(before: Scope, blocks: dict[str, Block], random: Random) -> list
 def _quantity(scope: Scope, declared: Declared, sound: Node) -> Quantity:
     name = declared.name.name
     value = _nan_unless(sound, graph.convert(scope.assigned[name], "real"))
-    return Quantity(name, value, declared.layout.word == "int")
+    return Quantity(_public(declared), value, declared.layout.word == "int")

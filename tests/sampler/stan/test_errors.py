@@ -32,6 +32,7 @@ def refusal(program, data=DATA, **fields):
         ("target += a ** 2;", "*", "a ^ b"),
         ("target += 2 a;", "a", "operator"),
         ("if (a = 1) target += 1;", "=", "`==`"),
+        ("for n in 1:N {}", "n", "`(` must come first"),
         ("/* a", "/*", "never closed"),
         ("#include priors.stan\n", "#include", "no file is ever read"),
         ("y ~ normal(aa, 1);", "aa", "'a'"),
@@ -160,6 +161,7 @@ def test_missing_and_unusable_data():
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
+        ({"stan": "parameters { simplex[1] p; }"}, "no parameters that can vary"),
         ({"stan": ""}, "no parameters"),
         ({"stan": "parameters { vector[0] a; } generated quantities { real b = 1; }"}, "no parameters"),
         ({"stan": HEAD, "variables": [{"name": "a"}]}, "its own parameters"),

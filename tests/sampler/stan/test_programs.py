@@ -25,7 +25,8 @@ model {
   array[2] tuple(real, tuple(real, int)) nested = {(1, (p, 2)), (q, (m, 3))};
   nested[1].2.1 *= 2;
   for (each in nested) target += each.1 * each.2.1 / each.2.2;
-  for (i in 1:2) target += pairs[i].1 * b[pairs[i].2[2]];
+  for (i in 1:size(append_array(rep_array(pairs[1], 1), tail(pairs, 1))))
+    target += reverse(pairs)[3 - i].1 * b[pairs[i].2[2]];
   target += total(b[1] > 0 ? (m, rest) : (1, b)) + eigendecompose_sym(diag_matrix(b)).2[3];
 }
 """
@@ -99,6 +100,10 @@ def test_our_reserved_words_are_names():
     assert at(build(stan=program, data={"None": 2, "and": [0, 10]}), 1, 2, 3, 4) == pytest.approx(
         34 + 6 * np.pi
     )
+
+
+def test_no_column_hides_the_log_density():
+    assert build(stan="parameters { real log_density; }").columns == ("log_density__",)
 
 
 def test_a_long_sum_is_not_deep():
