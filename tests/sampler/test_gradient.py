@@ -98,6 +98,14 @@ def test_matrix_functions_and_their_gradients(name, lanes):
     assert_agrees({"y": result, **assert_matches_differences(scalar, inputs, generator)}, inputs, lanes)
 
 
+def test_a_cholesky_factor_has_a_second_derivative():
+    generator = np.random.default_rng(1)
+    inputs, factor = {"x": generator.normal(size=(4, 4, 4))}, graph.cholesky(covariance(MATRIX))
+    (slope,) = graph.gradient(graph.sum(graph.sin(factor)), [MATRIX])
+    scalar = graph.sum(slope * generator.normal(size=(4, 4)))
+    assert_agrees(assert_matches_differences(scalar, inputs, generator), inputs, 4)
+
+
 def test_each_lane_pivots_on_its_own_and_bad_matrices_give_no_finite_answer():
     matrices = [
         np.eye(4)[[1, 0, 2, 3]],

@@ -2,10 +2,11 @@
 
 Work is put in levels, each as early as its operands allow. The work of a level that runs over the same
 number of rows shares a nest, so a likelihood and its gradient take one sweep over the data. An array is
-stored only if it is read other than row by row, or by two nests. A scatter or a loop changes an array in
-place if all else that reads the array can be done first.
+stored only if it is read other than row by row, or by two nests and is dear to compute. A scatter or a loop
+changes an array in place if all else that reads the array can be done first.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.arrays import REDUCTIONS
+from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.in_place import overwritten, users_among, writes_last
 from hastings_sampler.graph.traverse import VIEWS, Regions
 
@@ -22,6 +24,9 @@ _LEAVES = frozenset({"constant", "data", "input", "bound", "arange"})
 _WHOLE = frozenset({"loop", "call", "note", "history", "recall"})
 # Longer chains of unstored arrays are cut, since writing one out recurses.
 _LONGEST_CHAIN = 40
+# Arrays this small stay in the cache. Larger ones are computed again, if that takes so little work.
+_FEW_ELEMENTS, _CHEAP_WORK = 256, 3
+_CHEAP = frozenset({"where", "convert", "gather"})
 
 
 class Sink(NamedTuple):
@@ -68,6 +73,13 @@ def _row_by_row(node: Node, position: int) -> bool:
         case "gather":
             return position > 0 and arg.ndim == max(index.ndim for index in node.args[1:])
     return node.op in REDUCTIONS or arg.ndim == node.ndim
+
+
+def _is_cheap(node: Node) -> bool:
+    """Whether computing a large array again beats storing it. At most one operand is then stored instead."""
+    cost = ELEMENTWISE[node.op].cost if node.op in ELEMENTWISE else 1 if node.op in _CHEAP else math.inf
+    large = {arg for arg in node.args if arg.size >= node.size and arg.value is None}
+    return node.size > _FEW_ELEMENTS and cost <= _CHEAP_WORK and len(large) <= 1
 
 
 class _Schedule:
@@ -192,7 +204,7 @@ class _Schedule:
         levels, whole = self.users[node], node in self.readable
         if node in self.copied:
             self.levels[self.copied[node]].nests[node.shape[0]].append(Sink(node, node))
-        elif node.shape and not is_view(node) and (whole or len(levels) > 1):
+        elif node.shape and not is_view(node) and (whole or (len(levels) > 1 and not _is_cheap(node))):
             level = self.ready[node]
             self.levels[level].nests[node.shape[0]].append(Sink(node, node))
             levels, whole = {level}, False
