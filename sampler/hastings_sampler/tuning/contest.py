@@ -117,10 +117,13 @@ class Contest(Tuner):
                 and self._is_dear(trials[int(self._has_mixture(trials))])
             ):
                 yield others[0].hamiltonian
-            if not self._is_sound(self._best(trials)):
+            best = self._best(trials)
+            if not (
+                self._is_sound(best) or (best.apart and not best.diverged and self.count_modes(notes) > 1)
+            ):
                 yield self._nuts_after(trials)
         affordable = _LEAST_SWEEPS * sweep_work(self.oracle) < most_work(self.oracle)
-        if not trials or (affordable and self._is_stuck(self._best(trials))):
+        if not trials or (affordable and self._is_stuck(trials)):
             yield first.componentwise
 
     def _has_mixture(self, trials: list[Trial]) -> bool:
@@ -155,11 +158,12 @@ class Contest(Tuner):
     def _is_sound(self, trial: Trial) -> bool:
         return trial.ended and trial.trusted and not trial.flawed and trial.autocorrelation_time < _SLOW
 
-    def _is_stuck(self, trial: Trial) -> bool:
+    def _is_stuck(self, trials: list[Trial]) -> bool:
         """What makes trajectories diverge would trouble single-site walks too, and without showing."""
-        if self.space.dimensions == 1 or (trial.diverged and not trial.walled):
+        best = self._best(trials)
+        if self.space.dimensions == 1 or any(trial.diverged and not trial.walled for trial in trials):
             return False
-        return trial.walled or not trial.trusted or trial.autocorrelation_time > _SLOW
+        return best.walled or not best.trusted or best.autocorrelation_time > _SLOW
 
     def _may_undercut(self, mixture: Trial) -> bool:
         """A gradient costs about three densities, and an effective draw a few gradients."""

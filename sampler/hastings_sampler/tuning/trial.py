@@ -16,6 +16,7 @@ from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle, Move
 from hastings_sampler.moves.dynamics import Trajectories
+from hastings_sampler.moves.independence import MixtureIndependence
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
@@ -88,6 +89,11 @@ class Trial:
     @property
     def step_work(self) -> float:
         return sum(each.work for each in self.adaptations)
+
+    @property
+    def leaps(self) -> bool:
+        """Whether one of its moves goes from mode to mode."""
+        return any(isinstance(each.move, MixtureIndependence) for each in self.adaptations)
 
     @property
     def flawed(self) -> bool:

@@ -166,7 +166,7 @@ class Tuner(Proposal):
             "recipe": trial.recipe,
             LEARNING_RATE: np.array(0.0),
             CEILING: np.array(np.inf),
-            "modes apart": np.array(trial.apart),
+            "modes apart": np.array(trial.apart or (self.count_modes(notes) > 1 and not trial.leaps)),
         }
         settle = int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
         return Tuned(self._report(trial), settle, self.count_modes(notes))
