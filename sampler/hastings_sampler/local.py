@@ -17,7 +17,7 @@ from hastings_sampler.engine.shard import Shard, join, new_group
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
 from hastings_sampler.plan import Plan, make_plan
-from hastings_sampler.rounds import Ending, Round, ShardReport, Until
+from hastings_sampler.rounds import STATISTICS, Ending, Round, ShardReport, Until
 from hastings_sampler.spec import parse_spec
 from hastings_sampler.table import Table
 from hastings_sampler.threads import one_blas_thread
@@ -32,10 +32,11 @@ reuse_freed_memory()
 class Result:
     """`samples` and `burn_in_samples` are (chain, draw, column), and `log_density` is (chain, draw)."""
 
-    def __init__(
-        self, plan: Plan, round: Round, reports: list[ShardReport], draws: Array, burn_in: Array
-    ) -> None:
+    def __init__(self, plan: Plan, round: Round, shards: Sequence[Shard]) -> None:
+        reports = [shard.report() for shard in shards]
+        draws, burn_in = map(_side_by_side, zip(*(shard.made() for shard in shards), strict=True))
         self._plan, self._reports, self._draws = plan, reports, draws
+        self._statistics = [(len(shard.group.chains), shard.statistics()) for shard in shards]
         self._check = Round("check", draws.shape[1], round.thin)
         self.samples, self.log_density, self.burn_in_samples = (
             draws[..., :-1],
@@ -51,6 +52,16 @@ class Result:
     @cached_property
     def settings(self) -> dict[str, Any]:
         return engine.resolved_settings(self._plan, self._plan.goal, self._check, self._reports)
+
+    @cached_property
+    def sample_stats(self) -> dict[str, Array]:
+        """(chain, draw) by name: "lp", and what the moves tell of each step, or NaN."""
+        found, draws = {"lp": self.log_density}, self._check.draws
+        for name in STATISTICS:
+            if any(name in own for _, own in self._statistics):
+                parts = [own.get(name, np.full((chains, draws), np.nan)) for chains, own in self._statistics]
+                found[name] = np.concatenate([part[:, :draws] for part in parts])
+        return found
 
     @cached_property
     def summary(self) -> Summary:
@@ -88,8 +99,7 @@ class _Run:
         return [shard.report() for shard in self.shards]
 
     def result(self) -> Result:
-        made = zip(*(shard.made() for shard in self.shards), strict=True)
-        return Result(self.plan, self.round, self.reports(), *map(_side_by_side, made))
+        return Result(self.plan, self.round, self.shards)
 
     def read(self, columns: Sequence[int], draws: range) -> Array:
         return join([read_from(shard.made()[0], columns, draws) for shard in self.shards], 0)

@@ -11,6 +11,9 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+# What a transition may tell of the step that made a draw, by ArviZ's names, in their stored order.
+STATISTICS = ("diverging", "energy", "tree_depth", "n_steps", "step_size", "acceptance_rate")
+
 
 @dataclass(frozen=True)
 class Until:
@@ -77,6 +80,8 @@ class Slice:
     burn_in_draws: NDArray[np.float64]
     # Whether the shard has finished the round.
     done: bool
+    # (chain, draw) for each of `STATISTICS` that the shard's transition gives.
+    statistics: dict[str, NDArray[np.float64]] = field(default_factory=dict)
 
 
 class StaleCheckpointError(Exception):

@@ -19,6 +19,7 @@ def show_job(job: Job) -> schemas.Job:
         draws_available=job.draws_available,
         burn_in_available=job.burn_in_available,
         columns=list(job.columns),
+        sample_stats=["lp", *job.statistics],
         seed=job.seed,
         labels=dict(job.labels),
         batch=job.batch,

@@ -21,12 +21,14 @@ def submit(store, owner=OWNER, **options):
     return store.jobs.submit(owner, new_job(**options))
 
 
-def commit(tasks, claim, draws, *, done, burn_in=None, effort=BRIEFLY, checkpoint=b"state"):
+def commit(tasks, claim, draws, *, done, burn_in=None, effort=BRIEFLY, checkpoint=b"state", statistics=None):
     """Commit an array (chain, draw, column), or that many draws of zeros for a job of the default shape."""
     values = np.zeros((2, draws, 2)) if isinstance(draws, int) else draws
     chains = len(values)
     report = ShardReport(values.shape[1], 0, values.shape[1], [1.0] * chains, [0.0] * chains)
-    result = Slice(checkpoint, report, values, values[:, :0] if burn_in is None else burn_in, done)
+    result = Slice(
+        checkpoint, report, values, values[:, :0] if burn_in is None else burn_in, done, statistics or {}
+    )
     return tasks.commit_slice(
         claim, effort, result, ShardView(0.5, ([0.25] * chains, [0.5] * chains), None, None)
     )

@@ -11,7 +11,7 @@ from pathlib import Path
 import redis
 
 from hastings_worker.store.keys import FORMAT_VERSION
-from tests.support.jobs import finish, samples, submit, walk
+from tests.support.jobs import as_array, finish, samples, submit, walk
 from tests.support.servers import Server, Workers
 
 SAMPLES = Path(__file__).with_name("formats")
@@ -56,6 +56,7 @@ def _fill(server, folder):
     spec = walk(chains=1, draws=260, burn_in=3, keep_burn_in=True, labels={"kept": "yes"})
     with Workers(folder, server.redis_url):
         ended = finish(client, submit(client, spec))["id"]
+        nuts = finish(client, submit(client, walk(chains=1, draws=4, proposal={"kind": "nuts"})))["id"]
     variants = [{"target": {"name": None, "params": None, "dataset": dataset, "model": "y ~ normal(x, 1)"}}]
     batch = (
         client.post("/v1/batches", json={"spec": spec, "variants": variants}).raise_for_status().json()["id"]
@@ -64,6 +65,7 @@ def _fill(server, folder):
         "ended": ended,
         "samples": samples(client, ended).tolist(),
         "burn_in": samples(client, ended, phase="burn_in").tolist(),
+        "sample_stats": {nuts: as_array(client.get(f"/v1/jobs/{nuts}/sample-stats?format=npy")).tolist()},
         "queued_batch": batch,
         "dataset": dataset,
     }

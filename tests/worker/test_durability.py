@@ -76,6 +76,12 @@ def test_the_sample_of_each_format_opens_and_goes_on(store, version):
     assert store.draws.outline(job, range(1), column=0)[1, 0, 0] == np.max(seen["samples"][0][:256])
     assert store.jobs.page(LOCAL_OWNER, JobFilter("succeeded", {"kept": "yes"})).jobs == [job]
     assert store.datasets.table(LOCAL_OWNER, seen["dataset"])["y"].values.tolist() == [1.5, 2.5]
+    assert job.statistics == ()
+    for job_id, values in seen.get("sample_stats", {}).items():
+        assert (
+            store.draws.read(store.jobs.get(LOCAL_OWNER, job_id), range(4), columns=range(1, 8)).tolist()
+            == values
+        )
 
     store.jobs.extend(LOCAL_OWNER, job.id, 5)
     drain(store)

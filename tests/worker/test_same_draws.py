@@ -1,9 +1,10 @@
 """The service gives the bits that `sample()` does, however the work is cut up."""
 
+import numpy as np
 import pytest
 
 from hastings_sampler import sample
-from tests.support.jobs import endless, finish, samples, submit, wait_until, walk
+from tests.support.jobs import as_array, endless, finish, samples, submit, wait_until, walk
 from tests.support.servers import Server
 
 SPECS = {
@@ -17,6 +18,7 @@ SPECS = {
         "until": {"ess": 500, "rhat": 1.05},
         "seed": 1,
     },
+    "nuts": walk(draws=300, thin=2, proposal={"kind": "nuts"}),
     "derived": walk(draws=700, derived={"y": "normal_rng(x, 1)"}),
 }
 SLICINGS = {
@@ -38,6 +40,8 @@ def test_a_job_equals_sample(client, name):
     assert samples(client, job["id"]).tobytes() == expected.samples.tobytes()
     assert job["acceptance_rate"] == list(expected.acceptance_rate)
     assert client.get(f"/v1/jobs/{job['id']}/summary").json() == expected.summary
+    statistics = as_array(client.get(f"/v1/jobs/{job['id']}/sample-stats", params={"format": "npy"}))
+    assert statistics.tobytes() == np.dstack([*expected.sample_stats.values()]).tobytes()
 
 
 def test_kept_burn_in_is_the_start_of_the_raw_chain(client):

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from hastings_sampler.rounds import STATISTICS
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store import OUTLINE_DRAWS
 from hastings_worker.store import draws as draws_module
@@ -100,7 +101,7 @@ def test_draws_that_are_not_there_are_never_made_up(store):
     with pytest.raises(NotFoundError):
         store.draws.read(job, range(5, 11))
     with pytest.raises(IndexError):
-        store.draws.read(job, range(5), columns=[2])
+        store.draws.read(job, range(5), columns=[2 + len(STATISTICS)])
     store.jobs.delete(OWNER, job.id)
     with pytest.raises(NotFoundError):
         store.draws.read(job, range(5))

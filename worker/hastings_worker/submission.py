@@ -15,6 +15,7 @@ _CHECKPOINT_VALUES_PER_DIMENSION = 4
 _CHECKPOINT_VALUES_PER_CHAIN = 32
 _SUMMARY_BYTES_PER_COLUMN = 400
 _TUNED_BURN_IN_STEPS = 2000
+_WITH_STATISTICS = ("hmc", "nuts")
 
 
 def _working_bytes(plan: Plan) -> int:
@@ -43,4 +44,5 @@ def prepare(raw: Mapping[str, Any], spec: JobSpec, plan: Plan) -> NewJob:
         round=first,
         settings=engine.resolved_settings(plan, plan.goal, first, [None] * len(plan.shards)),
         working_bytes=_working_bytes(plan),
+        statistics=dict(spec.proposal_spec)["kind"] in _WITH_STATISTICS and not spec.tempering,
     )

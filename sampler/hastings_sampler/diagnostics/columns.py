@@ -143,7 +143,7 @@ def _mixing(series: Floats, tails: Flags, columns: int) -> tuple[Floats, Floats,
     if draws == 0:
         return np.full((4, count), halves / 2), np.full(count, np.nan), np.zeros(count)
     counted = worth_counting(tails)
-    series = (series if counted else np.concatenate([series, tails])).reshape(-1, halves, draws)
+    series = (series if counted else np.concatenate([series, tails.astype(float)])).reshape(-1, halves, draws)
     means, within = centre(series)
     ess = effective_size(series[count:], means[count:], within[count:])
     rhat, disagrees = judge_agreement(

@@ -29,7 +29,7 @@ def rank_normalise(rows: Floats, scores: Floats) -> Floats:
     order = _rough_order(rows)
     order += offsets
     ascending = rows.take(order)
-    for row in (ascending[:, 1:] < ascending[:, :-1]).any(axis=1).nonzero()[0]:
+    for row in np.flatnonzero((ascending[:, 1:] < ascending[:, :-1]).any(axis=1)):
         mended = ascending[row].argsort(kind="stable")
         order[row], ascending[row] = order[row].take(mended), ascending[row].take(mended)
     table, flat = _score_table(size), scores.reshape(-1, copy=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Tuned
-from hastings_sampler.chains.transition import TALLIES
+from hastings_sampler.chains.transition import TALLIES, Arrays
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.runtime import runtime_of
 from hastings_sampler.engine.thinning import suggest_thin, window_steps
@@ -46,6 +46,7 @@ class Shard:
         # What this object has made: the first `_kept` draws of `_room`, and steps of burn-in.
         self._room, self._kept = np.empty((len(self.group.chains), 0, len(plan.columns) + 1)), 0
         self._burn_in_draws: list[Array] = []
+        self._statistics: dict[str, list[Array]] = {}
 
     def has_finished(self, round: Round) -> bool:
         return bool(self.progress.in_burn_in) and self.progress.draws >= round.draws
@@ -87,9 +88,10 @@ class Shard:
             )
         if left > watched:
             steps = min(left - watched, pace.steps, self._most_rows if self.plan.keep_burn_in else left)
-            self._keep_burn_in(self._run(steps, 1) if self.plan.keep_burn_in else self._run(1, steps), first)
+            record = self._run(steps, 1) if self.plan.keep_burn_in else self._run(1, steps)
+            self._keep_burn_in(record["draws"], first)
         elif left > 0:
-            draws = self._run(left, 1)
+            draws = self._run(left, 1)["draws"]
             progress.suggested_thin = suggest_thin(draws, stepper.work)
             self._keep_burn_in(draws, first)
         if self.group.steps >= progress.burn_in:
@@ -119,7 +121,7 @@ class Shard:
     def _sample(self, count: int, thin: int) -> Iterator[None]:
         progress, group = self.progress, self.group
         assert progress.burn_in is not None
-        pace = self._runtime.stepper(group)[1]
+        stepper, pace = self._runtime.stepper(group)
         self._make_room(stop := self._kept + count)
         while (kept := self._kept) < stop:
             due = progress.burn_in + (progress.draws + 1) * thin
@@ -129,13 +131,15 @@ class Shard:
                 whole = due - group.steps == thin
                 rows = min(stop - kept, pace.steps // thin, self._most_rows) if whole else 1
                 place = self._room[:, kept : kept + rows]
-                draws = self._run(rows, due - group.steps, None if self.plan.derived else place)
+                record = self._run(rows, due - group.steps, None if self.plan.derived else place)
                 if self.plan.derived:
-                    place[...] = self._with_derived(draws, range(due, group.steps + 1, thin))
+                    place[...] = self._with_derived(record["draws"], range(due, group.steps + 1, thin))
+                for name in stepper.transition.statistics:
+                    self._statistics.setdefault(name, []).append(record[name])
                 self._kept, progress.draws = kept + rows, progress.draws + rows
             yield
 
-    def _run(self, draws: int, thin: int, out: Array | None = None) -> Array:
+    def _run(self, draws: int, thin: int, out: Array | None = None) -> Arrays:
         group, (stepper, pace) = self.group, self._runtime.stepper(self.group)
         began = perf_counter()
         group.state, record = stepper.run(
@@ -143,13 +147,14 @@ class Shard:
         )
         pace.note(draws * thin, perf_counter() - began)
         group.steps += draws * thin
-        return self._checked(record["draws"])
+        self._check(record["draws"])
+        return record
 
-    def _checked(self, draws: Array) -> Array:
+    def _check(self, draws: Array) -> None:
         """A chain can't leave a point whose log density is +inf, so its last draw shows if it met one."""
         target, last = self.plan.target, draws[:, -1:]
         if (np.abs(last) < _RUNAWAY).all():
-            return draws
+            return
         for *point, log_density in last[:, 0]:
             position, where = np.array(point), show_point(point, target.columns)
             if log_density == np.inf:
@@ -157,12 +162,16 @@ class Shard:
                 raise SamplingError("invalid_density", f"A chain reached {where}. {cause}")
             if not (np.abs(position) < _RUNAWAY).all():
                 raise beyond_floats(f"A chain ran off to {where}.")
-        return draws
 
     def made(self) -> tuple[Array, Array]:
         """The draws, and the kept steps of burn-in, since this object was built."""
         self._burn_in_draws = [join(self._burn_in_draws or [self._room[:, :0]], 1)]
         return self._room[:, : self._kept], self._burn_in_draws[0]
+
+    def statistics(self) -> Arrays:
+        """As (chain, draw), for the draws that `made` gives."""
+        self._statistics = {name: [join(parts, 1)] for name, parts in self._statistics.items()}
+        return {name: parts[0] for name, parts in self._statistics.items()}
 
     def report(self) -> ShardReport:
         progress, group = self.progress, self.group

@@ -26,7 +26,8 @@ def run_slice(
     for _ in running.work(round, most_draws):
         if monotonic() > deadline:
             break
-    return Slice(save(running.progress), running.report(), *running.made(), running.has_finished(round))
+    done = running.has_finished(round)
+    return Slice(save(running.progress), running.report(), *running.made(), done, running.statistics())
 
 
 def restart(plan: Plan, shard: int, report: ShardReport, last_draws: Array | None) -> bytes:

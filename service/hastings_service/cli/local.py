@@ -5,6 +5,8 @@ import sys
 from argparse import Namespace
 from typing import Any
 
+import numpy as np
+
 from hastings_sampler import Result, SamplingError, SpecError, sample
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
@@ -41,7 +43,8 @@ def run_here(spec: dict[str, Any], options: Namespace) -> None:
 
 def _deliver(result: Result, options: Namespace) -> None:
     if options.out:
-        draws = Draws.in_memory(result.columns, result.samples)
+        statistics = Draws.in_memory([*result.sample_stats], np.dstack([*result.sample_stats.values()]))
+        draws = Draws.in_memory(result.columns, result.samples, statistics)
         with replacing(options.out) as file:
             file.writelines(FORMATS[format_of(options.out.suffix)].write(draws))
         say(f"Saved the draws in {options.out}")

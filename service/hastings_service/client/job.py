@@ -99,6 +99,14 @@ class Job:
         """The draws so far, as (chain, draw, column)."""
         return _as_array(self._in_memory("npy", selection))
 
+    def sample_stats(self, **selection: Unpack[Selection]) -> dict[str, NDArray[np.float64]]:
+        """(chain, draw) by name: `lp`, and what the sampler tells of each step, such as `diverging`."""
+        names = np.atleast_1d(selection.get("columns") or self.refresh().state["sample_stats"]).tolist()
+        if selection.get("phase") == "burn_in" and not selection.get("columns"):
+            names = ["lp"]
+        self._fetch("npy", {**selection, "columns": names}, file := BytesIO(), "sample-stats")
+        return dict(zip(names, _as_array(file).transpose(2, 0, 1), strict=True))
+
     def stream(self, **selection: Unpack[Selection]) -> Iterator[NDArray[np.float64]]:
         """Arrays (chain, draw, column) of new draws as they come. Raises at the end if the job failed."""
         offset = selection.get("offset", 0)
@@ -143,13 +151,15 @@ class Job:
         file.seek(0)
         return file
 
-    def _fetch(self, format_name: FormatName, selection: Mapping[str, Any], sink: BinaryIO) -> httpx.Headers:
+    def _fetch(
+        self, format_name: FormatName, selection: Mapping[str, Any], sink: BinaryIO, route: str = "samples"
+    ) -> httpx.Headers:
         parameters = {**selection, "format": format_name}
         for name in ("columns", "chains"):
             if parameters.get(name) is not None:
                 # Left empty, a list would vanish from the query and so select everything.
                 parameters[name] = np.atleast_1d(parameters[name]).tolist() or ""
-        return self._connection.download(f"{self._path}/samples", parameters, sink)
+        return self._connection.download(f"{self._path}/{route}", parameters, sink)
 
 
 def _as_array(file: BytesIO) -> NDArray[np.float64]:

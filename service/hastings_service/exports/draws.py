@@ -21,16 +21,18 @@ class Draws:
     # Takes positions in `columns`. Gives arrays (chain, draw, column) of bounded size
     # that, one after another, make up the whole array of those columns in C order.
     pieces: Callable[[Sequence[int]], Iterable[Floats]]
+    # The same draws' sample statistics, for a format that has a place for them.
+    statistics: "Draws | None" = None
 
     @classmethod
-    def in_memory(cls, columns: Sequence[str], samples: Floats) -> Self:
+    def in_memory(cls, columns: Sequence[str], samples: Floats, statistics: "Draws | None" = None) -> Self:
         def pieces(positions: Sequence[int]) -> Iterator[Floats]:
             step = max(1, PIECE_VALUES // len(positions))
             for chain in samples:
                 for start in range(0, len(chain), step):
                     yield chain[np.newaxis, start : start + step].take(positions, axis=2)
 
-        return cls(columns, range(samples.shape[0]), range(samples.shape[1]), pieces)
+        return cls(columns, range(samples.shape[0]), range(samples.shape[1]), pieces, statistics)
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -17,6 +17,7 @@ from hastings_service.exports.draws import PIECE_VALUES, Chunk, Draws, as_chunk
 from hastings_service.exports.variables import Variable, arviz_groups
 
 PAGE_BYTES = 4096
+FLAGS = "/sample_stats", "diverging"
 
 
 class _SparseFile(io.RawIOBase):
@@ -75,8 +76,8 @@ def _lay_out(skeleton: _SparseFile, draws: Draws) -> dict[int, Iterator[Chunk]]:
     contents: dict[str, Iterator[Chunk]] = {}
     with h5py.File(skeleton, "w", track_order=True) as container:
         with h5netcdf.File(container, "w") as file:
-            for name, variables in arviz_groups(draws.columns).items():
-                contents |= _add_group(file.create_group(name), variables, draws)
+            for name, (source, variables) in arviz_groups(draws).items():
+                contents |= _add_group(file.create_group(name), variables, source)
         return {container[path].id.get_offset(): contents[path] for path in contents if draws.draws}
 
 
@@ -90,8 +91,12 @@ def _add_group(
     for variable in variables:
         for axis, indices in variable.axes.items():
             _add_axis(group, axis, indices)
-        path = _set_aside(group, variable.name, ("chain", "draw", *variable.axes), "f8")
-        contents[path] = _values(draws, variable)
+        flags = (group.name, variable.name) == FLAGS
+        path = _set_aside(group, variable.name, ("chain", "draw", *variable.axes), "i1" if flags else "f8")
+        contents[path] = _values(draws, variable, flags=flags)
+        if flags:
+            # NetCDF has no booleans. This is how xarray marks them.
+            group[variable.name].attrs["dtype"] = "bool"
     return contents
 
 
@@ -112,5 +117,6 @@ def _numbers(numbers: range) -> Iterator[Chunk]:
         yield as_chunk(np.arange(start, min(start + PIECE_VALUES, numbers.stop), dtype=np.int64))
 
 
-def _values(draws: Draws, variable: Variable) -> Iterator[Chunk]:
-    yield from map(as_chunk, draws.pieces(variable.positions))
+def _values(draws: Draws, variable: Variable, *, flags: bool) -> Iterator[Chunk]:
+    for piece in draws.pieces(variable.positions):
+        yield as_chunk(piece == 1 if flags else piece)

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from hastings_service.exports.draws import distinct_names
+from hastings_service.exports.draws import Draws, distinct_names
 
 _ELEMENT = re.compile(r"(.+)\[([0-9]{1,9}(?:,[0-9]{1,9})*)\]")
 
@@ -25,16 +25,18 @@ class Variable:
         return {f"{self.name}_dim_{axis}": indices for axis, indices in enumerate(self.indices)}
 
 
-def arviz_groups(columns: Sequence[str]) -> dict[str, list[Variable]]:
-    """The variables of each group. The log density goes where ArviZ looks for it."""
-    variables = _gather(columns)
+def arviz_groups(draws: Draws) -> dict[str, tuple[Draws, list[Variable]]]:
+    """The variables of each group, and where their values are. The log density is `lp` in `sample_stats`."""
+    variables = _gather(draws.columns)
     posterior = [variable for variable in variables if variable.name != "log_density"]
-    statistics = [replace(variable, name="lp") for variable in variables if variable.name == "log_density"]
+    statistics = draws, [replace(each, name="lp") for each in variables if each.name == "log_density"]
+    if draws.statistics:
+        statistics = draws.statistics, _gather(draws.statistics.columns)
     taken = ["chain", "draw", *(axis for variable in posterior for axis in variable.axes)]
     names = distinct_names((variable.name.replace("/", "_") for variable in posterior), taken)
     posterior = [replace(variable, name=name) for variable, name in zip(posterior, names, strict=True)]
-    groups = {"posterior": posterior, "sample_stats": statistics}
-    return {name: members for name, members in groups.items() if members}
+    groups = {"posterior": (draws, posterior), "sample_stats": statistics}
+    return {name: group for name, group in groups.items() if group[1]}
 
 
 def _gather(columns: Sequence[str]) -> list[Variable]:

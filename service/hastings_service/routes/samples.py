@@ -12,13 +12,14 @@ from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
 from starlette.types import Send
 
+from hastings_sampler.rounds import STATISTICS
 from hastings_service import schemas
 from hastings_service.dependencies import Caller
 from hastings_service.exports import FORMATS, Draws, FormatName
 from hastings_service.problems import invalid, problem_responses
 from hastings_service.queries import SampleQuery, means_burn_in
 from hastings_service.replies import JsonReply
-from hastings_service.selection import LOG_DENSITY, select_chains, select_columns
+from hastings_service.selection import LOG_DENSITY, select_chains, select_columns, select_names
 from hastings_worker.errors import StoreError
 from hastings_worker.store import Job, Store
 
@@ -35,14 +36,26 @@ _FILES: dict[str, Any] = {"content": {kind.media_type.partition(";")[0]: {} for 
 class _Selection:
     job: Job
     chains: list[int]
+    # As the store numbers them.
     columns: list[int]
     draws: range
     burn_in: bool
+    # Whether they are the sample statistics.
+    statistics: bool = False
 
     @property
     def names(self) -> list[str]:
-        names = (*self.job.columns, LOG_DENSITY)
+        names = (*self.job.columns, "lp" if self.statistics else LOG_DENSITY, *STATISTICS)
         return [names[column] for column in self.columns]
+
+    def of_statistics(self, asked: Sequence[str] | None = None) -> "_Selection":
+        """The same draws' sample statistics. Burn-in has only `lp`."""
+        names = ["lp", *(() if self.burn_in else self.job.statistics)]
+        places = [
+            ("lp", *STATISTICS).index(names[at])
+            for at in select_names(names, asked, "table of sample statistics")
+        ]
+        return replace(self, columns=[len(self.job.columns) + place for place in places], statistics=True)
 
     @property
     def complete(self) -> bool:
@@ -63,23 +76,39 @@ class _Download(StreamingResponse):
 )
 async def get_samples(job_id: str, caller: Caller, query: Annotated[SampleQuery, Query()]) -> Response:
     """The draws so far, as [chain][draw][column]. Ask again from `next_offset` until `complete`."""
+    return await _answer(job_id, caller, query, statistics=False)
 
+
+@router.get(
+    "/{job_id}/sample-stats",
+    response_model=schemas.SamplePage,
+    responses={200: _FILES, **problem_responses(404)},
+)
+async def get_sample_stats(job_id: str, caller: Caller, query: Annotated[SampleQuery, Query()]) -> Response:
+    """As `samples`, for the columns that the job's `sample_stats` names, such as `diverging`."""
+    return await _answer(job_id, caller, query, statistics=True)
+
+
+async def _answer(job_id: str, caller: Caller, query: SampleQuery, *, statistics: bool) -> Response:
     def has_news(job: Job) -> bool:
         return job.ended or _available(job, query.phase == "burn_in") > query.offset
 
     job = await caller.service.waiting.until(job_id, caller.job, has_news, query.wait, endings_only=False)
-    return await asyncio.to_thread(_respond, caller.store, job, query)
+    return await asyncio.to_thread(_respond, caller.store, job, query, statistics=statistics)
 
 
 def _available(job: Job, burn_in: bool) -> int:
     return job.burn_in_available if burn_in else job.draws_available
 
 
-def _respond(store: Store, job: Job, query: SampleQuery) -> Response:
+def _respond(store: Store, job: Job, query: SampleQuery, *, statistics: bool) -> Response:
     burn_in = means_burn_in(query.phase, job)
     count = len(range(query.offset, _available(job, burn_in))[: query.limit])
-    chains, columns = select_chains(job.chains, query.chains), select_columns(job.columns, query.columns)
+    chains = select_chains(job.chains, query.chains)
+    columns = [] if statistics else select_columns(job.columns, query.columns)
     selection = _Selection(job, chains, columns, range(query.offset, query.offset + count), burn_in)
+    if statistics:
+        selection = selection.of_statistics(query.columns)
     return _page(store, selection) if query.format == "json" else _file(store, selection, query.format)
 
 
@@ -106,7 +135,7 @@ def _page(store: Store, whole: _Selection) -> Response:
     )
 
 
-def _file(store: Store, selection: _Selection, format_name: FormatName) -> Response:
+def _draws(store: Store, selection: _Selection) -> Draws:
     job, chains, draws = selection.job, selection.chains, selection.draws
 
     def pieces(positions: Sequence[int]) -> Iterator[NDArray[np.float64]]:
@@ -116,10 +145,19 @@ def _file(store: Store, selection: _Selection, format_name: FormatName) -> Respo
         ):
             yield piece.values
 
-    kind = FORMATS[format_name]
-    disposition = f'attachment; filename="{job.id}{kind.extension}"'
+    return Draws(selection.names, chains, draws, pieces)
+
+
+def _file(store: Store, selection: _Selection, format_name: FormatName) -> Response:
+    job, draws, kind = selection.job, selection.draws, FORMATS[format_name]
+    disposition = f'attachment; filename="{job.id}{"-sample-stats" * selection.statistics}{kind.extension}"'
     values = (disposition, str(draws.start), str(draws.stop), str(selection.complete).lower())
-    content = kind.write(Draws(selection.names, chains, draws, pieces))
+    source = _draws(store, selection)
+    if format_name == "netcdf" and selection.statistics:
+        source = replace(source, columns=(), statistics=source)
+    elif format_name == "netcdf":
+        source = replace(source, statistics=_draws(store, selection.of_statistics()))
+    content = kind.write(source)
     return _Download(
         content, headers=dict(zip(FILE_HEADERS, values, strict=True)), media_type=kind.media_type
     )

@@ -39,6 +39,7 @@ class Job(TypedDict):
     draws_available: int
     burn_in_available: int
     columns: list[str]
+    sample_stats: list[str]
     seed: int
     labels: dict[str, str]
     batch: str | None

@@ -57,10 +57,10 @@ def outline_of(values: Array, draws: range) -> Array:
         return np.stack([function.reduceat(values, cuts, axis=2) for function in OUTLINE_FUNCTIONS], axis=3)
 
 
-def encode_block(values: Array, first_draw: int) -> memoryview:
-    """`values` is (chain, draw, column), with any strides."""
+def encode_block(values: Array, first_draw: int | None) -> memoryview:
+    """`values` is (chain, draw, column), with any strides. Without `first_draw`, it gets no outline."""
     source = in_block_order(values, chains_come_first(values.shape[0], values.shape[2]))
-    draws = range(first_draw, first_draw + source.shape[2])
+    draws = range(0) if first_draw is None else range(first_draw, first_draw + source.shape[2])
     runs = len(runs_of(draws)) if len(draws) >= OUTLINE_DRAWS else 0
     data = np.empty(source.size + source.shape[0] * source.shape[1] * runs * 3, "<f8")
     block = data[: source.size].reshape(source.shape)

@@ -14,6 +14,7 @@ import redis
 from pydantic_core import to_json
 from rq import Queue
 
+from hastings_sampler.rounds import STATISTICS
 from hastings_worker import errors
 from hastings_worker.store import keys
 from hastings_worker.store.blobs import PIECE_BYTES, STAGING_SECONDS, NewBlob, Span
@@ -31,6 +32,7 @@ _LUA_CONSTANTS = {
     "RQ_QUEUE": Queue.redis_queue_namespace_prefix + keys.RQ_QUEUE,
     "RQ_TICKET": keys.RQ_TICKET,
     "PIECE_BYTES": PIECE_BYTES,
+    "STATISTICS": len(STATISTICS),
 }
 # The Lua program refuses with one of these words before its message.
 _REFUSALS: dict[str, type[errors.StoreError]] = {

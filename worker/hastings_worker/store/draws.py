@@ -1,6 +1,7 @@
 """Reading a job's draws: any chains, draws and columns, without fetching the rest.
 
-Column number `len(job.columns)` is the log density. Draws are only ever appended, so reads need no lock.
+Column number `len(job.columns)` is the log density, and `STATISTICS` follow it. Those lie in blocks of their
+own, and are NaN for draws that have none. Draws are only ever appended, so reads need no lock.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from hastings_sampler.rounds import STATISTICS
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store import blocks
 from hastings_worker.store.blocks import OUTLINE_DRAWS, Array, Axis, Block, Read
@@ -103,7 +105,8 @@ class Draws:
         outline = np.full((3, len(distinct), len(runs)), np.nan)
         outline[2] = 0
         draws = range(runs.start * OUTLINE_DRAWS, runs.stop * OUTLINE_DRAWS)
-        found = self._find(job, draws, distinct, _distinct([column], len(job.columns) + 1)[0], burn_in)
+        columns = _distinct([column], len(job.columns) + 1)[0]
+        found = self._find(job, draws, distinct, columns, "burn_in" if burn_in else "draws")
         for block, values in self._fetch(found, Block.read_outline):
             met = blocks.runs_of(block.wanted)
             part = values if block.has_outline else blocks.outline_of(values, block.wanted)
@@ -125,29 +128,38 @@ class Draws:
     ) -> None:
         if values.size == 0:
             return
+        stored = len(job.columns) + 1
         distinct_chains, chain_places = _distinct(chains, job.chains)
-        distinct_columns, column_places = _distinct(columns, len(job.columns) + 1)
+        distinct_columns, column_places = _distinct(columns, stored + (not burn_in) * len(STATISTICS))
         in_order = chain_places is None and column_places is None
         ordered = values if in_order else np.empty((len(distinct_chains), len(draws), len(distinct_columns)))
-        found = self._find(job, draws, distinct_chains, distinct_columns, burn_in)
-        for block, part in self._fetch(found, Block.read_values):
-            target = ordered[block.rows, block.wanted.start - draws.start : block.wanted.stop - draws.start]
-            blocks.copy_by_parts(blocks.in_block_order(target, block.chains_first), part)
+        own = distinct_columns.searchsorted(stored)
+        ordered[:, :, own:] = np.nan
+        for phase, numbers, room in (
+            ("burn_in" if burn_in else "draws", distinct_columns[:own], ordered[:, :, :own]),
+            ("statistics", distinct_columns[own:] - stored, ordered[:, :, own:]),
+        ):
+            if len(numbers):
+                self._copy(room, self._find(job, draws, distinct_chains, numbers, phase), draws.start)
         if not in_order:
             ordered = ordered if chain_places is None else ordered[chain_places]
             values[...] = ordered if column_places is None else ordered[:, :, column_places]
 
+    def _copy(self, room: Array, found: Iterator[Block], first: int) -> None:
+        for block, part in self._fetch(found, Block.read_values):
+            target = room[block.rows, block.wanted.start - first : block.wanted.stop - first]
+            blocks.copy_by_parts(blocks.in_block_order(target, block.chains_first), part)
+
     def _find(
-        self, job: Layout, draws: range, chains: Numbers, columns: Numbers, burn_in: bool
+        self, job: Layout, draws: range, chains: Numbers, columns: Numbers, phase: str
     ) -> Iterator[Block]:
         first_chains = np.cumsum((0, *job.shards))
         places = np.searchsorted(chains, first_chains).tolist()
         shards = [shard for shard in range(len(job.shards)) if draws and places[shard] < places[shard + 1]]
-        phase = "burn_in" if burn_in else "draws"
         found = self._connection.call(
             "read", "find_blocks", id=job.id, phase=phase, shards=shards, start=draws.start, stop=draws.stop
         )
-        column_axis = Axis.of(len(job.columns) + 1, columns)
+        column_axis = Axis.of(len(STATISTICS) if phase == "statistics" else len(job.columns) + 1, columns)
         for shard, entries in zip(shards, found, strict=True):
             rows, reached = slice(places[shard], places[shard + 1]), draws.start
             chain_axis = Axis.of(job.shards[shard], chains[rows] - first_chains[shard])
@@ -155,9 +167,9 @@ class Draws:
             outer, inner = (chain_axis, column_axis) if chains_first else (column_axis, chain_axis)
             for first, count, blob in map(bytes.split, entries):
                 held = range(int(first), int(first) + int(count))
-                wanted = range(reached, reached := min(held.stop, draws.stop))
-                yield Block(blob.decode(), held, wanted, outer, inner, chains_first, rows)
-            if reached != draws.stop:
+                if wanted := range(max(held.start, draws.start), reached := min(held.stop, draws.stop)):
+                    yield Block(blob.decode(), held, wanted, outer, inner, chains_first, rows)
+            if reached != draws.stop and phase != "statistics":
                 raise NotFoundError("The job has been deleted, or doesn't have these draws.")
 
     def _fetch(self, found: Iterator[Block], plan: Callable[[Block], Read]) -> Iterator[tuple[Block, Array]]:

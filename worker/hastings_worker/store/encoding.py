@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from pydantic_core import from_json, to_json
 
-from hastings_sampler.rounds import Goal, Until
+from hastings_sampler.rounds import STATISTICS, Goal, Until
 from hastings_worker.store import keys
 from hastings_worker.store.connection import without_none
 from hastings_worker.store.records import Failure, Idempotency, Job, NewJob, Phase, Status, Waiting
@@ -58,7 +58,9 @@ def encode_new_job(new: NewJob, batch: str | None) -> tuple[dict[str, object], l
         "round_draws": new.round.draws,
         "thin": new.round.thin,
         "settings": as_json(new.settings),
-        "draw_bytes": 8 * sum(definition.shards) * (len(definition.columns) + 1),
+        "draw_bytes": 8
+        * sum(definition.shards)
+        * (len(definition.columns) + 1 + new.statistics * len(STATISTICS)),
         "planned": new.goal if isinstance(new.goal, int) else min(new.round.draws, _FIRST_DRAWS_RESERVED),
         "used": used,
         "allowance": used + new.working_bytes,
@@ -92,6 +94,7 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         waiting=_decode_waiting(waiting),
         draws_available=available,
         burn_in_available=int(fields.get("burn_in_available", 0)),
+        statistics=tuple(name for name in STATISTICS if f"has:{name}" in fields),
         batch=fields.get("batch"),
         dataset=fields.get("dataset"),
         goal=decode_goal(fields["goal"]),

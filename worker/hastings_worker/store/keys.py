@@ -26,7 +26,8 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 
 import hashlib
 
-FORMAT_VERSION = 1
+# 2 adds the blocks of the phase "statistics". A store of format 1 is one that has none.
+FORMAT_VERSION = 2
 PREFIX = "hastings:"
 CHANGES_CHANNEL = PREFIX + "changes"
 RQ_QUEUE = "hastings"

@@ -52,6 +52,8 @@ class NewJob:
     # What to reserve beyond the spec and the draws: checkpoints, reports, the summary and any kept burn-in.
     working_bytes: int
     id: str = field(default_factory=new_id)
+    # Whether its draws are sure to have statistics.
+    statistics: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,8 @@ class Job(Layout):
     waiting: Waiting | None
     draws_available: int
     burn_in_available: int
+    # Those of `STATISTICS` that any of its draws has.
+    statistics: tuple[str, ...]
     discrete: tuple[bool, ...]
     seed: int
     labels: dict[str, str]

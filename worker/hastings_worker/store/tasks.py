@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from pydantic_core import from_json, to_json
 
 from hastings_sampler.limits import Limits
-from hastings_sampler.rounds import Ending, Goal, Round, ShardReport, Slice
+from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Slice
 from hastings_sampler.table import Table
 from hastings_worker.store import keys
 from hastings_worker.store.blobs import NewBlob, spans
-from hastings_worker.store.blocks import encode_block
+from hastings_worker.store.blocks import Array, encode_block
 from hastings_worker.store.connection import Access, Connection, translated_errors, without_none
 from hastings_worker.store.datasets import load_table
 from hastings_worker.store.encoding import as_json, decode_goal
@@ -76,6 +77,14 @@ class ShardView:
     acceptance_rates: tuple[list[float | None], list[float | None]]
     settings: dict[str, Any] | None
     note: str | None
+
+
+def _stacked(result: Slice) -> Array:
+    """Its statistics as (chain, draw, statistic), or nothing if it has none."""
+    if not result.statistics:
+        return np.empty(0)
+    missing = np.full(result.draws.shape[:2], np.nan)
+    return np.stack([result.statistics.get(name, missing) for name in STATISTICS], axis=2)
 
 
 def _decode_report(text: bytes) -> ShardReport:
@@ -168,15 +177,19 @@ class Tasks:
 
     def commit_slice(self, claim: Claim, effort: Effort, result: Slice, view: ShardView) -> Claim | None:
         checkpoint = NewBlob(memoryview(result.checkpoint))
-        blobs, blocks = [checkpoint], {}
-        for phase, values in (("draws", result.draws), ("burn_in", result.burn_in_draws)):
+        blobs, blocks = [checkpoint], dict[str, dict[str, object]]()
+        phases = {"draws": result.draws, "burn_in": result.burn_in_draws, "statistics": _stacked(result)}
+        for phase, values in phases.items():
             if values.size:
-                blobs.append(NewBlob(encode_block(values, claim.stored[phase])))
+                # Nothing plots statistics, so they need no outline.
+                blobs.append(NewBlob(encode_block(values, claim.stored.get(phase))))
                 blocks[phase] = {
                     "blob": blobs[-1].reference,
                     "draws": values.shape[1],
                     "bytes": values.nbytes,
                 }
+        if result.statistics:
+            blocks["statistics"]["names"] = list(result.statistics)
         request = {
             "checkpoint": checkpoint.reference,
             "done": result.done,

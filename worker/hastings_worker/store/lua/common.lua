@@ -93,7 +93,7 @@ end
 
 local function dispatch()
   local stored = tonumber(call('GET', key('format')) or FORMAT_VERSION)
-  if stored ~= FORMAT_VERSION then
+  if not stored or stored > FORMAT_VERSION then
     refuse('FORMAT', 'The stored data has format ' .. tostring(stored) .. ', and this release reads format '
       .. FORMAT_VERSION .. '. Upgrade Hastings. The data has not been touched.')
   end

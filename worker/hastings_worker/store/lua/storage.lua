@@ -57,7 +57,7 @@ local function require_room(bytes, budget, advice)
       .. ' of ' .. describe_bytes(budget) .. ' is free. ' .. advice)
   end
   call('HSET', key('totals'), 'budget', budget)
-  call('SET', key('format'), FORMAT_VERSION, 'NX')
+  call('SET', key('format'), FORMAT_VERSION)
 end
 
 local function charge(owner, bytes)
@@ -102,16 +102,18 @@ local function replace_checkpoint(job, task, reference)
   update(job, { used = job.used + blob_cost(reference) - blob_cost(old) })
 end
 
-local PHASES = { 'draws', 'burn_in' }
+local PHASES = { 'draws', 'burn_in', 'statistics' }
 
 local function append_block(job, phase, shard, block)
-  local stop = call('HINCRBY', job.state, phase .. ':' .. shard, block.draws)
+  -- Only some draws may have statistics, so those follow the count of draws and keep none of their own.
+  local stop = phase == 'statistics' and get_number(job.state, 'draws:' .. shard)
+    or call('HINCRBY', job.state, phase .. ':' .. shard, block.draws)
   keep_blob(block.blob)
   call('ZADD', key('blocks', job.id, phase, shard), stop,
     string.format('%.0f %.0f %s', stop - block.draws, block.draws, block.blob))
   update(job, {
     used = job.used + blob_cost(block.blob),
-    used_by_draws = job.used_by_draws + (phase == 'draws' and block.bytes or 0),
+    used_by_draws = job.used_by_draws + (phase ~= 'burn_in' and block.bytes or 0),
   })
 end
 
@@ -127,6 +129,9 @@ end
 
 -- For each shard asked for, the blocks that hold any of draws `start` to `stop`.
 function operations.find_blocks(request)
+  if call('EXISTS', key('job', request.id)) == 0 then
+    refuse('MISSING', 'The job has been deleted.')
+  end
   local found = {}
   for i, shard in ipairs(request.shards) do
     local index = key('blocks', request.id, request.phase, shard)

@@ -38,7 +38,7 @@ local function lease(job, task, worker)
     announce(job)
   end
   local claim = { job = job.id, task = task }
-  for _, name in ipairs({ 'checkpoint', 'past_burn_in', unpack(PHASES) }) do
+  for _, name in ipairs({ 'checkpoint', 'past_burn_in', 'draws', 'burn_in' }) do
     claim[name] = call('HGET', job.state, name .. ':' .. task)
   end
   for i, value in ipairs(call('HMGET', job.key, unpack(CLAIM_FIELDS))) do
@@ -135,12 +135,27 @@ local function publish_progress(job)
   })
 end
 
+-- Under `auto`, only a slice can show that a job's draws have statistics, and so need more room.
+local function note_statistics(job, names)
+  if call('HEXISTS', job.key, 'has:' .. names[1]) == 0 then
+    local definition, chains = cjson.decode(call('HGET', job.key, 'definition')), 0
+    for _, size in ipairs(definition.shards) do
+      chains = chains + size
+    end
+    update(job, { draw_bytes = 8 * chains * (#definition.columns + 1 + STATISTICS) })
+    call('SET', key('format'), FORMAT_VERSION)
+  end
+  for _, name in ipairs(names) do
+    call('HSET', job.key, 'has:' .. name, 1)
+  end
+end
+
 local function reserve_slice(job, shard, request)
   local growth = blob_cost(request.checkpoint) - blob_cost(call('HGET', job.state, 'checkpoint:' .. shard))
   for _, phase in ipairs(PHASES) do
     growth = growth + blob_cost(request[phase] and request[phase].blob)
   end
-  local draw_bytes = request.draws and request.draws.bytes or 0
+  local draw_bytes = (request.draws and request.draws.bytes or 0) + (request.statistics and request.statistics.bytes or 0)
   local draws = math.max(job.planned, (job.used_by_draws + draw_bytes) / job.draw_bytes)
   local bytes = math.ceil(bytes_needed(job, draws, growth - draw_bytes))
   return try_to_reserve(job, bytes, stored_budget() * OVERRUN_FACTOR + OVERRUN_BYTES)
@@ -156,12 +171,15 @@ local function halt_for_room(job)
     return halt(job, failure_of('precision_not_reached', 'The store ran out of room before the job met `until`. '
       .. 'Delete jobs or datasets, then extend this one.'))
   end
-  halt(job, failure_of('storage_full', 'The store has no room for the burn-in and checkpoints of this job. '
-    .. 'Delete jobs or datasets and extend it, or submit it with fewer chains or without "keep_burn_in".'))
+  halt(job, failure_of('storage_full', 'The store has no room for the burn-in, checkpoints and sample statistics '
+    .. 'of this job. Delete jobs or datasets and extend it, or submit it with fewer chains or draws, or without "keep_burn_in".'))
 end
 
 -- `texts` holds the shard's report and its acceptance rates.
 operations.commit_slice = committing(function(job, shard, request, texts)
+  if request.statistics then
+    note_statistics(job, request.statistics.names)
+  end
   if not reserve_slice(job, shard, request) then
     drop_blob(request.checkpoint)
     for _, phase in ipairs(PHASES) do
