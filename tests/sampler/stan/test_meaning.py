@@ -9,6 +9,7 @@ import stanli
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Kernel
+from hastings_sampler.density.variables import column_names
 from hastings_sampler.graph import Random
 from hastings_sampler.stan.calls import built_in
 from hastings_sampler.stan.constants import TERMS
@@ -31,7 +32,11 @@ def ours(target, points):
     quantities = target.quantities(Random(graph.data(1)))
     values = {each.name: target.at(graph.flatten(each.value), target.split(position)) for each in quantities}
     found = Kernel({"log density": density, "its gradient": slope, **values}, 4)({"position": points})
-    return found | {c: found[each.name][:, i] for each in quantities for i, c in enumerate(each.columns)}
+    return found | {
+        c: found[each.name][:, i]
+        for each in quantities
+        for i, c in enumerate(column_names(each.name, each.value.shape, 1))
+    }
 
 
 def stans_row(stan, free):
