@@ -170,7 +170,8 @@ class Scaled:
         if self.is_plain and self.live is TRUE and is_never(whole):
             sign, size = ONE, log(self.factor)
         else:
-            sign, size = self.normalised().parts()
+            unit = self.normalised()
+            sign, size = unit.factor, unit.log(of_magnitude=True)
         at_zero = where(y > 0.0, -np.inf, where(y < 0.0, np.inf, 0.0 * y))
         exponent = where(equal(y, 0.0), 0.0, y * size)
         if y.value is None:
