@@ -67,6 +67,8 @@ PROBABILITIES = [
     ("w + (1 - w) / (1 + exp(-x))", LOGISTIC),
     ("w + (1 - w) * exp(x) / (1 + exp(x))", LOGISTIC),
     ("exp(x) / (exp(x) + exp(w) + 2)", LOGISTIC),
+    ("1 / (1 + exp(x) + exp(x))", LOGISTIC),
+    ("1 / (1 + softplus(x))", LOGISTIC),
     ("w * exp(x) / (w * exp(x) + 1 - w)", LOGISTIC),
     ("w^x / (w^x + 2^x)", LOGISTIC),
     ("exp(-softplus(x))", LOGISTIC),
@@ -245,7 +247,9 @@ MODELS = [
         "1e9 * normal_cdf(x - 7) * normal_cdf(7 - x)^(1e9 - 1)",
         NORMAL[:5],
     ),
+    ("target += log(sum((x * [1, -1] > 0)^w))", "1", RARE),
     # Work on data alone.
+    ("p = exp(-900); " + "p = p * 2; " * 40 + "target += log(x * p)", "x * exp(-900) * 2^40", RARE),
     (
         "target += log(w * normal_pdf(60 + t[0], 0, 1) + x * normal_pdf(60, 0, 1))",
         "w * normal_pdf(61) + x * normal_pdf(60)",

@@ -64,6 +64,8 @@ T = TypeVar("T")
 _CLOSE = 2.0**-6
 _EXPM1, _LOG1P = [1 / math.factorial(k + 1) for k in range(7)], [(-1) ** k / (k + 1) for k in range(9)]
 _DEEPEST = 40
+# A factor with more terms than this is split afresh, so that products don't grow without bound.
+_MOST_TERMS = 6
 _MULTIPLYING = ("multiply", "divide", "negative", "absolute", "sqrt")
 
 
@@ -270,7 +272,7 @@ class Forms:
             return self.tails.of(ZERO, self.scaled(x) if self.risks(x) & (FRAGILE | GATED) else Scaled.of(x))
         match x.op:
             case "add" | "subtract":
-                return self.tails.add(*map(self._short, x.args), subtract=x.op == "subtract")
+                return self.tails.add(*(self._short(arg, 2) for arg in x.args), subtract=x.op == "subtract")
             case "negative":
                 return self.tails.add({}, self.polynomial(x.args[0]), subtract=True)
             case "multiply":
@@ -281,9 +283,9 @@ class Forms:
                 return self.tails.sum(self.polynomial(x.args[0]), x.args[0].shape, x.attr)
         return self.tails.of(*self.split(x))
 
-    def _short(self, x: Node) -> Polynomial:
+    def _short(self, x: Node, room: int = 1) -> Polynomial:
         whole = self.polynomial(x)
-        return whole if len(whole) <= 6 else self.tails.of(*self.split(x))
+        return whole if len(whole) <= room * _MOST_TERMS else self.tails.of(*self.split(x))
 
     def _quotient(self, x: Node) -> tuple[Node, Node] | None:
         """Two factors of it, unless it may be near 1 only as a whole."""

@@ -24,7 +24,7 @@ from hastings_sampler.graph.logspace.risks import (
 )
 from hastings_sampler.graph.logspace.scaled import Scaled, by_sign
 from hastings_sampler.graph.logspace.slots import Slots
-from hastings_sampler.graph.node import Array, Node
+from hastings_sampler.graph.node import Node
 from hastings_sampler.graph.traverse import VIEWS, ordered
 
 LOGS = ("log", "log1p", "log10", "log2", "logit", "log1m_exp", "normal_quantile")
@@ -163,17 +163,3 @@ class Rewriter:
         if (share or forms.has("scaled", bottom)) and self.risks(top) & self.risks(bottom) & (SMALL | LARGE):
             return forms.scaled(x).value()
         return None
-
-
-def known_value(node: Node, plain: Array) -> Array:
-    """The value of a node whose operands are known, and have origins."""
-    if node.op not in (*LOGS, *COMPARISONS):
-        return plain
-    rewriter = Rewriter([node])
-    if node.op in COMPARISONS:
-        found = rewriter.comparison(node, always=True)
-    elif node.op in LOGS:
-        found = rewriter.replacement(node)
-    else:
-        return plain
-    return plain if found is None or found.value is None else np.broadcast_to(found.value, node.shape)

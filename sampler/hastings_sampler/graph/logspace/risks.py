@@ -26,8 +26,8 @@ FRAGILE = SMALL | LARGE | FAINT
 
 MOVES = VIEWS | {"gather", "concatenate", "scatter", "where", "maximum", "minimum"}
 POWERS = ("real_power", "known_power")
-_SUMS, _PRODUCTS = ("add", "subtract"), ("multiply", "divide", "matmul")
-_PASSING = ("negative", "absolute", "sqrt", "sum", "cumsum", "max", "min", "result", "bound")
+SUMS, PRODUCTS = ("add", "subtract"), ("multiply", "divide", "matmul")
+PASSING = ("negative", "absolute", "sqrt", "sum", "cumsum", "max", "min", "result", "bound")
 SOURCES = {
     "exp": SMALL | LARGE | NEAR,
     "tgamma": LARGE,
@@ -80,7 +80,7 @@ def moved_operands(node: Node) -> Sequence[Node]:
 
 def excess(node: Node) -> Node | None:
     """The y of `1 + y`, as it may be written."""
-    if node.op not in _SUMS or node.value is not None:
+    if node.op not in SUMS or node.value is not None:
         return None
     a, b = node.args
     if is_constant(a, 1) and b.shape == node.shape:
@@ -89,9 +89,11 @@ def excess(node: Node) -> Node | None:
 
 
 def summands(node: Node) -> list[Node]:
-    """What it adds up, reductions and moves aside."""
-    parts = ordered([node], lambda each: each.args if each.op == "add" else ())
-    return [part for part in parts if part.op != "add"]
+    """What it adds up, as often as it does, and with the depths of a long sum left whole."""
+    parts = [node]
+    for _ in range(_FEW_TERMS):
+        parts = [arg for part in parts for arg in (part.args if part.op == "add" else [part])]
+    return parts
 
 
 class Risks:
@@ -123,7 +125,7 @@ class Risks:
 
     def cancels(self, node: Node) -> bool:
         """Whether it is a difference of values that may be too near each other, as it is written."""
-        either = self(node.args[0]) | self(node.args[1]) if node.op in _SUMS else 0
+        either = self(node.args[0]) | self(node.args[1]) if node.op in SUMS else 0
         return bool(either & NEAR and (node.op == "subtract" or either & MINUS))
 
     def _assess(self, nodes: Sequence[Node]) -> list[int]:
@@ -142,7 +144,7 @@ class Risks:
             return ()
         if node.op == "bound" and not self._is_followed(node):
             return ()
-        return self._slots.sources(node) if node.op in (*_SUMS, *_PRODUCTS, *_PASSING, "log") else ()
+        return self._slots.sources(node) if node.op in (*SUMS, *PRODUCTS, *PASSING, "log") else ()
 
     def _of(self, node: Node, risks: Sequence[int]) -> int:
         every = 0
@@ -157,9 +159,9 @@ class Risks:
             return FAINT | NEAR if node.op in ("exp", "inv_logit") and _is_variable(node.args[0]) else risk
         if node.op == "log":
             return SMALL if every & (NEAR | SHIFTED) else 0
-        if node.op in _SUMS:
+        if node.op in SUMS:
             return self._of_sum(node, *risks)
-        if node.op in _PRODUCTS:
+        if node.op in PRODUCTS:
             return self._of_product(node, *risks)
         if node.op == "bound" and not every & SMALL:
             return every & ~FRAGILE
@@ -178,13 +180,15 @@ class Risks:
             risk |= FAINT if cheap and not either & SMALL and either & FAINT else SMALL
         if node.op == "subtract" and is_constant(node.args[1], 1):
             risk |= MINUS
-        return risk | (SHIFTED if any(is_constant(arg, 1) for arg in node.args) else 0)
+        if any(is_constant(arg, 1) for arg in node.args):
+            risk |= SHIFTED | (NEAR if either & SMALL else 0)
+        return risk
 
     def _of_product(self, node: Node, a: int, b: int) -> int:
         risk = a | b
         self._lengths[node] = sum(self._lengths.get(arg, arg.value is None) for arg in node.args)
         if node.op == "divide" and b & (SMALL | LARGE):
-            risk |= SMALL | LARGE
+            risk |= SMALL | LARGE | (NEAR if a & b & SMALL else 0)
         if self._lengths[node] > _LONGEST_PRODUCT:
             risk |= SMALL | LARGE
         if node in self._compounding:
@@ -204,9 +208,9 @@ class Risks:
             inner = {node: [arg in cycle for arg in node.args] for node in cycle}
             linear = all(_keeps_linear(node, flags) for node, flags in inner.items())
             self._cycles[carried] = cycle if linear else None
-            sums = [node for node in cycle if node.op in _SUMS]
+            sums = [node for node in cycle if node.op in SUMS]
             if linear:
-                self._compounding.update(node for node in cycle if node.op in _PRODUCTS)
+                self._compounding.update(node for node in cycle if node.op in PRODUCTS)
                 self._compounding.update(sums if all(all(inner[node]) for node in sums) else ())
         return self._cycles[carried] is not None
 
@@ -220,9 +224,9 @@ class Risks:
 
 
 def _keeps_linear(node: Node, changing: Sequence[bool]) -> bool:
-    if node.op in _PRODUCTS:
+    if node.op in PRODUCTS:
         return not changing[1] if node.op == "divide" else not all(changing)
-    return node.op in (*_SUMS, *MOVES, "negative", "sum", "cumsum", "result", "bound")
+    return node.op in (*SUMS, *MOVES, "negative", "sum", "cumsum", "result", "bound")
 
 
 def _is_variable(node: Node) -> bool:
