@@ -248,6 +248,10 @@ MODELS = [
         NORMAL[:5],
     ),
     ("target += log(sum((x * [1, -1] > 0)^w))", "1", RARE),
+    # Residuals, which must not be multiplied out.
+    ("target += log(1 + ((x - 1) * 1e9)^2 / 4)", "1 + ((x - 1) * 1e9)^2 / 4", (1 + 1e-9, 1 - 3e-9)),
+    ("target += log(1 - (1e9 * (1 - x))^2 * (1 - w))", "1 - (1e9 * (1 - x))^2 * (1 - w)", (1 + 1e-9,)),
+    ("target += log(2 - (x - 1e4 * inv_logit(x))^2)", "2 - (x - 1e4 * inv_logit(x))^2", (1e4 + 0.3,)),
     # Work on data alone.
     ("p = exp(-900); " + "p = p * 2; " * 40 + "target += log(x * p)", "x * exp(-900) * 2^40", RARE),
     (

@@ -35,8 +35,8 @@ class _Watcher(Evaluator):
         self._slots = Slots(ordered([scalar]))
         self.causes: dict[Node, Cause] = {}
 
-    def _compute(self, node: Node, values: dict[Node, Any], deadline: float) -> None:
-        super()._compute(node, values, deadline)
+    def _compute(self, node: Node, values: dict[Node, Any], allowance: Any) -> None:
+        super()._compute(node, values, allowance)
         value = values[node]
         if not isinstance(value, np.ndarray) or len(value) < 2 or not (jumps := _jumps(*value[:2])).any():
             return

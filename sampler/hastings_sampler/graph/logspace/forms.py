@@ -33,6 +33,7 @@ from hastings_sampler.graph.logspace.risks import (
     POWERS,
     SHIFTED,
     SMALL,
+    SOURCES,
     Risks,
     excess,
     is_given,
@@ -151,7 +152,8 @@ class Forms:
         if x.op in MOVES:
             return combine(self._mover(x), [self.scaled(each) for each in moved_operands(x)])
         if x.op in ("bound", "result"):
-            return Scaled(*self._looped(x, lambda each: self.scaled(each).stored(), 2), degree=MOST_FACTORS)
+            factor, exponent = self._looped(x, lambda each: self.scaled(each).stored(), 2)
+            return Scaled(factor, exponent, degree=MOST_FACTORS)
         if self.risks.cancels(x):
             return self._mirrored(x) or self.tails.total(self.polynomial(x))
         return self._arithmetic(x, cheap) or self._function(x)
@@ -271,17 +273,36 @@ class Forms:
         if not self.risks(x) & (NEAR | SHIFTED):
             return self.tails.of(ZERO, self.scaled(x) if self.risks(x) & (FRAGILE | GATED) else Scaled.of(x))
         match x.op:
-            case "add" | "subtract":
+            case "add" | "subtract" if not self._is_shifted(x):
                 return self.tails.add(*(self._short(arg, 2) for arg in x.args), subtract=x.op == "subtract")
             case "negative":
                 return self.tails.add({}, self.polynomial(x.args[0]), subtract=True)
             case "multiply":
-                return self.tails.multiply(*map(self._short, x.args))
+                return self._product(*x.args)
             case "divide" if (parts := self._quotient(x)) is not None:
-                return self.tails.multiply(*map(self._short, parts))
+                return self._product(*parts)
             case "sum":
                 return self.tails.sum(self.polynomial(x.args[0]), x.args[0].shape, x.attr)
         return self.tails.of(*self.split(x))
+
+    def _is_shifted(self, x: Node) -> bool:
+        """Whether it is 1 plus a plain number."""
+        return (y := excess(x)) is not None and not self.risks(y) & (NEAR | SHIFTED | FRAGILE | GATED)
+
+    def _product(self, a: Node, b: Node) -> Polynomial:
+        """Two sums are not multiplied out: if each cancels, as a residual does, no digit is left."""
+        both = self.is_sum(a) and self.is_sum(b)
+        return self.tails.multiply(self._short(a), self.tails.of(*self.split(b)) if both else self._short(b))
+
+    @_once
+    def is_sum(self, x: Node) -> bool:
+        """Whether its polynomial's terms may cancel. Those of 1 - F(u) can't."""
+        if not self.risks(x) & (NEAR | SHIFTED) or self._is_shifted(x):
+            return False
+        if x.op in ("multiply", "divide", "negative"):
+            return any(map(self.is_sum, x.args))
+        y = excess(x)
+        return x.op in ("add", "subtract", "sum") and (y is None or (-y).op not in SOURCES)
 
     def _short(self, x: Node, room: int = 1) -> Polynomial:
         whole = self.polynomial(x)
@@ -308,10 +329,12 @@ class Forms:
             move, parts = self._mover(x), [self.split(each) for each in moved_operands(x)]
             return Split(move([part.base for part in parts]), combine(move, [part.tail for part in parts]))
         if x.op in ("bound", "result"):
-            base, *tail = self._looped(
+            base, factor, exponent = self._looped(
                 x, lambda each: (self.split(each).base, *self.split(each).tail.stored()), 3
             )
-            return Split(base, Scaled(*tail, degree=MOST_FACTORS))
+            return Split(base, Scaled(factor, exponent, degree=MOST_FACTORS))
+        if self._is_shifted(x) and (y := excess(x)) is not None:
+            return _near_one(Scaled.of(y), Scaled.of(x))
         return self._sigmoid(x) or self._exponential(x) or self._by_complement(x)
 
     def _sigmoid(self, x: Node) -> Split | None:
@@ -361,13 +384,18 @@ class Forms:
             gap /= self.scaled(bottom)
         elif x.op in ("add", "subtract", "negative", "multiply", "divide", "sum"):
             terms = self.polynomial(x)
-            if len(terms) <= 1 + (() in terms) and x.op in ("multiply", "divide", "negative"):
+            if len(terms) <= 1 + (() in terms) and x.op != "sum" and not self.is_sum(x):
                 return Split(terms.get((), ZERO), self.tails.total({k: v for k, v in terms.items() if k}))
             whole, gap = self.tails.total(terms), self.tails.total(self.tails.add(terms, {(): -ONE}))
         else:
             return Split(ZERO, self.scaled(x))
-        close = abs(gap.value()) < 0.5
-        return Split(where(close, 1.0, 0.0), choose(close, gap, whole))
+        return _near_one(gap, whole)
+
+
+def _near_one(gap: Scaled, whole: Scaled) -> Split:
+    """A value, given also as its gap from 1."""
+    close = abs(gap.value()) < 0.5
+    return Split(where(close, 1.0, 0.0), choose(close, gap, whole))
 
 
 def _nearer(side: Node, factor: Node, exponent: Node) -> Split:

@@ -116,9 +116,12 @@ class Rewriter:
         return self.free_replacement(node)
 
     def free_replacement(self, node: Node) -> Node:
-        """log(1 - p) is log1p(-p) at next to no cost. A square, as in a Cauchy's density, can do without."""
+        """log(1 - p) is log1p(-p) at next to no cost. A square, as in a t density, can do without."""
         y = excess(node.args[0]) if node.op == "log" else None
-        if y is None or self.risks(node.args[0]) & (FRAGILE | NEAR) or (y.args and y.args[:1] * 2 == y.args):
+        if y is None or self.risks(node.args[0]) & (FRAGILE | NEAR):
+            return node
+        core = y.args[0] if y.op == "multiply" and y.args[1].value is not None else y
+        if core.op == "multiply" and core.args[0] is core.args[1]:
             return node
         return log1p(y)
 

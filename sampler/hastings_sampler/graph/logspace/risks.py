@@ -80,7 +80,7 @@ def moved_operands(node: Node) -> Sequence[Node]:
 
 def excess(node: Node) -> Node | None:
     """The y of `1 + y`, as it may be written."""
-    if node.op not in SUMS or node.value is not None:
+    if node.op not in SUMS:
         return None
     a, b = node.args
     if is_constant(a, 1) and b.shape == node.shape:
@@ -180,12 +180,12 @@ class Risks:
             risk |= FAINT if cheap and not either & SMALL and either & FAINT else SMALL
         if node.op == "subtract" and is_constant(node.args[1], 1):
             risk |= MINUS
-        if any(is_constant(arg, 1) for arg in node.args):
+        if excess(node) is not None:
             risk |= SHIFTED | (NEAR if either & SMALL else 0)
         return risk
 
     def _of_product(self, node: Node, a: int, b: int) -> int:
-        risk = a | b
+        risk = a & ~MINUS if node.args[0] is node.args[1] else a | b
         self._lengths[node] = sum(self._lengths.get(arg, arg.value is None) for arg in node.args)
         if node.op == "divide" and b & (SMALL | LARGE):
             risk |= SMALL | LARGE | (NEAR if a & b & SMALL else 0)

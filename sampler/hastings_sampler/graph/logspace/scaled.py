@@ -33,14 +33,14 @@ _DWARFING = 600.0
 # These choose between ways to compute one value. `simplify` would leave alone all that feeds a comparison.
 _by_sign = Elementwise(
     "by_sign",
-    lambda x, a, b: np.where(x >= 0, a, b),
+    lambda x, a, b: np.asarray(np.where(x >= 0, a, b)),
     lambda y, x, a, b: (0, x >= 0.0, ~(x >= 0.0)),
     lambda x, a, b: where(x >= 0.0, a, b),
     cost=2,
 )
 _by_zero = Elementwise(
     "by_zero",
-    lambda x, a, b: np.where(x == 0, a, b),
+    lambda x, a, b: np.asarray(np.where(x == 0, a, b)),
     lambda y, x, a, b: (0, equal(x, 0.0), ~equal(x, 0.0)),
     lambda x, a, b: where(equal(x, 0.0), a, b),
     cost=2,

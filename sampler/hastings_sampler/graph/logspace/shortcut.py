@@ -126,7 +126,7 @@ def _tests(node: Node, rewriter: Rewriter) -> Sequence[tuple[Operand, Operand]]:
     """Values that must not be smaller than others, for the plain sum to be right."""
     risks = rewriter.risks
     if node.op in LOGS and rewriter.replacement(node) is not rewriter.free_replacement(node):
-        return _MARGINS.get(node.op, lambda x: [(x, _LEAST)])(*node.args)
+        return _MARGINS[node.op](*node.args) if node.op in _MARGINS else [(node.args[0], _LEAST)]
     if not rewriter.forms.reached(node) or is_given(node):
         return []
     if risks.cancels(node):
