@@ -63,17 +63,13 @@ def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
 
 def _distinct(draws: Floats, bounds: Floats) -> tuple[Integers, Integers]:
     """The columns that equal no earlier one, and each column's place among them."""
-    first = np.arange(draws.shape[2])
-    if len(first) == 1:
-        return first, first
+    own = np.arange(draws.shape[2])
     glimpses, seen = np.vstack([bounds, draws[0, :GLIMPSE], draws[-1, -GLIMPSE:]]).T, dict[bytes, int]()
-    for column, glimpse in enumerate(glimpses):
-        earlier = seen.setdefault(key := glimpse.tobytes(), column)
-        if earlier != column and (draws[:, :, earlier] == draws[:, :, column]).all():
-            first[column] = earlier
-        else:
-            seen[key] = column
-    distinct = (first == np.arange(len(first))).nonzero()[0]
+    first = np.array([seen.setdefault(glimpse.tobytes(), column) for column, glimpse in enumerate(glimpses)])
+    if len(seen) == len(own):
+        return own, own
+    first = np.where((draws[:, :, first] == draws).all(axis=(0, 1)), first, own)
+    distinct = own[first == own]
     return distinct, distinct.searchsorted(first)
 
 
