@@ -63,8 +63,8 @@ def written(array: Node, positions: Node, values: Node, manner: Manner) -> Node:
     """The array after a write. Of values for one position, the last stays."""
     flat, values = graph.flatten(array), graph.broadcast(values, positions.shape)
     if positions.value is not None:
-        flat = _assembled(flat, positions.value.astype(np.int64), values, manner.adds)
-    elif not manner.masked:
+        return _assembled(array, positions.value.astype(np.int64), values, manner.adds)
+    if not manner.masked:
         flat = graph.scatter(flat, [positions], values, add=manner.adds)
     elif manner.adds or not positions.shape:
         values = graph.where(positions >= 0, values, 0.0 if manner.adds else flat[_whole(positions)])
@@ -82,36 +82,45 @@ def _whole(positions: Node) -> Node:
     return graph.convert(positions, "integer")
 
 
-def _assembled(flat: Node, positions: Array, values: Node, adds: bool) -> Node:
-    inside = (positions >= 0) & (positions < flat.size)
+def _assembled(array: Node, positions: Array, values: Node, adds: bool) -> Node:
+    """Whole rows or columns side by side are joined to the rest, which needs no copy of it."""
+    inside = (positions >= 0) & (positions < array.size)
     if not inside.any():
-        return flat
+        return array
     if not inside.all():
         values, positions = picked(values, *map(graph.data, np.nonzero(inside))), positions[inside]
-    if adds:
-        return graph.scatter(flat, [graph.data(positions)], values, add=True)
-    start, stop = int(positions.min()), int(positions.max()) + 1
-    if stop - start <= positions.size:
-        sources = np.full(stop - start, -1)
-        sources[positions.ravel() - start] = np.arange(positions.size)
-        if sources.min() >= 0:
-            middle = _in_order(values, sources)
-            return graph.concatenate([*_pieces(flat, 0, start), middle, *_pieces(flat, stop, flat.size)])
-    return graph.scatter(flat, [graph.data(positions)], values)
+    if not adds and (joined := _joined(array, positions, values)) is not None:
+        return joined
+    if not adds and array.ndim == 2:
+        row, column = np.divmod(positions, array.shape[1])
+        if (joined := _joined(array.T, column * array.shape[0] + row, values)) is not None:
+            return joined.T
+    return graph.reshape(
+        graph.scatter(graph.flatten(array), [graph.data(positions)], values, add=adds), array.shape
+    )
 
 
-def _in_order(values: Node, sources: Array) -> Node:
-    if values.ndim == 2 and np.array_equal(sources, np.arange(values.size).reshape(values.shape).T.ravel()):
-        return graph.flatten(values.T)
-    return picked(graph.flatten(values), graph.data(sources))
+def _joined(array: Node, positions: Array, values: Node) -> Node | None:
+    """The array after a write, if that fills a run of its rows."""
+    start, stop, width = int(positions.min()), int(positions.max()) + 1, array.size // array.shape[0]
+    if start % width or stop % width or stop - start > positions.size:
+        return None
+    sources = np.full(stop - start, -1)
+    sources[positions.ravel() - start] = np.arange(positions.size)
+    if sources.min() < 0:
+        return None
+    middle = picked(graph.flatten(values), graph.data(sources.reshape(-1, *array.shape[1:])))
+    return graph.concatenate(
+        [*_rows(array, 0, start // width), middle, *_rows(array, stop // width, array.shape[0])]
+    )
 
 
-def _pieces(flat: Node, start: int, stop: int) -> list[Node]:
+def _rows(array: Node, start: int, stop: int) -> list[Node]:
     pieces, offset = [], 0
-    for piece in flat.args if flat.op == "concatenate" else [flat]:
-        if max(start, offset) < min(stop, offset + piece.size):
+    for piece in array.args if array.op == "concatenate" else [array]:
+        if max(start, offset) < min(stop, offset + piece.shape[0]):
             pieces.append(piece[max(start - offset, 0) : stop - offset])
-        offset += piece.size
+        offset += piece.shape[0]
     return pieces
 
 

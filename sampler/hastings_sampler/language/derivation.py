@@ -29,5 +29,7 @@ class Derivation:
             "key": np.repeat(graph.stream_keys(seed, "derived", chains), len(steps)),
             "step": np.tile(np.arange(steps.start, steps.stop, steps.step), len(chains)),
         }
-        values = self._kernel(inputs)["values"].reshape(*draws.shape[:2], -1)
+        values = self._kernel(inputs)["values"]
+        # Columns that are all constant come as one row.
+        values = np.broadcast_to(values, (len(inputs["key"]), values.shape[1])).reshape(*draws.shape[:2], -1)
         return np.concatenate([draws[..., :-1], values, draws[..., -1:]], axis=2)

@@ -133,7 +133,9 @@ class Lowering(Operands):
                 return self._conditional(expression)
             case Call() if self.scope.function(expression.function.name):
                 if len(results := self.results(expression)) != 1:
-                    raise ValueError(f"`{expression.function.name}` doesn't return one value.")
+                    raise ValueError(
+                        f"`{self.scope.source.quote(expression.function.span)}` doesn't return one value."
+                    )
                 return results[0]
             case Apply(repeatable=int(number)):
                 values, trim = self.repeating_last(expression.arguments[number])

@@ -303,7 +303,7 @@ class Scope:
         before, lengths = ragged.unpadded(self.assigned.get(name.name, value))
         values, given = ragged.unpadded(value)
         if shapes := ragged.mismatch(self.iterations, lengths, given):
-            hint = "" if shapes[0] else " To start an array, write `zeros(n)`."
+            hint = "" if lengths else " To start an array, write `zeros(n)`."
             raise LanguageError(
                 name.span, f"`{name.name}` has shape {shapes[0]}, and can't become {shapes[1]}.{hint}"
             )

@@ -34,9 +34,11 @@ def lower_block(scope: Scope, statements: Sequence[Statement]) -> None:
                 raise
             scope.faults.append(fault)
             _forget(scope, statement)
-        flags, rest = sorted(branches.exits([statement])), statements[number:]
-        if flags and rest and not branches.decided(scope, branches.running(scope.assigned, flags)):
-            branches.unless_exited(scope, statement.span, flags, partial(lower_body, scope, rest))
+        flags = sorted(branches.exits([statement])) if number < len(statements) else []
+        if flags and not branches.decided(scope, branches.running(scope.assigned, flags)):
+            branches.unless_exited(
+                scope, statement.span, flags, partial(lower_body, scope, statements[number:])
+            )
             break
 
 
@@ -93,15 +95,9 @@ def _lower_control(lowering: Lowering, statement: Statement) -> None:
     match statement:
         case syntax.Block():
             lower_body(scope, statement.body)
-        case syntax.If(body=body, otherwise=otherwise):
-            holds = lowering.condition(statement.condition)
-            branches.branch(
-                scope,
-                statement.span,
-                holds,
-                lambda: lower_body(scope, body),
-                lambda: lower_body(scope, otherwise),
-            )
+        case syntax.If():
+            sides = (partial(lower_body, scope, side) for side in (statement.body, statement.otherwise))
+            branches.branch(scope, statement.span, lowering.condition(statement.condition), *sides)
         case syntax.Loop() | syntax.While():
             loops.lower_loop(scope, statement, lower_body)
         case syntax.Perform():

@@ -93,7 +93,7 @@ class Writer:
         ragged += ["logsumexp(A[0:{I} + 1])", "mean(B[{x.small}, {I}:])", "sum(arange({I}) * v[:{I}])"]
         ragged += [
             "logdet(eye({I} + 1) + outer(v[:{I} + 1], v[:{I} + 1]))",
-            "sum(normal_logpdf(y[{R}], A[{R}], 2))",
+            "sum(normal_logpdf(y[{R}], sin(A[{R}]), 2))",
         ]
         plain = ["{x.leaf}", "sin({x.leaf} * {x.leaf})", "0.5 * {x.leaf} - cos({x.leaf})", "tanh({x.number})"]
         return self.text(*plain * 7, *ragged, *calls * 3, "sum(sin(A))", "sum(B[:, {x.place}])")

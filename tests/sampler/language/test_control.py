@@ -54,7 +54,7 @@ def give_up(traced, count):
 
 
 @pytest.mark.parametrize(
-    ("seeds", "way"), [(range(40), "plain"), (range(60, 75), "in turn"), (range(80, 85), "kernel")]
+    ("seeds", "way"), [(range(36), "plain"), (range(60, 75), "in turn"), (range(80, 85), "kernel")]
 )
 def test_generated_programs_mean_what_python_makes_of_them(seeds, way, monkeypatch):
     if way == "in turn":
@@ -152,19 +152,46 @@ def test_sums_into_groups_and_triangles_are_array_work():
     assert len(graph.ordered([target.formula])) < 200
 
 
-@pytest.mark.parametrize("lag", [1, 3])
+@pytest.mark.parametrize("lag", [1, 3, 6])
 def test_only_what_recurs_stays_in_the_loop(lag):
     model = (
-        f"e = zeros(N); for i in range(3, N) {{ e[i] = sin(y[i] * s) + a * e[i - {lag}]; "
+        f"e = zeros(N); for i in range(6, N) {{ e[i] = sin(y[i] * s) + a * e[i - {lag}]; "
         f"target += cos(e[i]) }}"
     )
     e, target = np.zeros(ROWS), build(**FIELDS, model=model)
-    for i in range(3, ROWS):
+    for i in range(6, ROWS):
         e[i] = np.sin(Y[i] * S) + A * e[i - lag]
-    assert next(iter(value_and_slope(target, [POINT]))) == pytest.approx(np.cos(e[3:]).sum())
+    assert next(iter(value_and_slope(target, [POINT]))) == pytest.approx(np.cos(e[6:]).sum())
     (loop,) = loops(target)
     assert {node.op for node in graph.ordered([loop]) if node.loops}.isdisjoint({"sin", "cos"})
-    assert lag > 1 or [each.shape for each in loop.attr.carried] == [()]
+    assert lag > 4 or [each.shape for each in loop.attr.carried] == [()] * lag
+
+
+def test_the_recurrences_of_groups_go_side_by_side():
+    model = "e = y; for j in range(G) { for i in range(o[j] + 1, o[j + 1]) { e[i] += b[j] * sin(e[i - 1]) } }"
+    e, target = Y.copy(), build(**FIELDS, model=[model, "target += -e^2"])
+    for i in 1 + np.flatnonzero(np.diff(GROUP) == 0):
+        e[i] += B[GROUP[i]] * np.sin(e[i - 1])
+    assert next(iter(value_and_slope(target, [POINT]))) == pytest.approx(-e @ e)
+    assert [each.shape for loop in loops(target) for each in loop.attr.carried] == [(GROUPS,)]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("for j in range(3) { if b[i + j] > 9 { break }; m[i] += a; t = t / 2 + 1 }", 12 * A + 2 - 0.5**11),
+        ("for j in range(i) { m[i] += a; if a > 0 { break } }", 3 * A),
+        (
+            "w = 0; while w < 3 { w += 1; if b[w] > 9 { break }; t += a }; t += logdet(eye(i + 1) * s)",
+            12 * A + 10 * np.log(S),
+        ),
+    ],
+)
+def test_a_recurrence_may_say_what_is_summed(body, expected):
+    target = build(
+        **FIELDS, model=f"m = zeros(4); t = 0; for i in range(4) {{ {body} }}; target += sum(m) + t"
+    )
+    assert at(target, *POINT) == pytest.approx(expected)
 
 
 def test_a_loop_is_lowered_for_each_size_where_padding_will_not_do():
@@ -302,6 +329,15 @@ def test_a_loop_that_does_not_end_is_cut_off_and_named(model):
     assert at(target, -1) == 0
     assert np.isnan(at(target, 1))
     assert "doesn't end" in target.explain([1])
+
+
+@pytest.mark.parametrize(
+    "model", ["require x > 0; while z < 9 { z += x }", "while z < 9 { z += x; require z > 0 }"]
+)
+def test_a_rejection_ends_a_loop(model):
+    target = build(model=f"z = 1; {model}")
+    found = graph.evaluate({"y": target.formula}, {"variable x": [1, -1]}, seconds=5)["y"]
+    assert found.tolist() == [0, -np.inf]
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,10 @@ def test_each_iteration_and_call_draws_afresh(text):
     assert stats.kstest(draws.ravel(), "norm").pvalue > 1e-4
 
 
+def test_columns_may_all_be_constant():
+    assert (draws_of("n") == [1, 3, 2]).all()
+
+
 def test_a_forecast_feeds_on_its_own_draws():
     path = "f = level * ones(4); for t in range(1, 4) { f[t] = normal_rng(x * f[t - 1], 1) }; return f"
     draws = draws_of(path)

@@ -5,11 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.graph import Node
+from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.arrays import REDUCTIONS, reduce, slice_ranges, take_slices
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.traverse import Regions
 from hastings_sampler.language import access
+
+# Longer arrays give the processor enough to do at once as they are.
+_FEW_ELEMENTS = 16
 
 
 class Batch:
@@ -36,6 +40,34 @@ class Batch:
             case "solve_lower" if node.args[0] not in self.stacks and node.ndim == 1:
                 return graph.solve_lower(node.args[0], self.stacks[node.args[1]].T).T
         return self._of_one(node, self.stacks[node.args[0]]) if len(node.args) == 1 else None
+
+    def of_loop(self, loop: Node) -> list[Node] | None:
+        """The results of a graph loop, if it is a recurrence of known length over a few numbers."""
+        count, starts, nexts, rows, condition = loop.attr.split(loop)
+        if not starts or count.value is None or condition.value is None:
+            return None
+        nodes = Regions().body(loop)
+        if any(node.op == "loop" or node.size > _FEW_ELEMENTS for node in nodes):
+            return None
+
+        def body(number: Node, values: Values) -> tuple[Values, Values]:
+            stacks = {**self.stacks, **dict(zip(loop.attr.carried, values.values(), strict=True))}
+            batch = Batch(self.count, stacks)
+            for node in nodes:
+                if any(arg in stacks for arg in node.args):
+                    if (stack := batch.of(node)) is None:
+                        raise NotImplementedError
+                    stacks[node] = graph.broadcast(stack, (self.count, *node.shape))
+            ends = graph.substitute([*map(batch.spread, (*nexts, *rows))], {loop.attr.index: number})
+            return dict(zip(values, ends, strict=False)), {
+                str(n): x for n, x in enumerate(ends[len(nexts) :])
+            }
+
+        try:
+            finals, stacked = graph.scan(count, {str(n): self.spread(x) for n, x in enumerate(starts)}, body)
+        except NotImplementedError:
+            return None
+        return [*finals.values(), *map(_swapped, stacked.values())]
 
     def spread(self, node: Node) -> Node:
         return graph.broadcast(self.stacks.get(node, node), (self.count, *node.shape))
@@ -75,7 +107,9 @@ class Batch:
         return [rows] * own + [self._aligned(position, axes) for position in positions]
 
     def _gather(self, node: Node) -> Node:
-        array = node.args[0]
+        array, first = node.args[:2]
+        if len(node.args) == 2 and first not in self.stacks and first.value is None and not first.shape:
+            return graph.gather(_swapped(self.stacks[array]), first)
         return access.picked(
             self.stacks.get(array, array), *self._indices(node.args[1:], own=array in self.stacks)
         )

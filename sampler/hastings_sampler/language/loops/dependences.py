@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
@@ -15,6 +16,7 @@ from hastings_sampler.language.scope import stand_in
 _TERMS = {"add": slice(2), "subtract": slice(1), "where": slice(1, 3)}
 # An array with more elements, of which an iteration may change any, is carried as it is.
 _MOST_COPIED = 64
+_LONGEST_DELAY = 4
 # These may give a later state of an array that they read.
 _STATES = ("scatter", "reshape", "result", "where")
 
@@ -198,7 +200,10 @@ class Dependences:
         filling.flow = found[0]
         for read, table in zip(filling.reads, found[1], strict=True):
             sources = filling.flow.sources(table, filling.version(read))
-            if (pattern := sources.pattern(0)) is not None:
+            if not sources.writes:
+                start = self.body.starts[array]
+                self.same[read] = access.read(start, read.args[1]) if read.op == "read" else start
+            elif (pattern := sources.pattern(0)) is not None:
                 self.same[read] = _elements(filling.values[sources.writes[0]], pattern, read)
             else:
                 self.reads[read], self.links[read] = (
@@ -229,16 +234,20 @@ class Dependences:
                 return groups
             for filling in self.fillings.values():
                 own = [read for read in recurring if read in self.reads and self.reads[read][0] is filling]
-                if far := [read for read in own if not self._from_last_iteration(read)]:
+                if far := [read for read in own if not self._delay(read)]:
                     self._remember(filling, far)
 
-    def _from_last_iteration(self, read: Node) -> bool:
+    def _delay(self, read: Node) -> bool:
+        """If a read sees what was written a few iterations ago, hands that along a row of carried values."""
         filling, sources = self.reads[read]
-        if filling.flow is None or (pattern := sources.pattern(1)) is None:
+        lag = int(sources.lag[sources.write >= 0].max())
+        if filling.flow is None or lag > _LONGEST_DELAY or (pattern := sources.pattern(lag)) is None:
             return False
-        first = filling.flow.table(sources.positions[:, 0], read.shape)
-        after = _elements(filling.values[sources.writes[0]], pattern, read)
-        self._carry(read, access.read(self.body.starts[filling.versions[0]], first), after)
+        row = [read, *(stand_in("delayed", read.shape) for _ in range(1, lag))]
+        row.append(_elements(filling.values[sources.writes[0]], pattern, read))
+        for number, (link, after) in enumerate(pairwise(row)):
+            first = filling.flow.table(sources.positions[:, number], read.shape)
+            self._carry(link, access.read(self.body.starts[filling.versions[0]], first), after)
         del self.reads[read]
         return True
 

@@ -11,7 +11,6 @@ from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.language import access, ragged
 from hastings_sampler.language.branches import RESULT
-from hastings_sampler.language.loops import compaction
 from hastings_sampler.language.loops.dataflow import all_differ
 from hastings_sampler.language.loops.dependences import Body, Dependences, Filling
 from hastings_sampler.language.loops.passes import Pass
@@ -119,7 +118,7 @@ def _compacted(sweep: Sweep, write: Write) -> Write:
     positions, values, manner = write
     if positions.value is None or not 0 < (inside := positions.value >= 0).sum() < positions.size:
         return write
-    values = compaction.taken(values, inside.nonzero(), sweep.given)
+    values = sweep.taken(values, inside)
     return graph.data(positions.value[inside]), values, manner._replace(masked=False)
 
 

@@ -98,20 +98,19 @@ class Pass:
         self.faults: list[LanguageError] = []
         scope.faults = self.faults if on_trial else None
         scope.random = None if repetition.key is None else Random(repetition.key).fork(counter)
-        returned = scope.assigned.get(RETURNED)
+        returned = scope.assigned.get(RETURNED, graph.constant(0.0))
         with scope.under(due):
             self._by_sizes()
-        self.nexts: dict[Node, Node] = {}
-        for name, each in self.stand_ins.items():
-            after = graph.convert(ragged.unpadded(scope.assigned[name])[0], "real")
-            self.nexts[each] = after if name in scope.tracked else graph.where(due, after, each)
+        self.nexts = {each: self._next(name, due) for name, each in self.stand_ins.items()}
         for name in [name for name in scope.assigned if name.startswith(RESULT)]:
-            self._keep_result(name, due & graph.equal(0.0 if returned is None else returned, 0.0))
+            self._keep_result(name, due & graph.equal(returned, 0.0))
         # The names that each iteration makes afresh, and that outlast the loop.
-        fresh = [name for name in changed if name in scope.assigned and name not in outer.assigned]
-        self.fresh = {
-            name: scope.assigned[name] for name in fresh if not ragged.is_ragged(scope.assigned[name])
-        }
+        fresh = {name: scope.assigned.get(name) for name in changed if name not in outer.assigned}
+        self.fresh = {name: x for name, x in fresh.items() if x is not None and not ragged.is_ragged(x)}
+
+    def _next(self, name: str, due: Node) -> Node:
+        after = graph.convert(ragged.unpadded(self.scope.assigned[name])[0], "real")
+        return after if name in self.scope.tracked else graph.where(due, after, self.stand_ins[name])
 
     def _hand_over(self, name: str, by_elements: bool, decided: Node | None) -> None:
         start, lengths = ragged.unpadded(self.outer.assigned[name])

@@ -71,7 +71,8 @@ class Sweep:
                 self._users.setdefault(operand, []).append(node)
         # What the body reads from before the loop, and what views of that are views of.
         before = [*dependences.body.starts.values(), *filterfalse(dependences.changes, self._users)]
-        self.given = set(graph.ordered(before, lambda node: node.args if node.op in _JOINS else ()))
+        self._given = set(graph.ordered(before, lambda node: node.args if node.op in _JOINS else ()))
+        self._taken: dict[tuple[Node, bytes], Node] = {}
         # If this is over only some iterations: the sweep that it is part of, and which of its iterations.
         self._part: tuple[Sweep, Node] | None = None
 
@@ -79,16 +80,23 @@ class Sweep:
         """A node's sum over the iterations. A branch that data choose is computed only where it is taken."""
         if node.shape:
             return summed(self.stack(node), 0)
+        depth = 0 if node in self._groups else depth
         if depth and node.op == "add" and any(arg.op == "where" for arg in node.args):
             return self.total(node.args[0], depth - 1) + self.total(node.args[1], depth - 1)
         splits = depth and node.op == "where" and not node.args[0].varying
         if not splits or (holds := self.stack(node.args[0]).value) is None:
-            return compaction.total(self.stack(node), self.given)
+            return compaction.total(self.stack(node), self._given)
         sides = [
             (side, rows) for side, rows in zip(node.args[1:], (holds, ~holds), strict=True) if rows.any()
         ]
         parts = (self._on(rows).total(side, depth - 1) for side, rows in sides if not is_constant(side, 0))
         return sum(parts, graph.constant(0.0))
+
+    def taken(self, stack: Node, inside: Array) -> Node:
+        """`stack[inside]`, without computing the rest. Asked for twice, it is one node."""
+        if (key := (stack, inside.tobytes())) not in self._taken:
+            self._taken[key] = compaction.taken(stack, inside.nonzero(), self._given)
+        return self._taken[key]
 
     def _on(self, rows: Array) -> "Sweep":
         if rows.all():
@@ -132,10 +140,9 @@ class Sweep:
         ):
             self.stacks[node] = access.picked(self._part[0].stack(node), self._part[1])
         elif node in self._groups:
-            self._in_turn(self._groups[node])
+            self._in_turn(self._groups[node], node)
         elif node.op == "result":
-            results = [each for each in self._users.get(node.args[0], ()) if each is not None]
-            self._in_turn([node.args[0], *dict.fromkeys([node, *results])], node)
+            self._find_results(node)
         elif node.op != "loop":
             self._allow(node)
             if not node.varying and node.op not in VIEWS and node.op != "gather":
@@ -151,6 +158,18 @@ class Sweep:
                 self._in_turn([node], node)
             else:
                 self.stacks[node] = graph.broadcast(stack, (self.count, *node.shape))
+
+    def _find_results(self, result: Node) -> None:
+        """Of a graph loop in the body. Its runs go side by side if they can, to hide their latency."""
+        loop = result.args[0]
+        results = list(dict.fromkeys([result, *(x for x in self._users.get(loop, ()) if x is not None)]))
+        for each in results:
+            self._allow(each)
+        if (stacks := Batch(self.count, self.stacks).of_loop(loop)) is None:
+            self._in_turn([loop, *results], result)
+        else:
+            settled = self.scope.settled(self.span, [stacks[each.attr] for each in results])
+            self.stacks |= dict(zip(results, settled, strict=True))
 
     def _linked(self, node: Node) -> Node:
         dependences = self.dependences
@@ -170,7 +189,7 @@ class Sweep:
         flow, shape = filling.flow, (self.count, *node.shape)
         assert flow is not None
         stack = None
-        if (before := sources.write == BEFORE).any() or not sources.writes:
+        if (before := sources.write == BEFORE).any():
             positions = flow.table(np.where(before, sources.positions, -1), shape)
             stack = access.read(self.dependences.body.starts[filling.versions[0]], positions)
         for number in sources.writes:

@@ -62,10 +62,13 @@ class _Run:
         more = {count: (zero, count + 1.0), work: (zero, work + _work(traced, carried, terms))}
         loop = outcomes.InTurn(traced, carried, totals | more)
         stops = [traced.stand_ins[flag] for flag in traced.repetition.stops]
+        # A check that has failed, in the loop or before it, leaves nothing to go on for.
+        stops += [total for total, term in zip(totals, terms, strict=True) if term.effect != "add"]
+        wanted = active if of_data else active & (scope.checked(zero) >= 0)
 
         def going(values: Values) -> Node:
             running = branches.running(values, [loop.names[stop] for stop in stops])
-            return active & running & (values[loop.names[work]] < share)
+            return wanted & running & (values[loop.names[work]] < share)
 
         self.last = loop.run(partial(graph.while_loop, going, limit=limit + 1, typical=_TYPICAL))
         self.count, self.work, self.totals = self.last[count], self.last[work], list(totals)
