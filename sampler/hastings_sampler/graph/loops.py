@@ -11,7 +11,7 @@ from functools import partial
 from hastings_sampler.graph.arrays import broadcast, gather
 from hastings_sampler.graph.elementwise import common_kind, convert, where
 from hastings_sampler.graph.loop_nodes import Loop, bound, lineage, loop_node, result, writes
-from hastings_sampler.graph.node import OPEN, Array, Node, Operand, as_node, make
+from hastings_sampler.graph.node import OPEN, Array, Node, Operand, as_node, constant, make
 from hastings_sampler.graph.traverse import ordered, rebuild, rewrite, substitute
 
 Values = dict[str, Node]
@@ -88,6 +88,11 @@ def scan(
     stack's first axis is OPEN: such a stack can only be an output, from a count that is an input.
     The carried values named in `uniform` are the same in every lane too, so they can count inner loops.
     """
+    if (known := convert(count, "integer").value) is not None and known.shape == () and known == 1:
+        starts = {name: as_node(value) for name, value in start.items()}
+        after, rows = body(constant(0), dict(starts))
+        ends = {name: _next_value(value, after[name]) for name, value in starts.items()}
+        return ends, {name: as_node(row)[None] for name, row in rows.items()}
     return trace(count, start, lambda index, carried: (*body(index, carried), True), typical, uniform)
 
 
@@ -100,7 +105,7 @@ def repeat(
     uniform: Collection[str] = (),
 ) -> Values:
     """`scan` with nothing to stack."""
-    return trace(count, start, lambda index, carried: (body(index, carried), {}, True), typical, uniform)[0]
+    return scan(count, start, lambda index, now: (body(index, now), {}), typical=typical, uniform=uniform)[0]
 
 
 def masked(condition: Node, after: Mapping[str, Operand], before: Mapping[str, Operand]) -> Values:
