@@ -17,6 +17,7 @@ TIMINGS = [
     "http_latency",
     "stan_service",
     "stan_programs",
+    "stan_answers",
     "storage",
     "exports",
     "plots",
