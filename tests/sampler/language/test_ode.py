@@ -203,6 +203,17 @@ def test_a_solve_that_fails_rejects_even_if_nothing_reads_it(rate):
     assert "could not be solved" in target.explain(np.array([1.0]))
 
 
+@pytest.mark.parametrize("rate", ["x / (t - 3.3)", "x * tan(t / 2)", "x / abs(t - 3.3)", "x / (t^2 - 11)"])
+def test_a_pole_that_has_no_integral_fails_the_solve(rate):
+    target = build(model=f"ode u = 1 from t = 0 at [5] {{ u' = {rate} }}")
+    assert np.isnan(in_kernel(target, [[1], [0.3], [-2]])).all()
+
+
+def test_a_pole_that_has_an_integral_is_passed():
+    block = "ode u = 0 from t = 0 at times { u' = x / sqrt(abs(t - 3.3)) }"
+    assert solution(block, [5], 1) == pytest.approx([2 * (3.3**0.5 + 1.7**0.5)], rel=1e-4)
+
+
 def test_a_step_does_not_leap_the_pole_of_a_saturating_rate():
     block = "ode u = 10 from t = 0 at times { u' = 0.2 - x*u / (1e-6 + u) }"
     assert solution(block, [8, 24], 1) == pytest.approx([3.6, 0.25e-6], rel=2e-6)

@@ -60,6 +60,7 @@ class Forcing:
         self._watched = set(graph.ordered(arg for node in nodes for arg in _arguments(node)))
         variables = (node for node in nodes if node.varying and not node.args and node is not system.time)
         self._shifting = set(system.reading(variables))
+        self.has_poles = False
         strain, reach, gap = self._watch(self._regions.top(system.rates.values()))
         self.has_strain, self.has_switches = strain is not CALM.strain, reach is not CALM.reach
         self.has_delay = gap is not CALM.gap and not graph.calls_out([gap])
@@ -151,12 +152,11 @@ class Forcing:
         if node.op == "divide" and self._bends(node):
             # One that is a line in an exponential has its features where that has them.
             if self._core(node.args[1], (*_SCALINGS, *VIEWS, "add", "subtract")).op != "exp":
-                size = abs(node.args[1])
-                yield Argument(args[1], self._share).within(
-                    graph.where(size < _VAST, 0.75 * size, np.inf), np.inf
-                )
+                yield self._divisor(args[1])
         elif node.op in _WAVES:
             yield Argument(args[-1], self._share).within(2.0, 2.0)
+            if node.op == "tan":
+                yield self._divisor([graph.cos(each) for each in args[0]])
         elif _is_function(node):
             if node.op == "real_power":
                 # Much as the log of the result, where that can be a pulse, but finite at 0.
@@ -164,6 +164,10 @@ class Forcing:
             elif node.op == "known_power":
                 args = (list(map(graph.multiply, args[1], args[2])),)
             yield from (Argument(each, self._share).smooth() for each in args if each[0] is not each[1])
+
+    def _divisor(self, samples: Samples) -> Outlook:
+        self.has_poles, size = True, abs(samples[0])
+        return Argument(samples, self._share).within(graph.where(size < _VAST, 0.75 * size, np.inf), np.inf)
 
     def _loop(self, node: Node, results: Sequence[Node]) -> Outlook:
         """A second loop, which carries the other samples of what moves, and the outlook so far."""

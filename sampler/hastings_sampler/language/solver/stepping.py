@@ -15,6 +15,9 @@ from hastings_sampler.graph.functions.pieces import at_least, at_most
 from hastings_sampler.language.solver.forcing import Forcing
 from hastings_sampler.language.solver.system import Attempt, Method, System, differential, largest
 
+# The share of a state that its rate may add at a pole, in the shortest step that is planned.
+_MOST_AT_POLE = 1e-4
+
 
 class Point(NamedTuple):
     """How far a solve has got: what steps change."""
@@ -56,7 +59,7 @@ class Stepper:
         fills = (planned >= room) | hops
         # Two equal steps to the end err far less than a full one and a short one.
         step = stop_gradient(graph.where(fills, room, at_most(planned, 0.5 * room)))
-        attempt, error, reach = self._try(method, point, floor, step, hops, step > margin)
+        attempt, error, reach = self._try(method, point, floor, step, hops, margin)
         flips = reach <= 1.0
         taken = graph.where(hops, error < np.inf, (error <= 1.0) & ~flips)
         lands = fills if room is left else fills & (room >= left)
@@ -79,7 +82,7 @@ class Stepper:
         return after._replace(clear=stop_gradient(clear), margins=graph.where(passed, 1.0, margins))
 
     def _try(
-        self, method: Method, point: Point, floor: Values, step: Node, hops: Node, can_shrink: Node
+        self, method: Method, point: Point, floor: Values, step: Node, hops: Node, margin: Node
     ) -> tuple[Attempt, Node, Node]:
         """The attempt, its error as a multiple of what is allowed, and how far the switches let it reach."""
         time = self.time(point)
@@ -94,7 +97,12 @@ class Stepper:
         error = largest([x * (1 / allowed[name]) for name, x in attempt.error.items()])
         strain, reach, delay = self.forcing(time, point.state, point.slope, step, attempt, allowed)
         if self.forcing.has_strain:
-            error = at_least(error, graph.where(can_shrink, strain**4, 0.0))
+            error = at_least(error, graph.where(step > margin, strain**4, 0.0))
+        if self.forcing.has_poles:
+            # A step too short to shrink passes a pole only if that adds little, as with 1 / sqrt(t).
+            added = [x * margin / (abs(point.state[name]) + floor[name]) for name, x in point.slope.items()]
+            passing = (step <= 2.0 * margin) & (strain > 1.0) & (strain < np.inf)
+            error = graph.where(passing & (largest(added) > _MOST_AT_POLE), np.inf, error)
         if self.forcing.has_delay:
             # If a jump comes later, the rate before it holds for longer, in place of the one after.
             jumps = {name: stop_gradient(x - attempt.slope[name]) for name, x in point.slope.items()}
