@@ -82,7 +82,7 @@ def test_a_branch_on_parameters_drops_the_constants_that_stan_drops(family):
     choices = []
     for place, kind in enumerate(overload.usage[1:-1].split(", ")):
         value = numbers[kind][place] if kind in numbers else "[0.4, 0.6]'"
-        varied = f"{value} * inv_logit(3 + a)" if kind == "reals" else "[0.4 + a / 9, 0.6 - a / 9]'"
+        varied = f"{value} * inv_logit(3 + a)" if kind == "reals" else "[0.4 + a / 99, 0.6 - a / 99]'"
         choices.append([value] if kind == "ints" else [value, varied])
     statements = "".join(f"{y} ~ {family}({', '.join(rest)});" for y, *rest in product(*choices))
     program = f"parameters {{ real a; }} model {{ target += a; if (a > 0) {{ {statements} }} }}"
