@@ -50,7 +50,7 @@ TERMS: dict[str, Terms] = {
     "neg_binomial_2": _FAILURES | {"01": lambda n, mu: n * log(mu)},
     "neg_binomial_2_log": _FAILURES | {"01": lambda n, eta: n * eta},
     **{name: {} for name in ("bernoulli", "bernoulli_logit", "categorical", "categorical_logit")},
-    **{name: {} for name in ("ordered_logistic", "ordered_probit")},
+    "ordered_logistic": {},
 }
 
 
