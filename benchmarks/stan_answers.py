@@ -55,6 +55,8 @@ def measure(sampler, case, seed, arguments):
     if sampler == HASTINGS:
         if not made.passed:
             return {"failure": ", ".join(finding["code"] for finding in made.findings)}
+        if missing := {name for each in known for name in each["columns"]} - set(made.columns):
+            return {"failure": f"no column {min(missing)}"}
         return {"seconds": seconds} | judge(made.columns, made.samples, known)
     varying = made.draws[..., np.ptp(made.draws, axis=(0, 1)) > 0]
     ess = float(bulk_ess(varying).min()) if varying.size else 0
@@ -138,7 +140,7 @@ def print_program(name, outcome, results, peers):
         cells += [number(results.seconds(name, peer)), number(results.ratio(name, peer))]
         for sampler in PEERS[peer]:
             for run in results.of(name, sampler).values():
-                note = fault(run).lower() or (run["divergences"] and f"{run['divergences']} diverged")
+                note = fault(run) or (run["divergences"] and f"{run['divergences']} diverged")
                 notes.append(note and f"{sampler}: {note}")
     print_row(name, outcome, *cells, "; ".join(dict.fromkeys(filter(None, notes))).replace("|", "\\|"))
 

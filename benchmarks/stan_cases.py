@@ -73,6 +73,9 @@ def gaps(columns, draws, reference, least_ess):
     """(standard errors, words) for each reference quantile: how far our share below it is from its own."""
     places = {name: place for place, name in enumerate(columns)}
     for name, known in reference["columns"].items():
+        # A reference may cover derived columns, which peers don't keep.
+        if name not in places:
+            continue
         values, points = draws[..., places[name], None], np.array(known["quantiles"])
         shares, rounding = np.array(reference["shares"]), 1e-8 * abs(points)
         # A quantile that many draws equal stands for a range of shares.
