@@ -248,6 +248,7 @@ MODELS = [
         NORMAL[:5],
     ),
     ("target += log(sum((x * [1, -1] > 0)^w))", "1", RARE),
+    ("e = expm1(-exp(x * t)); target += log(1 + e[[0, 0]][1])", "exp(-exp(x))", (0, 4, 7)),
     # Residuals, which must not be multiplied out.
     ("target += log(1 + ((x - 1) * 1e9)^2 / 4)", "1 + ((x - 1) * 1e9)^2 / 4", (1 + 1e-9, 1 - 3e-9)),
     ("target += log(1 - (1e9 * (1 - x))^2 * (1 - w))", "1 - (1e9 * (1 - x))^2 * (1 - w)", (1 + 1e-9,)),
@@ -292,3 +293,35 @@ def test_many_rows_are_summed_plainly_only_where_that_is_right(model):
         with_slopes(target, points, Kernel), with_slopes(careful, points), strict=True
     ):
         np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("statements", "density", "points"),
+    [
+        ("target += log1m(Phi(x));", "normal_cdf(-x)", NORMAL),
+        ("target += log(erfc(x));", "2 * normal_cdf(-x * sqrt(2))", NORMAL),
+        (
+            "target += log_diff_exp(normal_lcdf(1 | x, 1), normal_lcdf(0 | x, 1));",
+            "normal_cdf(1 - x) - normal_cdf(-x)",
+            NORMAL,
+        ),
+        (
+            "target += log(normal_cdf(1 | x, 1) - normal_cdf(0 | x, 1));",
+            "normal_cdf(1 - x) - normal_cdf(-x)",
+            NORMAL,
+        ),
+        ("target += log1m_exp(exponential_lcdf(1 | x));", "exp(-x)", POSITIVE),
+        ("target += log(1 - gamma_cdf(x | 2, 1));", "(1 + x) * exp(-x)", POSITIVE),
+        ("target += log_mix(inv_logit(x), -2000, 0);", "inv_logit(x) * exp(-2000) + inv_logit(-x)", LOGISTIC),
+        ("target += bernoulli_lpmf(0 | inv_cloglog(x));", "exp(-exp(x))", (-40, 0, 7)),
+        ("target += categorical_lpmf(2 | softmax([x, 0]'));", "inv_logit(-x)", LOGISTIC),
+        (
+            "real L = 1; int i = 0; while (i < 3) { i += 1; if (w > 0) L *= Phi(x); } target += log1m(L);",
+            "1 - normal_cdf(x)^3",
+            NORMAL,
+        ),
+    ],
+)
+def test_a_stan_program_keeps_its_digits_too(statements, density, points):
+    program = f"parameters {{ real x; real w; }} model {{ {statements} }}"
+    check(build_target(parse_target({"stan": program})), log_of(density), points)

@@ -10,7 +10,6 @@ from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, is_fini
 from hastings_sampler.graph.exponential import exp, horner
 from hastings_sampler.graph.functions.logistic import log1p
 from hastings_sampler.graph.functions.normal import normal_log_quantile
-from hastings_sampler.graph.logspace.forms import Forms
 from hastings_sampler.graph.logspace.risks import (
     FAINT,
     FRAGILE,
@@ -24,6 +23,7 @@ from hastings_sampler.graph.logspace.risks import (
 )
 from hastings_sampler.graph.logspace.scaled import Scaled, by_sign
 from hastings_sampler.graph.logspace.slots import Slots
+from hastings_sampler.graph.logspace.splits import Forms
 from hastings_sampler.graph.node import Node
 from hastings_sampler.graph.traverse import VIEWS, ordered
 
