@@ -1,7 +1,7 @@
 """How soon a Stan program has a compiled gradient, and how a scalar loop in Stan runs beside our array form.
 
-The time to a gradient runs from the text and the data to machine code for the unconstrained density, with no
-kernel cached. Each kernel is then checked against the NumPy evaluator and against central differences.
+The time to a gradient runs from the text and the data to optimised code for the unconstrained density, with
+no kernel cached. Each kernel is then checked against the NumPy evaluator and against central differences.
 """
 
 import gzip
@@ -110,6 +110,7 @@ class Compiled:
         value, slope = graph.value_and_gradient(self.density, self.free)
         self.outputs = {"value": value, "slope": slope}
         self.kernel = Kernel(self.outputs, lanes_for(CHAINS, self.outputs))
+        self.kernel.optimise()
 
     def density(self, free):
         return self.space.point(free, self.position)["log_density"]
@@ -185,6 +186,8 @@ def loops_beside_arrays(names):
         looped, arrays = (form.kernel({"free": free}) for form in forms)
         np.testing.assert_allclose(looped["slope"], arrays["slope"], rtol=1e-6, atol=1e-6)
         densities = [Kernel({"value": form.density(form.free)}, form.kernel.lanes) for form in forms]
+        for each in densities:
+            each.optimise()
         for kernels in (densities, [form.kernel for form in forms]):
             loop, array = microseconds(kernels, free)
             ratios.append(loop / array)

@@ -137,8 +137,13 @@ class RandomGraph:
 
 
 def assert_agrees(outputs, inputs, lanes, machine=None):
-    expected, found = graph.evaluate(outputs, inputs), Kernel(outputs, lanes, machine)(inputs)
+    """The optimised code with the evaluator and, to the bit, with the draft."""
+    kernel = Kernel(outputs, lanes, machine)
+    drafted = kernel(inputs)
+    kernel.optimise()
+    expected, found = graph.evaluate(outputs, inputs), kernel(inputs)
     for name in outputs:
+        np.testing.assert_array_equal(found[name], drafted[name])
         np.testing.assert_allclose(*np.broadcast_arrays(found[name], expected[name]), rtol=1e-9, atol=1e-9)
         assert found[name].shape[1:] == expected[name].shape[1:]
 
@@ -191,6 +196,16 @@ def test_other_data_of_another_size_needs_no_new_code(lanes):
     assert len(texts) == 1
     for rows in (99, 100, 10**5):
         assert_agrees(regression(rows), {"b": np.full((lanes, 3), 0.2)}, lanes)
+
+
+def test_a_draft_serves_until_there_is_much_work():
+    x = graph.placeholder("x", (7,))
+    kernel = Kernel({"y": graph.cumsum(graph.exp(x * 0.7654))})
+    few = kernel({"x": np.ones((1, 7))})["y"]
+    assert kernel._code._final is None
+    many = kernel({"x": np.ones((400_000, 7))})["y"]
+    assert kernel._code._final is not None
+    assert (many == few).all()
 
 
 def test_an_index_out_of_range_is_clamped():

@@ -14,12 +14,12 @@ from hastings_sampler.codegen.machine import Machine, MachineCode, host
 from hastings_sampler.codegen.memory import Slot
 from hastings_sampler.codegen.module import write_module
 from hastings_sampler.errors import SamplingError
-from hastings_sampler.graph import Array, Node, Shape, ordered
+from hastings_sampler.graph import Array, Node, Shape, count_work, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
 from hastings_sampler.limits import Limits
 
 MOST_TAPE_BYTES = Limits().max_kernel_bytes
-_GROWTH = 2
+_GROWTH, _SINGLE_WORK = 2, 8
 _CACHED_KERNELS = 128
 _CALLBACK = ctypes.CFUNCTYPE(None)
 
@@ -78,7 +78,7 @@ def _compile(structure: _Structure) -> tuple[MachineCode, tuple[Slot, ...]]:
     numbers: dict[Hashable, int] = {node: n for n, node in enumerate(ordered(structure.outputs.values()))}
     structure.outputs.clear()
     slots = tuple(Slot(role, numbers.get(subject, subject)) for role, subject in module.slots)
-    return _machine_code(module.text, structure.machine), slots
+    return _machine_code(module.text, structure.machine, module.width), slots
 
 
 class Kernel:
@@ -105,6 +105,10 @@ class Kernel:
         self._tapes: dict[int, dict[int, int]] = {}
         for number, slot in enumerate(slots):
             self._bind(number, slot, nodes)
+        counts = {node.args[0] for node in nodes if node.op == "loop"}
+        self._counts = [slot for slot, node in self._inputs.items() if node in counts]
+        # A single chain leaves most lanes idle.
+        self._work = count_work([*self._outputs.values()]) * (_SINGLE_WORK if lanes == 1 else 1)
         for number in self._tapes:
             self._make_room(number, 0, self._table[number])
 
@@ -146,13 +150,13 @@ class Kernel:
                 f"A loop ran so long that its gradient needs over {MOST_TAPE_BYTES / 2**30:g} GiB of memory.",
             )
 
-    def _run(self) -> None:
+    def _run(self, work: float) -> None:
         """A kernel is a pure function, so one that outgrows a tape simply runs again with a longer one."""
-        self._code.run(self._table)
+        self._code.run(self._table, work)
         while short := [room for room in self._tapes if self._table[room] < 0]:
             needed = -self._table[short[0]]
             self._make_room(short[0], needed, _GROWTH * needed)
-            self._code.run(self._table)
+            self._code.run(self._table, work)
 
     def _callback(self, slot: int, node: Node) -> Callable[[], None]:
         *operands, result = (
@@ -176,6 +180,10 @@ class Kernel:
             raise ValueError(f"a kernel of one lane was given {count}")
         return -(-count // self.lanes) * self.lanes
 
+    def optimise(self) -> None:
+        """Compiles the final code now, which otherwise waits until the kernel has much to do."""
+        self._code.optimised()
+
     def empty(self, count: int, shape: Shape, dtype: type[np.generic] = np.float64) -> Array:
         """Room for an output in `count` lanes, laid out as the kernel writes it, as is any `[:, a:b]`."""
         padded = self._padded(count)
@@ -198,7 +206,8 @@ class Kernel:
             if results[name].shape != (count, *shape):
                 raise ValueError(f"{name} needs room of shape {(count, *shape)}")
             self._table[slot] = _address(results[name])
-        self._run()
+        repeats = math.prod(max(int(given[slot]), 1) for slot in self._counts)
+        self._run(self._work * padded * repeats)
         if self._errors:
             raise self._errors.pop()
         return {name: a.astype(DTYPES[self._outputs[name].kind], copy=False) for name, a in results.items()}

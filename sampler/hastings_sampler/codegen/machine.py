@@ -2,13 +2,21 @@
 
 import ctypes
 import threading
+import time
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
 import llvmlite.binding as llvm
 
 ENTRY = "kernel"
+# For each line of a kernel, the seconds that its draft may run: about what optimising it takes.
+_PATIENCE = 20e-6
+# The seconds that a draft takes for an addition, and the calls like one at hand that are expected to follow.
+_DRAFT_SECONDS, _EXPECTED_CALLS = 1e-10, 40
+# A draft may keep each of its values on the stack.
+_MOST_DRAFT_VALUES = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -39,15 +47,15 @@ def host() -> Machine:
 
 
 @cache
-def _target(machine: Machine) -> llvm.TargetMachine:
+def _target(machine: Machine, draft: bool = False) -> llvm.TargetMachine:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    return _new_target(machine)
+    return _new_target(machine, draft)
 
 
-def _new_target(machine: Machine) -> llvm.TargetMachine:
-    target = llvm.Target.from_triple(machine.triple)
-    return target.create_target_machine(machine.cpu, machine.features, opt=1, reloc="pic", codemodel="small")
+def _new_target(machine: Machine, draft: bool) -> llvm.TargetMachine:
+    target, level = llvm.Target.from_triple(machine.triple), 0 if draft else 1
+    return target.create_target_machine(machine.cpu, machine.features, level, reloc="pic", codemodel="small")
 
 
 @cache
@@ -78,14 +86,49 @@ def assembly(text: str, machine: Machine) -> str:
 
 
 class MachineCode:
-    """A compiled kernel, which lasts as long as this object. Calling `run` releases the GIL."""
+    """A kernel's code, which lasts as long as this object.
 
-    def __init__(self, text: str, machine: Machine) -> None:
+    Most kernels of a small job run for less time than LLVM takes to optimise them. So unless much work is in
+    sight a kernel starts as a draft, which is optimised once it has run for a while. They differ only in how
+    registers and instructions are chosen, and so give the same bits.
+    """
+
+    def __init__(self, text: str, machine: Machine, width: int) -> None:
+        self._text, self._machine = text, machine
+        lines = text.count("\n")
+        self._patience = _PATIENCE * lines if lines * width <= _MOST_DRAFT_VALUES else 0.0
+        self._draft: Callable[[object], None] | None = None
+        self._final: Callable[[object], None] | None = None
+
+    def _compiled(self, *, draft: bool) -> Callable[[object], None]:
+        machine = self._machine
         # A context of its own frees the module's constants and types with it.
-        with _lock, llvm.create_context() as context, _optimised(text, machine, context) as module:
-            code = _target(machine).emit_object(module)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target(host()))
+        with llvm.create_context() as context, _optimised(self._text, machine, context) as module:
+            code = _target(machine, draft).emit_object(module)
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target(host(), draft=True))
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
-        self.run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY))
         weakref.finalize(self, engine.close)
+        return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(engine.get_function_address(ENTRY))
+
+    def optimised(self) -> Callable[[object], None]:
+        if self._final is None:
+            with _lock:
+                self._final = self._final or self._compiled(draft=False)
+        return self._final
+
+    def draft(self) -> Callable[[object], None]:
+        if self._draft is None:
+            with _lock:
+                self._draft = self._draft or self._compiled(draft=True)
+        return self._draft
+
+    def run(self, table: object, work: float) -> None:
+        """`work` is an estimate, in additions. The GIL is released meanwhile."""
+        calls = 1 if self._draft else _EXPECTED_CALLS
+        if self._final or calls * work * _DRAFT_SECONDS >= self._patience:
+            self.optimised()(table)
+            return
+        draft, began = self.draft(), time.thread_time()
+        draft(table)
+        self._patience -= time.thread_time() - began

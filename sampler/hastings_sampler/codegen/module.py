@@ -89,6 +89,8 @@ def _function(op: str, kind: str, arity: int, width: int, vector: int) -> tuple[
 class Module:
     text: str
     slots: tuple[Slot, ...]
+    # The lanes of its vectors.
+    width: int
 
 
 def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module:
@@ -117,7 +119,7 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
     builder.emit("ret void")
     texts = {**functions.texts, **builder.declarations}
     entry = builder.function(f"void @{ENTRY}(ptr %table)")
-    return Module("\n".join([*texts, entry, *functions.attributes()]), tuple(memory.slots))
+    return Module("\n".join([*texts, entry, *functions.attributes()]), tuple(memory.slots), builder.width)
 
 
 def scratch_bytes(outputs: Mapping[str, Node], lanes: int) -> int:
