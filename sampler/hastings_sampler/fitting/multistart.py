@@ -79,9 +79,11 @@ def diagonal_peaks(starts: Array, oracle: Oracle, depth: float = np.inf) -> tupl
 
     Scattered points seldom come near it. Peaks more than `depth` below the highest are left out.
     """
-    # Logarithms keep to the middle while the others go far.
+    # Logarithms and non-centred effects keep to the middle while the others go far.
+    space = oracle.space
+    near = space.logarithmic | np.array([owner.name in space.non_centred for owner in space.owners], bool)
     plain = np.union1d(_DIAGONAL, oracle.numbers[np.abs(oracle.numbers) > _RADII.max()])[:, None]
-    line = np.where(oracle.space.logarithmic & (np.abs(plain) > LOG_REACH), 0, plain)
+    line = np.where(near & (np.abs(plain) > LOG_REACH), 0, plain)
     log_densities = oracle.log_density(line, starts[0])
     rows = 1 + np.flatnonzero(
         (log_densities[1:-1] > log_densities[:-2]) & (log_densities[1:-1] >= log_densities[2:])

@@ -12,8 +12,8 @@ from hastings_sampler.structure.space import Space
 
 # ESS is worked out for only this many coordinates: those that move least from draw to draw.
 _SLOWEST = 6
-# In logs, how far below the best lane's a mass must lie to be of no account, beyond the noise in it.
-_NEGLIGIBLE = 15.0
+# In logs, how far below the best lane's a mass must lie to be of no account.
+_NEGLIGIBLE = 10.0
 
 
 @dataclass(frozen=True)
@@ -89,17 +89,28 @@ class Window:
         early, late = (half.mean(axis=1) for half in np.array_split(self.series, 2, axis=1))
         return bool((np.var(early + late, axis=0) > 50 * np.mean((early - late) ** 2, axis=0)).any())
 
+    def _log_volumes(self) -> tuple[Array, float]:
+        """That which each lane fills, and how far out it may be if there are too few draws for correlations."""
+        free = self.series[..., : self.space.dimensions]
+        (_, draws, size), widths = free.shape, free.std(axis=1, keepdims=True) + 1e-300
+        boxes = np.log(widths).sum(axis=(1, 2))
+        if draws < 2 * size:
+            return boxes, 5 + 3 * np.sqrt(size)
+        scaled = (free - free.mean(axis=1, keepdims=True)) / widths
+        return boxes + np.linalg.slogdet(scaled.mT @ scaled / draws + 1e-12 * np.eye(size))[1] / 2, 0.0
+
     @cached_property
     def stand_ins(self) -> Array:
         """For each lane, itself or, if it is stuck where there is next to no mass, one of the others.
 
-        The log of a lane's mass is taken as its mean log density and the logs of its widths.
+        The log of a lane's mass is taken as its mean log density and the log of its volume.
         """
         levels, gains = self.log_densities.mean(axis=1), self.log_densities[:, -1] - self.log_densities[:, 0]
-        masses = levels + np.log(self.free.std(axis=1) + 1e-300).sum(axis=1)
+        volumes, doubt = self._log_volumes()
+        masses = levels + volumes
         best = masses.argmax()
-        gaps = np.minimum(masses[best] - masses, levels[best] - levels)
-        lost = gaps > np.maximum(_NEGLIGIBLE + 3 * np.sqrt(self.space.dimensions), 10 * gains)
+        lost = np.minimum(masses[best] - masses, levels[best] - levels) > _NEGLIGIBLE + doubt
+        lost &= levels[best] - levels > 10 * (gains - 2 * np.sqrt(self.space.dimensions))
         lanes = np.arange(len(lost))
         lanes[lost] = np.resize(lanes[~lost], lost.sum())
         return lanes

@@ -44,6 +44,8 @@ _COMPILING = 2e8
 _LEAST_SWEEPS = 1000
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
+# Lanes that lie this far below others, in logs for each dimension, never reached the bulk, or never will.
+_LOST, _FAR = 100.0, 1e6
 # A mode counts if at least this share of the mass is in it.
 _LEAST_MASS = 1e-3
 
@@ -178,9 +180,16 @@ class Contest(Tuner):
             gradients > _MANY_GRADIENTS and trial.cost * USUAL_ESS > 20 * _COMPILING
         )
 
+    def _arrived(self, trials: list[Trial]) -> list[Trial]:
+        """Those whose lanes reached the target's bulk, as far as any did."""
+        least = max(trial.level for trial in trials) - _LOST * self.space.target.dimensions
+        return [trial for trial in trials if not trial.level < least]
+
     def _nuts_after(self, trials: list[Trial]) -> Move:
-        tried = [trial for trial in trials if type(trial.move) is Hamiltonian]
-        return self._systems[min(tried, key=self._standing).move.space].nuts
+        """Lanes that were lost on the way say nothing against the likelier coordinates."""
+        tried = [trial for trial in trials if isinstance(trial.move, Hamiltonian)]
+        chosen = min(tried, key=self._standing) if tried[0] in self._arrived(tried) else tried[0]
+        return self._systems[chosen.move.space].nuts
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         """The least is the best. The second coordinates may hide a neck, so they must be clearly cheaper."""
@@ -189,6 +198,7 @@ class Contest(Tuner):
 
     def _best(self, trials: list[Trial]) -> Trial:
         """Where a neck has shown itself, only the sampler that can enter it will do."""
+        trials = self._arrived(trials)
         sound = [trial for trial in trials if self._is_sound(trial)]
         if self.space.dimensions <= _PROBED_DIMENSIONS:
             return min(sound or trials, key=self._standing)
@@ -201,8 +211,9 @@ class Contest(Tuner):
         """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
         lanes = super().at_starts(group)
         if not self.searches and self.space.dimensions:
-            free, position, _ = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
-            if (count := min(len(free), len(lanes["free"]) // 2)) > 1:
+            free, position, heights = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
+            lost = heights.max(initial=-np.inf) > lanes["log_density"].max() + _FAR * self.space.dimensions
+            if (count := min(len(free), len(lanes["free"]) // 2)) > 1 or lost:
                 found = self.oracle.point(free[:count], position[:count])
                 return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
         return lanes
@@ -217,11 +228,10 @@ class Contest(Tuner):
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
         if trials:
-            own = [trial for trial in trials if trial.move.space is move.space]
-            earlier = (own or trials)[-1]
-            lanes = earlier.points(count)
-            if not own:
-                oracle = self.oracles[move.space]
+            arrived = self._arrived(trials)
+            earlier = ([trial for trial in arrived if trial.move.space is move.space] or arrived)[-1]
+            lanes, oracle = earlier.points(count), self.oracles[move.space]
+            if earlier.move.space is not move.space:
                 lanes = oracle.point(oracle.free(lanes["position"]), lanes["position"])
         elif laplace and not self._begins_at_starts(laplace):
             lanes = {name: a[:count] for name, a in self._around(laplace, group, rng).items()}
@@ -243,7 +253,10 @@ class Contest(Tuner):
         near = np.abs(points["log_density"][0] - points["log_density"][1]) < 10 + 2 * size
         return {name: value[near.astype(int), lanes] for name, value in points.items()}
 
-    def count_modes(self, notes: Notes) -> int:
+    def count_modes(self, notes: Notes, chosen: Trial | None = None) -> int:
+        """In many dimensions Laplace's masses are rough, and lanes from all the modes know better."""
+        if chosen and chosen.trusted and not chosen.leaps and self.space.dimensions > LOW_DIMENSIONS:
+            return 1
         if notes.laplace is None or not notes.laplace.peaked.any():
             return 1
         mass = notes.laplace.mass[notes.laplace.peaked]

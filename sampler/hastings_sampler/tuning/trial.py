@@ -17,6 +17,7 @@ from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cycle, Move
 from hastings_sampler.moves.dynamics import Trajectories
 from hastings_sampler.moves.independence import MixtureIndependence
+from hastings_sampler.moves.nuts import Nuts
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
@@ -26,7 +27,7 @@ TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
 _TELLING_ESS = 5
 # Where no window does, it ends at this much work, or this many evaluations of the density if that is more.
 _MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 1e10, 5e5, 100
-_FIRST_WINDOW, _GROWTH = 16, 1.6
+_WARM_UP, _FIRST_WINDOW, _GROWTH = 1000, 16, 1.6
 # In counted operations, a window whose steps cost little more than learning from them.
 _CHEAP_WINDOW = 2e7
 # Lanes that are still apart after a window of this many steps will stay so.
@@ -89,6 +90,11 @@ class Trial:
     @property
     def step_work(self) -> float:
         return sum(each.work for each in self.adaptations)
+
+    @property
+    def level(self) -> float:
+        """The lanes' usual log density, whatever their coordinates."""
+        return float(np.median(self.state["declared_density"]))
 
     @property
     def leaps(self) -> bool:
@@ -178,7 +184,11 @@ class Pilot:
         # A second move would free a chain from the first one's high weights.
         trial.largest_weight = adaptations[0].largest_weight(window, rng) if len(adaptations) == 1 else 0.0
         self._measure(window)
-        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(window)
+        lanes = np.arange(trial.lanes)
+        stand_ins = window.stand_ins if isinstance(trial.move, Trajectories) and not trial.leaps else lanes
+        unsettled = window.drifting or bool((stand_ins != lanes).any())
+        trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
+        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(unsettled)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.windows, trial.rises, trial.widths = (
             trial.windows + 1,
@@ -188,8 +198,7 @@ class Pilot:
         if not trial.ended:
             for adaptation in adaptations:
                 adaptation.learn(window, rng)
-            if trial.modes == 1 and isinstance(trial.move, Trajectories):
-                trial.state = {name: trial.state[name][window.stand_ins] for name in POINT}
+            trial.state = {name: trial.state[name][stand_ins] for name in POINT}
             trial.length = trial.length if window.drifting else self._longer()
 
     def _longer(self) -> int:
@@ -208,7 +217,6 @@ class Pilot:
         trial.trusted = window.ess >= _TELLING_ESS * trial.lanes and not window.drifting
         trial.diverged = window.total("divergences") > 0
         trial.walled = "walls" in window.state and window.total("walls") > window.steps / 2
-        trial.apart = not trial.trusted and trial.length > _LONG_WINDOW and window.apart
         if self._is_content(window):
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
@@ -231,9 +239,11 @@ class Pilot:
         paid = trial.windows > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
         return paid or trial.stale >= _PATIENCE
 
-    def _is_out_of_work(self, window: Window) -> bool:
-        """A trial that is still finding its way gets longer."""
-        allowed = most_work(self.oracle) * (4 if window.drifting else 1)
+    def _is_out_of_work(self, unsettled: bool) -> bool:
+        """A trial that is still finding its way gets longer, and the last resort as many steps as Stan's."""
+        if isinstance(self.trial.move, Nuts) and self.trial.earlier_steps + self.trial.taken < _WARM_UP:
+            return False
+        allowed = most_work(self.oracle) * (4 if unsettled else 1)
         return self.trial.spent >= allowed or self.trial.windows >= _MOST_WINDOWS
 
 

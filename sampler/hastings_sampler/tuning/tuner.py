@@ -158,7 +158,7 @@ class Tuner(Proposal):
         return Pilot(trial, cycle, stepper_for(cycle, width), self.oracles[cycle.space], keys)
 
     def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
-        trial.state = trial.points(len(group.chains))
+        trial.state, modes = trial.points(len(group.chains)), self.count_modes(notes, trial)
         for adaptation in trial.adaptations:
             adaptation.freeze()
         group.state = self.pilot(trial, group).fresh_state()
@@ -166,12 +166,12 @@ class Tuner(Proposal):
             "recipe": trial.recipe,
             LEARNING_RATE: np.array(0.0),
             CEILING: np.array(np.inf),
-            "modes apart": np.array(trial.apart or (self.count_modes(notes) > 1 and not trial.leaps)),
+            "modes apart": np.array(trial.apart or (modes > 1 and not trial.leaps)),
         }
         settle = int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
-        return Tuned(self._report(trial), settle, self.count_modes(notes))
+        return Tuned(self._report(trial), settle, modes)
 
-    def count_modes(self, notes: Notes) -> int:
+    def count_modes(self, notes: Notes, chosen: Trial | None = None) -> int:
         return 1
 
     def _report(self, trial: Trial) -> dict[str, Any]:
