@@ -6,7 +6,7 @@ doesn't fall, and that only rounding ends, is the proof. One that bends, or meet
 """
 
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import combinations, compress, product
 
 import numpy as np
 
@@ -94,17 +94,26 @@ def _diverges(oracle: Oracle, ray: _Ray, origin: Array) -> bool:
     return False
 
 
+def _nearly_level(oracle: Oracle, rays: list[_Ray], origin: Array) -> Array:
+    scales = np.array([[ray.scale] for ray in rays])
+    distances = np.where(scales > 0, scales * np.exp(_GLANCES), _GLANCES)
+    rows, axes, signs = np.array(
+        [(row, *moved) for row, ray in enumerate(rays) for moved in zip(ray.axes, ray.signs, strict=True)]
+    ).T
+    # Laid out as the kernel reads them.
+    points = np.repeat(origin, distances.size).reshape(len(origin), *distances.shape)
+    points[axes, rows] += signs[:, None] * distances[rows]
+    slopes = np.diff(oracle.at(points.transpose(1, 2, 0)) + (scales > 0) * _GLANCES)[:, ::2]
+    return np.asarray((np.isfinite(slopes) & (slopes > _NEARLY_LEVEL)).any(axis=1))
+
+
 def divergent_tail(oracle: Oracle, points: Array) -> str | None:
     """Words for a direction in which the integral is infinite from each of a few of these points, if any."""
     rays, origins = _rays(oracle, points), points[np.linspace(0, len(points) - 1, _CONFIRMATIONS).astype(int)]
-    level = []
+    level: list[_Ray] = []
     for first in range(0, len(rays), batch := 1 + (1 << 17) // points.shape[1]):
         some = rays[first : first + batch]
-        glances = oracle.at(np.stack([ray.points(origins[0], _GLANCES) for ray in some]))
-        for ray, log_densities in zip(some, glances, strict=True):
-            slopes = np.diff(ray.log_masses(log_densities, _GLANCES))[::2]
-            if np.isfinite(slopes[slopes > _NEARLY_LEVEL]).any():
-                level.append(ray)
+        level += compress(some, _nearly_level(oracle, some, origins[0]))
     # Even steps in a plain coordinate are level wherever its scale is large, so those come last.
     level.sort(key=lambda ray: not (ray.scale or oracle.is_logarithm(ray.axes[0])))
     for ray in level[:_MOST_FOLLOWED]:

@@ -208,15 +208,17 @@ class Contest(Tuner):
         return min(sound or surest or trials[-1:], key=self._standing)
 
     def at_starts(self, group: Group) -> Arrays:
-        """Where there is no search, lanes at the diagonal's peaks at least let R-hat see mirrored modes."""
+        """Some go to the diagonal's peaks, if those are far higher, or mirrored modes that go unsearched."""
         lanes = super().at_starts(group)
-        if not self.searches and self.space.dimensions:
-            free, position, heights = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
-            lost = heights.max(initial=-np.inf) > lanes["log_density"].max() + _FAR * self.space.dimensions
-            if (count := min(len(free), len(lanes["free"]) // 2)) > 1 or lost:
-                found = self.oracle.point(free[:count], position[:count])
-                return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
-        return lanes
+        if not self.space.dimensions:
+            return lanes
+        free, position, heights = diagonal_peaks(group.starts, self.oracle, self.space.dimensions)
+        count = min(len(free), len(lanes["free"]) // 2)
+        lost = heights.max(initial=-np.inf) > lanes["log_density"].max() + _FAR * self.space.dimensions
+        if not (lost or (count > 1 and not self.searches)):
+            return lanes
+        found = self.oracle.point(free[:count], position[:count])
+        return {name: np.concatenate([found[name], value[count:]]) for name, value in lanes.items()}
 
     def _enter(self, move: Move, notes: Notes, group: Group, rng: np.random.Generator) -> Trial:
         """A local move goes on from the best trial's lanes. Between modes, it keeps the mixture too."""
