@@ -4,6 +4,7 @@ A line holds points at every scale about its middle, between the spec's landmark
 One with many peaks is drawn again more finely, until it shows no more of them.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -99,14 +100,23 @@ class Scan:
         return np.repeat(axes, [len(each) for each in peaks.values()])[highest], values[highest]
 
     def _scattered(self) -> Array:
+        """Half of the points are far values. The others are landmarks, in every combination if few."""
         axes, count = self.oracle.axes, int(min(_WORK / 2 / self.oracle.far_work, _MOST))
         if not 1 < len(axes) <= _SCATTERED_DIMENSIONS or count < _TESTED:
             return np.empty((0, len(self.middle)))
-        points = np.tile(self.middle, (count, 1))
-        for axis in axes:
-            points[:, axis] = self.rng.choice(self._far(axis, _TESTED), count)
+        marks = [self.oracle.landmarks(axis) for axis in axes]
+        shape = [len(each) for each in marks]
+        cells = self.rng.choice(math.prod(shape), min(math.prod(shape), count // 2), replace=False)
+        points = np.tile(self.middle, (count // 2 + len(cells), 1))
+        for axis, own, places in zip(axes, marks, np.unravel_index(cells, shape), strict=True):
+            points[:, axis] = np.append(self.rng.choice(self._far(axis, _TESTED), count // 2), own[places])
         points = points[np.argsort(-self.oracle.at(points), kind="stable")[:_TESTED]]
-        return np.asarray(points[parted(self.oracle, points, self.middle)][: _MOST_FOUND // 2])
+        found = [self.middle]
+        while len(found) <= _MOST_FOUND // 2 and len(
+            points := points[parted(self.oracle, points, found[-1])]
+        ):
+            found.append(points[0])
+        return np.array(found)[1:]
 
     def starts(self) -> Array:
         """Points that may lead up to other modes, as rows of coordinates."""

@@ -90,7 +90,7 @@ class Window:
         return bool((np.var(early + late, axis=0) > 50 * np.mean((early - late) ** 2, axis=0)).any())
 
     def _log_volumes(self) -> tuple[Array, float]:
-        """That which each lane fills, and how far out it may be if there are too few draws for correlations."""
+        """That which each lane fills, and how far out it is if the draws are too few for correlations."""
         free = self.series[..., : self.space.dimensions]
         (_, draws, size), widths = free.shape, free.std(axis=1, keepdims=True) + 1e-300
         boxes = np.log(widths).sum(axis=(1, 2))
