@@ -212,19 +212,16 @@ def agrees(seed, *, gradient=False):
     )
     direction, points = points[0], points[1:]
     expected = np.array([log_density(point) for point in points])
-    if not gradient:
-        return bool(
-            np.allclose(
-                graph.evaluate({"y": target.log_density(x)}, {"x": points})["y"],
-                expected,
-                1e-8,
-                equal_nan=True,
-            )
-        )
-    value, slope = graph.value_and_gradient(target.log_density, x)
-    found = Kernel({"value": value, "slope": slope @ direction}, 4)({"x": points})
     steps = [
         log_density(point + 1e-6 * direction) - log_density(point - 1e-6 * direction) for point in points
     ]
+    # A few programs overflow, or are chaotic, so that Python's own rounding decides their values.
+    nudged = np.array([log_density(point * (1 + 1e-13)) for point in points])
+    sound = abs(nudged - expected) < 1e-9 * abs(expected)
+    if not gradient:
+        found = graph.evaluate({"value": target.log_density(x)}, {"x": points})
+        return bool(np.isclose(found["value"], expected, 1e-8)[sound].all())
+    value, slope = graph.value_and_gradient(target.log_density, x)
+    found = Kernel({"value": value, "slope": slope @ direction}, 4)({"x": points})
     close = np.isclose(found["slope"], np.array(steps) / 2e-6, 1e-4, 1e-4 + 1e-8 * abs(expected))
-    return bool(np.allclose(found["value"], expected, 1e-8, equal_nan=True) and close.all())
+    return bool((np.isclose(found["value"], expected, 1e-8) & close)[sound].all())
