@@ -198,6 +198,16 @@ def test_other_data_of_another_size_needs_no_new_code(lanes):
         assert_agrees(regression(rows), {"b": np.full((lanes, 3), 0.2)}, lanes)
 
 
+@pytest.mark.parametrize("lanes", [1, 4, 16])
+@pytest.mark.parametrize("shape", [(3, 3), (70, 5), (21, 30), (2, 70), (4, 13, 6)])
+def test_a_row_that_a_sum_has_computed_serves_the_other_loops_over_it(shape, lanes):
+    x = graph.placeholder("x", shape)
+    terms = graph.exp(x - graph.reshape(graph.max(x, -1), (*shape[:-1], 1)))
+    shares = (1 / graph.reshape(graph.sum(terms, -1), (*shape[:-1], 1))) * terms
+    outputs = {"shares": shares, "columns": graph.sum(shares * x, 0), "rows": graph.sum(shares * terms, -1)}
+    assert_agrees(outputs, {"x": np.random.default_rng(1).normal(size=(lanes, *shape))}, lanes)
+
+
 def test_a_draft_serves_until_there_is_much_work():
     x = graph.placeholder("x", (7,))
     kernel = Kernel({"y": graph.cumsum(graph.exp(x * 0.7654))})

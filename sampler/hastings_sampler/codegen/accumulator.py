@@ -1,9 +1,8 @@
 """A reduction in progress. Terms are always taken in order, so jamming never changes how a sum rounds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
-from hastings_sampler.codegen.builder import Index, Value, as_value, jam, literal, unjammed
+from hastings_sampler.codegen.builder import Index, Value, as_value, literal, unjammed
 from hastings_sampler.codegen.memory import Buffer
 from hastings_sampler.codegen.unrolling import Unroller
 from hastings_sampler.graph import Node, Shape
@@ -30,8 +29,7 @@ class Accumulator:
 
     def _filled(self, shape: Shape, wide: bool, copies: int, start: float) -> Buffer:
         memory = self._memory
-        buffers = [memory.allocate(shape, "real", wide) for _ in range(copies)]
-        buffer = replace(buffers[0], address=jam([each.address for each in buffers]))
+        buffer = memory.allocate(shape, "real", wide, copies=copies)
         for position in self._unroller.positions(shape, 1):
             memory.store(buffer, memory.ravel(position, shape), literal(start, "real"))
         return buffer

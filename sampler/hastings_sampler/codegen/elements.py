@@ -18,11 +18,14 @@ from hastings_sampler.codegen.builder import (
 from hastings_sampler.codegen.instructions import PRIMITIVES, instruction
 from hastings_sampler.codegen.lowering import expansion
 from hastings_sampler.codegen.memory import Buffer, Memory
-from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unroller, written_work
+from hastings_sampler.codegen.unrolling import MOST_JAMMED_WORK, Position, Unroller, is_unrolled, written_work
 from hastings_sampler.graph import Node, Shape, ordered
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import OPEN
+
+# An element with this much work is sooner stored and loaded than computed again.
+_DEAR_WORK = 8
 
 
 class Functions(Protocol):
@@ -48,6 +51,9 @@ class Elements:
         self._mapped: int | None = None
         self.buffers: dict[Node, Buffer] = {}
         self.values: dict[Node, Value] = {}
+        # The nodes that have several users, and by their addresses the rows of them that reductions have kept.
+        self.shared: set[Node] = set()
+        self._rows: dict[Value, Buffer] = {}
         # The depth of the top region, and of the body of each open loop by its number.
         self.top = 0
         self.depths: dict[int, int] = {}
@@ -91,7 +97,14 @@ class Elements:
             return literal(node.value.item(), node.kind)
         if node in self.buffers:
             return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape))
-        depth = max(depth_of(position), self.top, *[self.depths[number] for number in node.loops])
+        outermost = max([self.top, *[self.depths[number] for number in node.loops]])
+        if position and node in self.shared:
+            row = self.builder.frames[max(depth_of(position[:-1]), outermost)].known.get(
+                (node, position[:-1])
+            )
+            if row is not None:
+                return self.memory.load(self._rows[row], position[-1])
+        depth = max(depth_of(position), outermost)
         known = self.builder.frames[depth].known
         if (value := known.get((node, position))) is None:
             rule = _RULES.get(node.op, Elements._elementwise)
@@ -185,14 +198,20 @@ class Elements:
         indices = [as_value(index) for index in position]
         spread = self.unroller.spreads(shape[-1])
         wide = self.is_wide(node) or spread or any(index.wide for index in indices)
-        total = Accumulator(
-            self.unroller, self.apply, node, (), wide=wide, copies=len(unjammed([as_value(0), *indices]))
-        )
-        for inner in self.unroller.positions(shape, self.weight(arg) + 1, independent=spread):
+        copies, work = len(unjammed([as_value(0), *indices])), self.weight(arg)
+        total = Accumulator(self.unroller, self.apply, node, (), wide=wide, copies=copies)
+        # As with the terms of a softmax, other loops over this row would compute its elements again.
+        keeps = arg in self.shared and node.attr == (node.ndim,) and work >= _DEAR_WORK
+        keeps = keeps and not (spread or is_unrolled(shape[0], work + 1))
+        row = self.memory.allocate(shape, "real", wide, copies=copies) if keeps else None
+        for inner in self.unroller.positions(shape, work + 1, independent=spread):
             kept, summed = iter(position), iter(inner)
-            self.accumulate(
-                total, tuple(next(summed if axis in node.attr else kept) for axis in range(arg.ndim))
-            )
+            at = tuple(next(summed if axis in node.attr else kept) for axis in range(arg.ndim))
+            self.accumulate(total, at)
+            if row:
+                self.memory.store(row, inner[0], self.at(arg, at))
+        if row:
+            self._rows[row.address], self.builder.frames[-1].known[arg, position] = row, row.address
         return total.result(across=spread)
 
 

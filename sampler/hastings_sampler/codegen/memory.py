@@ -87,8 +87,16 @@ class Memory:
             self._sizes[size] = self.slot(Slot("size", size))
         return self._sizes[size]
 
-    def allocate(self, shape: Shape, kind: str, wide: bool, *, shared: bool = False) -> Buffer:
-        """On the stack, where LLVM may keep it in registers, unless large or `shared` with Python."""
+    def allocate(
+        self, shape: Shape, kind: str, wide: bool, *, shared: bool = False, copies: int = 1
+    ) -> Buffer:
+        """On the stack, where LLVM may keep it in registers, unless large or `shared` with Python.
+
+        Each of the iterations that are taken together may have a copy.
+        """
+        if copies > 1:
+            buffers = [self.allocate(shape, kind, wide) for _ in range(copies)]
+            return replace(buffers[0], address=jam([each.address for each in buffers]))
         stride, count = self.builder.width if wide else 1, math.prod(shape)
         if (count > 1 and (count > WRITTEN_SIZE or self._stack_bytes > _STACK_BYTES)) or shared:
             address = self.slot(Slot("scratch", count * stride))

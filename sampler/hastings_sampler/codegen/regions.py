@@ -58,6 +58,8 @@ class RegionWriter:
         for node in nodes:
             if node.op == "result":
                 results[node.args[0]].append(node)
+        uses = Counter(arg for node in nodes for arg in set(node.args) if arg.ndim > 1)
+        elements.shared.update(node for node, count in uses.items() if count > 1)
         for level in schedule(nodes, needed, self.regions, owned):
             for node in level.scalars:
                 elements.values[node] = elements.at(node)
