@@ -320,6 +320,19 @@ def test_a_loop_that_runs_far_longer_than_is_typical_goes_to_a_kernel():
     assert occasional._kernels
 
 
+@pytest.mark.parametrize(("key", "stacks"), [(-1, 0), ((-1, 1), 0), (-2, 1), (slice(None, None, -1), 1)])
+def test_the_last_row_of_a_recurrence_needs_no_stack(key, stacks):
+    def step(t, v):
+        after = graph.sin(v["f"] + X[t])
+        return {"g": v["f"], "f": after}, {"f": after}
+
+    total = graph.sum(graph.exp(graph.scan(40, {"g": X[:3], "f": X[:3]}, step)[1]["f"][key]))
+    simple = graph.simplify(total)
+    assert sum(node.op == "result" and node.ndim == 2 for node in graph.ordered([simple])) == stacks
+    found = graph.evaluate({"simple": simple, "total": total}, {"x": [np.arange(40.0)]})
+    np.testing.assert_allclose(found["simple"], found["total"])
+
+
 def test_a_uniform_carried_value_can_count_an_inner_loop():
     def group(i, v):
         inner = graph.repeat(v["n"], {"y": v["y"]}, lambda j, w: {"y": graph.sin(w["y"] * X[v["n"] + j])})

@@ -51,7 +51,7 @@ class Elements:
         self._mapped: int | None = None
         self.buffers: dict[Node, Buffer] = {}
         self.values: dict[Node, Value] = {}
-        # The nodes that have several users, and by their addresses the rows of them that reductions have kept.
+        # The nodes with several users, and by their addresses the rows of them that reductions have kept.
         self.shared: set[Node] = set()
         self._rows: dict[Value, Buffer] = {}
         # The depth of the top region, and of the body of each open loop by its number.

@@ -1,14 +1,15 @@
-"""Rules for one elementwise node. Each gives a cheaper node that broadcasts to the same shape, or None."""
+"""Rules for one node. Each gives a cheaper node that broadcasts to the same shape, or None."""
 
 from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
 
-from hastings_sampler.graph.arrays import broadcast, gather
+from hastings_sampler.graph.arrays import broadcast, gather, slice_ranges, take_slices
 from hastings_sampler.graph.cotangents import ONE, split_factor
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, where
 from hastings_sampler.graph.exponential import log
+from hastings_sampler.graph.loop_nodes import is_carried_result, result
 from hastings_sampler.graph.node import Node
 
 Rule = Callable[[Node], Node | None]
@@ -117,11 +118,25 @@ def _compare(node: Node) -> Node | None:
     return None
 
 
+def _last_row(node: Node) -> Node | None:
+    """Of the values that a loop carries on, the last needs no stack."""
+    (stack,), (rows, *rest) = node.args, slice_ranges(node)
+    if stack.op != "result" or is_carried_result(stack) or list(rows[:2]) != [stack.shape[0] - 1]:
+        return None
+    loop = stack.args[0]
+    _, _, nexts, stacked, condition = loop.attr.split(loop)
+    row = stacked[stack.attr - len(nexts)]
+    if row not in nexts or not is_constant(condition, True):
+        return None
+    return take_slices(result(loop, nexts.index(row), row.shape, row.kind), rest)
+
+
 _RULES: dict[str, Rule] = {
     "log": _log,
     "divide": _divide,
     "multiply": _multiply,
     "where": _where,
+    "slice": _last_row,
     **dict.fromkeys(("less", "less_equal", "equal"), _compare),
 }
 
