@@ -173,6 +173,11 @@ def test_starts_are_found_inside_a_support_that_was_not_declared(target, inside)
         ({"start": -1}, ("start",), "x = -1"),
         ({"start": [1, 2], "chains": 3}, ("start",), "2 starts for 3 chains"),
         ({"start": [[1, 2]]}, ("start",), "shape"),
+        (
+            {"target": {"data": {"y": 1}, "log_density": "-(x - y)^2"}, "start": {"y": 1}},
+            ("start", "y"),
+            "no variable",
+        ),
         ({"start": "1"}, ("start",), "number"),
         ({"start": {"X": 1}}, ("start", "X"), "'x'"),
         ({"target": {"log_density": "log(-1 - x^2)"}}, ("start",), "No start"),

@@ -228,3 +228,9 @@ def test_importing_is_light():
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     heavy = {"llvmlite", "fastapi", "starlette", "redis", "rq", "pydantic", "pyarrow", "pandas", "scipy"}
     assert heavy.isdisjoint(modules.split())
+
+
+def test_stan_data_may_hold_infinities(client):
+    program = "data { vector[2] top; } parameters { real<lower=0, upper=min(top)> x; }"
+    job = client.run({"target": {"stan": program, "data": {"top": np.array([np.inf, 3])}}, "seed": 1})
+    assert job.samples().mean() == pytest.approx(1.5, abs=0.1)

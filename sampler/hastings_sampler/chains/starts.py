@@ -62,7 +62,7 @@ def read_start(start: Any, target: Target) -> Array:
     parts = {variable.name: np.full((1, variable.size), np.nan) for variable in target.variables}
     shapes = {variable.name: variable.shape for variable in target.variables}
     for name, value in start.items():
-        if name not in parts and name in target.names and target.quantities:
+        if name not in parts and name in target.names and target.origin:
             # Stan's inits often hold the transformed parameters too.
             continue
         if name not in parts:

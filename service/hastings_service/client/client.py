@@ -11,7 +11,7 @@ import httpx
 
 from hastings_service import schemas
 from hastings_service.client.batch import Batch
-from hastings_service.client.connection import Connection, path_of
+from hastings_service.client.connection import Connection, path_of, spelt_for_stan
 from hastings_service.client.errors import ClientError
 from hastings_service.client.job import Job
 from hastings_service.tables import Decimal, Encoding
@@ -59,7 +59,7 @@ class Client:
 
     def submit(self, spec: Spec, *, key: str | None = None) -> Job:
         """Queue a job. With a `key` of your own, submitting again gives the same job, from any process."""
-        return Job(self._connection, self._connection.post("/v1/jobs", dict(spec), key=key))
+        return Job(self._connection, self._connection.post("/v1/jobs", spelt_for_stan(spec), key=key))
 
     def run(self, spec: Spec, *, timeout: float | None = None, progress: bool = True) -> Job:
         """Submit a job and wait for it. Raises JobFailedError unless it succeeds."""

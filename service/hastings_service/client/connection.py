@@ -121,6 +121,14 @@ def _asked_pause(response: httpx.Response) -> float:
     return float(seconds) if seconds.isdecimal() else 0.0
 
 
+def spelt_for_stan(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """Stan's data may hold NaN and infinities, which JSON can only carry as text."""
+    target = spec.get("target")
+    if not (isinstance(target, Mapping) and "stan" in target):
+        return dict(spec)
+    return {**spec, "target": json.loads(json.dumps(dict(target), default=_as_list), parse_constant=str)}
+
+
 def _as_list(value: Any) -> object:
     """NumPy's and pandas's values as JSON."""
     if hasattr(value, "to_numpy"):

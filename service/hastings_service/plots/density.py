@@ -86,7 +86,8 @@ def _log_integral(density: Density, quartiles: Array) -> float:
     first, centre, third = _unbounded(density, quartiles)
     spread = (third - first) or 1.0
     points, log_slopes = _bounded(density, centre + spread * np.sinh(NODES))
-    inside = (points > density.lower) & (points < density.upper)
+    # Subnormal numbers have lost their digits.
+    inside = np.minimum(points - density.lower, density.upper - points) >= np.finfo(float).tiny
     log_weights = log_slopes + np.log(STEP * spread * np.cosh(NODES))
     log_total, shares = _shares(density, points[inside], log_weights[inside])
     _require_settled(tails=(shares[0] + shares[-1]) / STEP, roughness=abs(2 * shares[::2].sum() - 1))
