@@ -4,10 +4,12 @@ Times are CPU seconds. Each run has a forked process of its own, which first sam
 imports are free and nothing else is cached. Hastings's time is a whole `sample()` with default settings. Its
 answer is wrong if it passed and a quantile is over 5.5 standard errors from the program's reference.
 
-A peer runs one chain: its usual warm-up, then 2,000 draws. Its time is its reading of the program, that
-warm-up, and its sampling scaled to an ESS of 2,000 in the parameters. That flatters it, as one chain can't be
-checked, so the summary also gives ratios with the four warm-ups of a default run. stanli has the better of
-its diagonal and dense metrics. A peer's run gives no ratio if it is wrong, or if its ESS is too low to scale.
+A peer runs one chain: its warm-up, then 2,000 draws, or more if their ESS is under 100. Its time is its
+reading of the program, that warm-up, and its sampling scaled to an ESS of 2,000 in the parameters. That
+flatters it, as one chain can't be checked, so the summary also gives ratios with the four warm-ups of a
+default run. stanli has the better of its diagonal and dense metrics, nutpie its low-rank one, and walnutpie
+the better of 5 and 10 doublings. Those two call stanli's gradient natively, through BridgeStan's interface.
+A peer's run gives no ratio if it is wrong, passes the limit, or has an ESS under 50. Divergences are noted.
 
 Each result is added to `--results` as it comes, and what is already there is not run again.
 """
@@ -18,6 +20,7 @@ import statistics
 import sys
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +28,10 @@ import numpy as np
 import hastings_sampler
 from benchmarks.harness import HASTINGS, number, pin, print_header, print_row, settle
 from benchmarks.stan_cases import MOST_GAP, case_options, chosen_cases, in_child, judge, limit_cpu, references
-from benchmarks.stan_peers import PEERS, cpu_timed
+from benchmarks.stan_peers import DRAWS, PEERS, cpu_timed
 from hastings_sampler.diagnostics import bulk_ess
 
-WANTED_ESS, LEAST_ESS_TO_SCALE, USUAL_CHAINS = 2000, 50, 4
+WANTED_ESS, LEAST_ESS_TO_SCALE, MOST_LONGER, USUAL_CHAINS = 2000, 50, 8, 4
 # Stan's last window of warm-up has 500 draws, which can't estimate a larger covariance.
 MOST_DENSE_COLUMNS = 200
 VARIANTS = {name: run for variants in PEERS.values() for name, run in variants.items()}
@@ -43,33 +46,44 @@ def by_hastings(case, seed):
     return hastings_sampler.sample({"target": {"stan": case["program"], "data": case["data"]}, "seed": seed})
 
 
+def measure_hastings(case, seed, known):
+    seconds, result = cpu_timed(by_hastings, case, seed)
+    limit_cpu(0)
+    if missing := {name for each in known for name in each["columns"]} - set(result.columns):
+        return {"failure": f"no column {min(missing)}"}
+    return {"seconds": seconds} | judge(result.columns, result.samples, known)
+
+
+def least_ess(run):
+    varying = run.draws[..., np.ptp(run.draws, axis=(0, 1)) > 0]
+    return float(bulk_ess(varying).min()) if varying.size else 0
+
+
+def measure_peer(sample, known, limit):
+    seconds, run = cpu_timed(sample)
+    ess = least_ess(run)
+    # A small ESS is a rough estimate, so sample for longer if that fits well within the limit.
+    longer = min(MOST_LONGER, int((limit / 2 - 2 * seconds) / max(run.sampling, 1e-3)))
+    if ess < 2 * LEAST_ESS_TO_SCALE and longer > 1:
+        run = sample(draws=longer * DRAWS)
+        ess = least_ess(run)
+    limit_cpu(0)
+    figures = {"ess": ess, "warm_up": run.warm_up, "divergences": run.divergences, "size": len(run.columns)}
+    if not ess >= LEAST_ESS_TO_SCALE:
+        return figures | {"failure": f"ESS {ess:.0f} in {run.draws.shape[1]:,} draws"}
+    seconds = run.reading + run.warm_up + run.sampling * WANTED_ESS / ess
+    return figures | {"seconds": seconds} | judge(run.columns, run.draws, known, least_ess=1)
+
+
 def measure(sampler, case, seed, arguments):
-    run = VARIANTS.get(sampler, by_hastings)
+    known = references(case, arguments.references)
     # A fork pays to copy each page that it first touches.
-    run(unrelated(2), 1)
+    VARIANTS.get(sampler, by_hastings)(unrelated(2), 1)
     settle()
     limit_cpu(arguments.limit)
-    seconds, made = cpu_timed(run, case, seed)
-    limit_cpu(0)
-    known = references(case, arguments.references)
     if sampler == HASTINGS:
-        if not made.passed:
-            return {"failure": ", ".join(finding["code"] for finding in made.findings)}
-        if missing := {name for each in known for name in each["columns"]} - set(made.columns):
-            return {"failure": f"no column {min(missing)}"}
-        return {"seconds": seconds} | judge(made.columns, made.samples, known)
-    varying = made.draws[..., np.ptp(made.draws, axis=(0, 1)) > 0]
-    ess = float(bulk_ess(varying).min()) if varying.size else 0
-    figures = {
-        "ess": ess,
-        "warm_up": made.warm_up,
-        "divergences": made.divergences,
-        "size": len(made.columns),
-    }
-    if not ess >= LEAST_ESS_TO_SCALE:
-        return figures | {"failure": f"ESS {ess:.0f}"}
-    seconds = made.reading + made.warm_up + made.sampling * WANTED_ESS / ess
-    return figures | {"seconds": seconds} | judge(made.columns, made.draws, known, least_ess=1)
+        return measure_hastings(case, seed, known)
+    return measure_peer(partial(VARIANTS[sampler], case, seed), known, arguments.limit)
 
 
 class Results:

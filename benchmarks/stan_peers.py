@@ -10,7 +10,7 @@ import json
 import re
 from dataclasses import dataclass
 from functools import partial
-from time import process_time
+from time import process_time, thread_time
 
 import numpy as np
 
@@ -77,11 +77,21 @@ def _columns(bridge):
     ]
 
 
+def _other_threads_time():
+    return process_time() - thread_time()
+
+
 def _in_phases(sample, draws):
-    """For a sampler that doesn't time its warm-up: the same seed repeats it, with hardly any draws."""
-    warm_up = cpu_timed(sample, 2)[0]
-    seconds, result = cpu_timed(sample, draws)
-    return warm_up, max(seconds - warm_up, 0), result
+    """For a sampler that doesn't time its warm-up: the same seed repeats it, with hardly any draws.
+
+    Only the chains' threads are charged. walnutpie's calling thread spins as it watches them.
+    """
+    began = _other_threads_time()
+    sample(2)
+    warmed = _other_threads_time()
+    result = sample(draws)
+    warm_up = warmed - began
+    return warm_up, max(_other_threads_time() - warmed - warm_up, 0), result
 
 
 def by_nutpie(case, seed, chains=1, draws=DRAWS, **settings):
@@ -129,5 +139,8 @@ def by_walnutpie(case, seed, chains=1, draws=DRAWS, **settings):
 PEERS = {
     "stanli": {"stanli": by_stanli, "stanli-dense": partial(by_stanli, metric="dense_e")},
     "nutpie": {"nutpie": by_nutpie},
-    "walnutpie": {"walnutpie": by_walnutpie},
+    "walnutpie": {
+        "walnutpie": by_walnutpie,
+        "walnutpie-deep": partial(by_walnutpie, max_trajectory_doublings=10),
+    },
 }
