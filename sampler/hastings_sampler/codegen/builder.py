@@ -7,6 +7,7 @@ import struct
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 _TYPES = {"real": "double", "integer": "i64", "boolean": "i1", "pointer": "ptr"}
@@ -36,7 +37,7 @@ def literal(value: float | int | bool, kind: str) -> Value:
 
 
 def as_value(index: Index) -> Value:
-    return literal(index, "integer") if isinstance(index, int) else index
+    return Value(str(index), "integer") if isinstance(index, int) else index
 
 
 def as_index(index: Index) -> Index:
@@ -64,6 +65,13 @@ def unjammed(values: Sequence[Value]) -> list[list[Value]]:
     return [[value.parts[part] if value.parts else value for value in values] for part in range(count)]
 
 
+@cache
+def _intrinsic(name: str, returns: str, *types: str) -> tuple[str, str]:
+    """Its type and name, and its declaration."""
+    function = f"{returns} @llvm.{name}.{''.join(filter(str.isalnum, ''.join([returns, *types])))}"
+    return function, f"declare {function}({', '.join(types)})"
+
+
 @dataclass
 class Frame:
     lines: list[str] = field(default_factory=list)
@@ -76,6 +84,7 @@ class Builder:
         # The lanes of a wide value, and those of one of the machine's registers.
         self.width, self.vector = width, vector
         self.frames = [Frame()]
+        self._types = {kind: (name, f"<{width} x {name}>") for kind, name in _TYPES.items()}
         self.declarations: dict[str, None] = {}
         # Whether the code being written hardly ever runs, and so had better be short than quick.
         self.cold = False
@@ -87,10 +96,10 @@ class Builder:
         return len(self.frames) - 1
 
     def type(self, kind: str, wide: bool) -> str:
-        return f"<{self.width} x {_TYPES[kind]}>" if wide else _TYPES[kind]
+        return self._types[kind][wide]
 
     def typed(self, value: Value) -> str:
-        return f"{self.type(value.kind, value.wide)} {value.text}"
+        return f"{self._types[value.kind][value.wide]} {value.text}"
 
     def name(self) -> str:
         self._names += 1
@@ -117,10 +126,9 @@ class Builder:
 
     def call(self, name: str, returns: str, args: Sequence[Value]) -> str:
         """The instruction that calls an LLVM intrinsic."""
-        types = ", ".join(self.type(arg.kind, arg.wide) for arg in args)
-        overload = "".join(part for part in returns + types if part.isalnum())
-        self.declarations[f"declare {returns} @llvm.{name}.{overload}({types})"] = None
-        return f"call {returns} @llvm.{name}.{overload}({', '.join(map(self.typed, args))})"
+        function, declaration = _intrinsic(name, returns, *[self.type(arg.kind, arg.wide) for arg in args])
+        self.declarations[declaration] = None
+        return f"call {function}({', '.join(map(self.typed, args))})"
 
     def allocate(self, allocated: str) -> Value:
         name = f"%{self.name()}"

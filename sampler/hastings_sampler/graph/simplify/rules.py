@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from hastings_sampler.graph.arrays import broadcast, gather, slice_ranges, take_slices
+from hastings_sampler.graph.arrays import broadcast, gather, reshape, slice_ranges, take_slices
 from hastings_sampler.graph.cotangents import ONE, split_factor
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, where
 from hastings_sampler.graph.exponential import log
@@ -126,9 +126,11 @@ def _last_row(node: Node) -> Node | None:
     loop = stack.args[0]
     _, _, nexts, stacked, condition = loop.attr.split(loop)
     row = stacked[stack.attr - len(nexts)]
-    if row not in nexts or not is_constant(condition, True):
+    sources = [each.args[0] if each.op == "reshape" else each for each in (*nexts, row)]
+    position = sources.index(sources[-1])
+    if position == len(nexts) or not is_constant(condition, True):
         return None
-    return take_slices(result(loop, nexts.index(row), row.shape, row.kind), rest)
+    return take_slices(reshape(result(loop, position, nexts[position].shape, row.kind), row.shape), rest)
 
 
 _RULES: dict[str, Rule] = {
