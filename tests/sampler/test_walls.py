@@ -39,6 +39,11 @@ def test_a_wall_inside_a_loop_is_traced():
     assert "overflow" in findings(model, start=87)[0]["numerical_wall"]
 
 
+def test_a_wall_in_a_slow_tail_is_found():
+    model = "s ~ gamma(0.01, rate=0.01); x ~ normal(0, 1); target += -(s * x)^2 / (2 * s^2)"
+    assert "numerical_wall" in findings(model, [{"name": "s", "lower": 0}, {"name": "x"}])[0]
+
+
 def test_a_wall_across_many_coordinates_is_found():
     model = "x ~ normal(14, 1); target += 0 * sin(exp(sum(x)))"
     assert "numerical_wall" in findings(model, [{"name": "x", "shape": [50]}], start=13.9)[0]

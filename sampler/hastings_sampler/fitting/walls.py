@@ -21,10 +21,11 @@ from hastings_sampler.graph.logspace.risks import DEFINITIONS, SOURCES
 from hastings_sampler.language.ode import UNSOLVED
 
 _PROBING_WORK, _FEWEST_PROBES, _MOST_PROBES = 2e8, 128, 2048
-# How far a probe is turned from one draw towards another: a little, to follow a curved ridge, or half way.
-_ANGLES = (0.2, 0.8)
+# A probe's shares of two draws' offsets from the median. One turns a little, to follow a ridge, and one
+# half way. One steps outward, which alone passes a wall in a tail that falls off slowly.
+_MIXTURES = ((0.98, 0.2), (0.7, 0.7), (1.25, 0.0))
 # A wall that this share of the probes pass cuts off enough mass to show beside the Monte Carlo error.
-_TELLING_SHARE = 0.001
+_TELLING_SHARE = 0.002
 _BISECTED, _EXPLAINED, _ZOOM, _ZOOMS = 16, 3, np.linspace(0, 1, 9), 10
 _GIVING_OUT = {*SOURCES, *DEFINITIONS, "exp_of_rounded", "lgamma", "loop"}
 
@@ -49,11 +50,13 @@ def numerical_wall(oracle: Oracle, points: Array, *, compiled: bool) -> Iterator
     density = _Density(oracle, compiled)
     walls = _pressed_walls(density.at, *_probes(oracle, points, _PROBING_WORK / (1 if compiled else 20)))
     for wall in walls[:: 1 + len(walls) // _EXPLAINED]:
-        inside, outside, beyond = density.at(wall[1:], "position")
+        # NumPy, which explains the wall, may meet it further on than the kernel does.
+        further = wall[2] + np.outer((1, 16, 128), wall[3] - wall[2])
+        inside, outside, *beyond = density.at(np.vstack([wall[1:3], further]), "position")
         if target.violation(target.split(graph.data(outside))):
             continue
         where = f"The draws press on a wall near {show_point(inside, target.columns)}"
-        reason = target.explain(outside) or target.explain(beyond)
+        reason = next(filter(None, map(target.explain, (outside, *beyond))), "")
         if UNSOLVED in reason:
             message = (
                 f"{where}, and lack the mass beyond it. {reason} Its solution blows up, is undefined, or "
@@ -95,21 +98,21 @@ class _Density:
 
         before, inside, outside, beyond = np.isfinite(by_numpy(wall))
         if outside or not inside:
+            # Nothing else could move a wall so far.
             if beyond or not before:
-                return None
+                return "rounding"
             wall = _bisected(by_numpy, wall[None, ::3])[0][0]
         return numerical_cause(scalar, self._inputs(wall[1:]))
 
 
 def _probes(oracle: Oracle, points: Array, work: float) -> tuple[Array, Array]:
-    """Draws, and a probe near each. Were the draws normal, the probes would have their distribution."""
+    """Draws, and a probe near each."""
     count = int(np.clip(work / (oracle.work + 10 * points.shape[1]), _FEWEST_PROBES, _MOST_PROBES))
-    rng, angles = np.random.default_rng(0), np.resize(_ANGLES, count)[:, None]
+    rng, (own, other) = np.random.default_rng(0), np.resize(_MIXTURES, (count, 2)).T[..., None]
     offsets = oracle.offset(points, points[0])
-    offsets -= offsets.mean(axis=0)
+    offsets -= np.median(offsets, axis=0)
     rows, others = rng.integers(len(points), size=(2, count))
-    turns = np.sin(angles) * rng.choice([-1, 1], (count, 1))
-    moves = (np.cos(angles) - 1) * offsets[rows] + turns * offsets[others]
+    moves = (own - 1) * offsets[rows] + other * rng.choice([-1, 1], (count, 1)) * offsets[others]
     moves[:, np.setdiff1d(np.arange(points.shape[1]), oracle.axes)] = 0
     return points[rows], points[rows] + moves
 
@@ -121,7 +124,7 @@ def _pressed_walls(at: Callable[[Array], Array], draws: Array, probes: Array) ->
     if not (chosen := np.flatnonzero(passing & np.isfinite(usual))[:_BISECTED]).size:
         return np.empty(0)
     walls, beside = _bisected(at, np.stack([draws[chosen], probes[chosen]], axis=1))
-    pressed = beside > usual[np.isfinite(usual)].min()
+    pressed = beside > usual[np.isfinite(usual)].min() - 1
     return np.asarray(walls[pressed & (pressed.mean() * passing.sum() >= needed)])
 
 
