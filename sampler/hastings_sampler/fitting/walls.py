@@ -51,7 +51,7 @@ def numerical_wall(oracle: Oracle, points: Array, *, compiled: bool) -> Iterator
     walls = _pressed_walls(density.at, *_probes(oracle, points, _PROBING_WORK / (1 if compiled else 20)))
     for wall in walls[:: 1 + len(walls) // _EXPLAINED]:
         # NumPy, which explains the wall, may meet it further on than the kernel does.
-        further = wall[2] + np.outer((1, 16, 128), wall[3] - wall[2])
+        further = wall[3] + np.outer((0, 0.1, 1), wall[3] - np.median(points, axis=0))
         inside, outside, *beyond = density.at(np.vstack([wall[1:3], further]), "position")
         if target.violation(target.split(graph.data(outside))):
             continue
