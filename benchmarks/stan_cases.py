@@ -4,6 +4,7 @@ import argparse
 import gzip
 import json
 import multiprocessing
+import os
 import signal
 from pathlib import Path
 
@@ -102,6 +103,8 @@ def in_child(work, *arguments):
     """The dict that `work` gives in a fork, so that it leaves nothing cached, or else {"failure": why}."""
 
     def serve():
+        # walnutpie's native code writes a line to stderr for each point that a program rejects.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
         try:
             sender.send(work(*arguments))
         except Exception as error:

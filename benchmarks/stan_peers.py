@@ -129,9 +129,7 @@ def by_walnutpie(case, seed, chains=1, draws=DRAWS, **settings):
 
     reading, bridge = cpu_timed(_bridge, case)
     columns = _columns(bridge)
-    # It prints a line for each point that the program rejects.
-    with contextlib.redirect_stderr(io.StringIO()):
-        *seconds, outputs = _in_phases(sample, draws)
+    *seconds, outputs = _in_phases(sample, draws)
     return Run(columns, np.array([chain.data[:, : len(columns)] for chain in outputs]), reading, *seconds)
 
 
