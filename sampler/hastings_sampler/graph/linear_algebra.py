@@ -10,6 +10,7 @@ from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import Composite
 from hastings_sampler.graph.elementwise import convert, equal, sqrt, where
 from hastings_sampler.graph.exponential import log
+from hastings_sampler.graph.gradient import value_and_gradient
 from hastings_sampler.graph.loops import Values, repeat, scan
 from hastings_sampler.graph.node import Array, Node, Shape, data
 
@@ -169,11 +170,41 @@ def lower_triangle(matrix: Node, on_diagonal: float = 1.0) -> Node:
     return where(rows > columns, matrix, where(equal(rows, columns), on_diagonal * matrix, 0.0))
 
 
-def _cholesky_pullback(cotangent: Node, factor: Node, a: Node) -> tuple[Node]:
+def _through_factor(cotangent: Node, factor: Node) -> Node:
     """Murray, "Differentiation of the Cholesky decomposition" (2016)."""
     inner = lower_triangle(factor.T @ lower_triangle(cotangent), 0.5)
     whole = solve_upper(factor.T, solve_upper(factor.T, inner).T)
-    return (lower_triangle(whole + whole.T, 0.5),)
+    return lower_triangle(whole + whole.T, 0.5)
+
+
+def _through_columns(cotangent: Node, factor: Node) -> Node:
+    """The same in a quarter of the work, from the symmetric S with tril(S @ factor) = tril(cotangent)."""
+    size = factor.shape[0]
+    rows = arrays.arange(size)
+
+    def fill(done: Node, carried: Values) -> Values:
+        j, later = size - 1 - done, carried["S"]
+        column, scale = factor.T[j], 1 / factor[j, j]
+        below = _less_terms(cotangent.T[j], done, lambda k: later[j + 1 + k] * column[j + 1 + k], size / 2)
+        below = below * scale
+        corner = (cotangent[j, j] - arrays.sum(where(rows > j, below * column, 0.0))) * scale
+        row = where(rows > j, below, where(equal(rows, j), corner, 0.0))
+        return {"S": arrays.scatter(arrays.scatter(later, [j], row), [rows, j], row)}
+
+    return lower_triangle(repeat(size, {"S": arrays.zeros(factor.shape)}, fill)["S"], 0.5)
+
+
+def _through_factor_pullback(outer: Node, result: Node, cotangent: Node, factor: Node) -> tuple[Node, Node]:
+    return (
+        value_and_gradient(lambda x: arrays.sum(outer * _through_factor(x, factor)), cotangent)[1],
+        value_and_gradient(lambda x: arrays.sum(outer * _through_factor(cotangent, x)), factor)[1],
+    )
+
+
+def _through_factor_numpy(cotangent: Array, factor: Array) -> Array:
+    inner = np.tril(factor.T @ np.tril(cotangent))
+    whole = np.linalg.solve(factor.T, np.linalg.solve(factor.T, inner + np.tril(inner, -1).T).T)
+    return np.asarray(np.tril(whole) - np.diag(np.diag(whole)) / 2)
 
 
 def _negative_outer(a: Node, b: Node) -> Node:
@@ -214,7 +245,15 @@ cholesky = Composite(
     each_lane(np.linalg.cholesky),
     lambda a: a[0] ** 3 / 2,
     _cholesky,
-    _cholesky_pullback,
+    lambda cotangent, factor, a: (_cholesky_cotangent(cotangent, factor),),
+)
+_cholesky_cotangent = Composite(
+    "cholesky_cotangent",
+    lambda cotangent, factor: factor,
+    each_lane(_through_factor_numpy),
+    lambda cotangent, factor: factor[0] ** 3 / 2,
+    _through_columns,
+    _through_factor_pullback,
 )
 # solve_lower(L, b) is L^-1 b, for a vector or a matrix b. It reads only the lower triangle.
 solve_lower = Composite(
