@@ -247,7 +247,7 @@ cholesky = Composite(
     _cholesky,
     lambda cotangent, factor, a: (_cholesky_cotangent(cotangent, factor),),
 )
-_cholesky_cotangent = Composite(
+_cholesky_cotangent: Composite = Composite(
     "cholesky_cotangent",
     lambda cotangent, factor: factor,
     each_lane(_through_factor_numpy),
