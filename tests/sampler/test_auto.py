@@ -186,22 +186,14 @@ def test_a_funnel_is_sampled_in_non_centred_coordinates():
     np.testing.assert_allclose(result.log_density, exact, atol=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["auto", "hmc"])
-def test_a_funnel_that_cannot_be_non_centred_is_right_or_fails(kind):
-    result = sample(
-        {
-            "target": WRITTEN_FUNNEL,
-            "proposal": {"kind": kind},
-            "chains": 16,
-            "draws": 1000,
-            "thin": 100 if kind == "auto" else 2,
-            "seed": 1,
-        }
-    )
-    if result.passed:
-        assert np.mean(result.samples[..., 0] < stats.norm(0, 3).ppf(0.02)) == pytest.approx(0.02, abs=0.01)
-    else:
-        assert {"divergences", "low_ess", "not_converged"} & {finding["code"] for finding in result.findings}
+def test_no_u_turn_trajectories_reach_a_funnels_neck_and_a_ridges_ends():
+    check(Case(WRITTEN_FUNNEL, [(0, stats.norm(0, 3))]), {"kind": "nuts"}, draws=1000, thin=10)
+    check(KINDS["a curved ridge"], {"kind": "nuts"}, draws=1500, thin=4)
+
+
+def test_trajectories_of_one_length_do_not_pass_in_a_funnel():
+    spec = {"proposal": {"kind": "hmc"}, "chains": 16, "draws": 1000, "thin": 2, "seed": 1}
+    assert not sample({"target": WRITTEN_FUNNEL, **spec}).passed
 
 
 def test_a_latent_path_is_not_lost_down_its_necks():

@@ -30,8 +30,6 @@ class Level(NamedTuple):
 _CLEAN_RUN = 1500
 # The longest trajectory, in widths of the widest direction. Half an orbit is pi.
 _LENGTH = 2.8
-# Steps are shortened at random, by this much in logs on average, so that none resonates (Neal, 2011).
-_JITTER = 0.1
 _FIRST_STEPS, _MOST_STEPS = 6.0, 1 << MAX_DEPTH
 # For each coordinate of each direction. They run as two fused operations.
 _STRETCH_WORK = 4.0
@@ -79,7 +77,7 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
             rank=len(metric.widths),
             first_step_size=self.step_size,
             target_acceptance=self._target_acceptance,
-            jitter=_JITTER,
+            jitter=0.1 + 0.1 * self.level,
             most_steps=self.most_steps,
             divergent=level.divergent,
             first_care=float(level.refines),
@@ -183,7 +181,8 @@ class NutsAdaptation(HamiltonianAdaptation):
     steps_taken: float = _FIRST_STEPS
 
     title = "no-U-turn trajectories"
-    levels = (Level(0.0), Level(0.0, refines=True), Level(0.9, refines=True), Level(0.95, refines=True))
+    # Refined steps are often irreversible, so a chain can hardly enter a place where most need refining.
+    levels = (Level(0.0), Level(0.95, refines=True), Level(0.99, refines=True))
     first_steps = 32.0
 
     @property

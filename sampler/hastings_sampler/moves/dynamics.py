@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, NamedTuple
+from typing import ClassVar, Generic, NamedTuple
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.moves.base import LEARNING_RATE, Move, T, adapted, counted, placeholders, setting
 
-# Each divergence while sampling shortens a chain's steps by this much, in logs, up to this many times.
-_SHORTENING, _MOST_CARE = 0.3, 3
+# The divergences while sampling after each of which a chain takes more care.
+_MOST_CARE = 3
 # Past this many dimensions, a metric has room for only this many directions.
 _FULL_RANK, _LOW_RANK = 256, 32
 
@@ -53,6 +53,9 @@ class Phase(NamedTuple):
 class Trajectories(Move):
     """Its statistics are Stan's, by ArviZ's names."""
 
+    # In logs, by how much each of those divergences shortens a chain's steps.
+    shortening: ClassVar[float]
+
     @property
     def capacity(self) -> int:
         """The directions that the kernel has room for."""
@@ -87,7 +90,7 @@ class Trajectories(Move):
 
     def step_size(self, state: Values, random: Random) -> Node:
         """An occasional much shorter step lets a chain out of a place too narrow for the usual one."""
-        shortening = _SHORTENING * (state["care"] - self.settings.first_care)
+        shortening = self.shortening * (state["care"] - self.settings.first_care)
         return state["nominal step"] * graph.exp(self.settings.jitter * random.log_uniform() - shortening)
 
     def reviewed(self, state: Values, *, chance: Node, steps: Node, diverged: Node, walled: Node) -> Values:

@@ -28,6 +28,8 @@ class _Leap(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hamiltonian(Trajectories):
+    # Its trajectories shorten too.
+    shortening = 0.3
     statistics = ("diverging", "energy", "n_steps", "step_size", "acceptance_rate")
 
     def cache(self, state: Values) -> Values:

@@ -128,6 +128,7 @@ class _Trajectory:
 class Nuts(Trajectories):
     # The least acceptance rate that adaptation aims at.
     target_acceptance: float = 0.8
+    shortening = 0.7
     statistics = ("diverging", "energy", "n_steps", "step_size", "acceptance_rate", "tree_depth")
 
     def cache(self, state: Values) -> Values:
