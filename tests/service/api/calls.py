@@ -12,9 +12,8 @@ WALK = {
 # Runs for hours and stores little.
 ENDLESS = WALK | {"draws": 100_000, "thin": 2_000_000}
 # Slow to evaluate in NumPy, though within every limit on size.
-SLOW_TARGET = {
-    "model": ["s = x", "for i in range(0, 40000000) { s = sin(sin(s) + x) + x }", "target += -s^2"]
-}
+SLOW_TARGET = {"model": ["s = x", "for i in range(0, 40000000) { s = sin(s) + x }", "target += -s^2"]}
+SLOW_POINTS = {"target": SLOW_TARGET, "points": [[n] for n in range(100)]}
 
 
 def submit(client, spec=WALK, **params):

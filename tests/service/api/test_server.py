@@ -10,7 +10,7 @@ from contextlib import suppress
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.service.api.calls import SLOW_TARGET, WALK, events, fetch, metric, problem, run, submit
+from tests.service.api.calls import SLOW_POINTS, WALK, events, fetch, metric, problem, run, submit
 from tests.support.servers import Process, RedisServer, environment_for, free_port
 from tests.support.waiting import wait_for
 
@@ -79,7 +79,7 @@ def test_stopping_answers_those_who_wait(tmp_path, redis_url):
 
 def test_a_long_check_holds_up_neither_other_requests_nor_a_stop(tmp_path, redis_url):
     with Api(tmp_path, redis_url=redis_url, max_check_seconds=600) as api, ThreadPoolExecutor(1) as thread:
-        thread.submit(api.client.post, "/v1/log-density", json={"target": SLOW_TARGET, "points": [[1]]})
+        thread.submit(api.client.post, "/v1/log-density", json=SLOW_POINTS)
         wait_for(lambda: metric(api.client, "hastings_http_open_requests") == 2)
         api.process.send_signal(signal.SIGINT)
         assert api.process.wait(60) == 0
@@ -87,7 +87,7 @@ def test_a_long_check_holds_up_neither_other_requests_nor_a_stop(tmp_path, redis
 
 def test_a_slow_check_and_a_high_rate_are_refused(tmp_path, redis_url):
     with Api(tmp_path, redis_url=redis_url, max_check_seconds=1, requests_per_second=1) as api:
-        slow = api.client.post("/v1/log-density", json={"target": SLOW_TARGET, "points": [[1]]})
+        slow = api.client.post("/v1/log-density", json=SLOW_POINTS)
         problem(slow, 422, "check_too_slow")
 
         replies = (api.client.get("/v1/jobs") for _ in range(100))
