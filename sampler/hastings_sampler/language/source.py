@@ -1,5 +1,6 @@
 """A piece of a spec's text, and errors that point into it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -42,6 +43,10 @@ def _printable(text: str) -> str:
 class Source:
     text: str
     loc: Location
+
+    def __post_init__(self) -> None:
+        """A lone carriage return ends a line too. Otherwise a comment would swallow all that follows."""
+        object.__setattr__(self, "text", re.sub(r"\r(?!\n)", "\n", self.text))
 
     def place(self, span: Span) -> tuple[int, int]:
         """The line and column at which a span starts, from 1."""

@@ -183,3 +183,10 @@ def test_a_fatal_error_fails_the_job():
     program = 'parameters { real a; } model { a ~ std_normal(); if (a > 1) fatal_error("too far"); }'
     with pytest.raises((SamplingError, SpecError), match="too far"):
         sample({"target": {"stan": program}, "seed": 1, "start": 0})
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_ends_with_its_line(end):
+    stan = build(stan=f"parameters {{ real x; }} // a comment{end}model {{ target += -x^2; }}")
+    ours = build(model=f"target += 0 * x # a comment{end}target += -x^2")
+    assert [log_density_at(target, np.array([[3.0]]))[0] for target in (stan, ours)] == [-9, -9]
