@@ -64,6 +64,7 @@ class Result:
         return found
 
     @cached_property
+    @one_blas_thread()
     def summary(self) -> Summary:
         read = partial(read_from, self._draws)
         return cast(
