@@ -37,9 +37,6 @@ class Site:
     def reject_unless(self, holds: Node, reason: str) -> None:
         self.scope.check(self.span, holds, "zero", reason)
 
-    def undefined_unless(self, holds: Node, reason: str) -> None:
-        self.scope.check(self.span, holds, "undefined", reason)
-
     def insist(self, holds: Node, reason: str) -> None:
         self.scope.insist(self.span, holds, reason)
 

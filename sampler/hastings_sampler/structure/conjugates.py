@@ -9,7 +9,6 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Latent
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import is_constant
-from hastings_sampler.graph.functions.logistic import held
 from hastings_sampler.structure.views import Views, positive_or_one
 
 
@@ -28,7 +27,7 @@ def from_conjugates(formula: Node, views: Views) -> Iterator[Latent]:
             b = positive_or_one(sum(others[1:], others[0]) + 1)
             yield Latent(graph.logit(x), graph.log(a / b), graph.sqrt(1 / a + 1 / b))
         else:
-            [slope] = graph.gradient(graph.substitute([formula], {log: held(log)})[0], [x])
+            [slope] = graph.gradient(graph.substitute([formula], {log: graph.stop_gradient(log)})[0], [x])
             yield Latent(log, graph.log(a / positive_or_one(-slope)), 1 / graph.sqrt(a))
 
 

@@ -10,7 +10,6 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Latent
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import is_constant
-from hastings_sampler.graph.functions.logistic import held
 from hastings_sampler.graph.lines import lines
 from hastings_sampler.graph.traverse import rebuild
 from hastings_sampler.structure.views import Views, positive_or_one
@@ -96,7 +95,7 @@ def _combined(pulls: list[_Pull]) -> tuple[Node, Node]:
     """The mean and the sd of their product. No slope is squared, as that of a tiny scale would overflow."""
     unit = graph.constant(1.0)
     if any(pull.slopes[0].varying for pull in pulls):
-        unit = 1 / held(reduce(graph.maximum, [abs(pull.slopes[0]) for pull in pulls]))
+        unit = 1 / graph.stop_gradient(reduce(graph.maximum, [abs(pull.slopes[0]) for pull in pulls]))
     precisions = [pull.weight * (pull.slopes[0] * unit) * (pull.slopes[1] * unit) for pull in pulls]
     total = reduce(graph.add, precisions)
     means = [precision / total * pull.mean for precision, pull in zip(precisions, pulls, strict=True)]

@@ -132,7 +132,7 @@ class Pilot:
         trial, before = self.trial, self.oracle.spent
         if not trial.taken:
             trial.state, trial.record = self.fresh_state(), {}
-        self._take_steps(max(int(work / (trial.lanes * self.trial.step_work)), 1))
+        self._take_steps(max(int(work / (trial.lanes * trial.step_work)), 1))
         if trial.taken >= trial.length:
             self._end_window(rng)
         trial.spent += self.oracle.spent - before
@@ -160,7 +160,7 @@ class Pilot:
             thin=stride,
         )
         trial.taken += draws * stride
-        self.oracle.spent += CALL_WORK + trial.lanes * draws * stride * self.trial.step_work
+        self.oracle.spent += CALL_WORK + trial.lanes * draws * stride * trial.step_work
         if stride == due:
             kept = trial.record
             trial.record = {n: np.concatenate([kept[n], a], axis=1) if kept else a for n, a in record.items()}
@@ -213,7 +213,7 @@ class Pilot:
     def _measure(self, window: Window) -> None:
         trial = self.trial
         trial.autocorrelation_time = trial.lanes * window.draws.shape[1] * self._thin / window.ess
-        trial.cost = self.trial.step_work * trial.autocorrelation_time
+        trial.cost = trial.step_work * trial.autocorrelation_time
         trial.trusted = window.ess >= _TELLING_ESS * trial.lanes and not window.drifting
         trial.diverged = window.total("divergences") > 0
         trial.walled = "walls" in window.state and window.total("walls") > window.steps / 2

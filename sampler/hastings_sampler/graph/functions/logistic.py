@@ -118,9 +118,6 @@ def tanh(x: Node) -> Node:
     return times_sign(excess / (excess + 2.0), x)
 
 
-held = stop_gradient
-
-
 def logsumexp(operand: Operand, axis: int | None = None) -> Node:
     x = convert(operand, "real")
     x, axis = (arrays.flatten(x), 0) if axis is None else (x, range(x.ndim)[axis])
