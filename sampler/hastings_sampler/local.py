@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
+from numbers import Integral
 from time import monotonic
 from typing import Any, cast
 
@@ -20,7 +21,7 @@ from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.rounds import STATISTICS, Ending, Round, ShardReport, Until
 from hastings_sampler.spec import parse_spec
 from hastings_sampler.table import Table
-from hastings_sampler.threads import one_blas_thread
+from hastings_sampler.threads import machine_cores, one_blas_thread, using_cores
 
 OnProgress = Callable[[float, str], None]
 # A job under `until` that would need more memory than this for its draws stops short.
@@ -151,17 +152,26 @@ def _side_by_side(parts: tuple[Array, ...]) -> Array:
 
 @one_blas_thread()
 def sample(
-    spec: Mapping[str, Any], *, table: Table | None = None, on_progress: OnProgress | None = None
+    spec: Mapping[str, Any],
+    *,
+    table: Table | None = None,
+    on_progress: OnProgress | None = None,
+    cores: int | None = None,
 ) -> Result:
     """Runs a job spec here, and gives the same draws as the service.
 
-    `table` stands for the target's dataset, and `on_progress` is told the share done and the phase. Raises
-    SpecError for a spec that the service would refuse, and SamplingError where its job would fail.
+    `table` stands for the target's dataset, and `on_progress` is told the share done and the phase. The draws
+    don't depend on `cores`, which is all of them by default. Raises SpecError for a spec that the service
+    would refuse, and SamplingError where its job would fail.
     """
-    run = _Run(make_plan(parse_spec(spec), table=table), on_progress)
-    try:
-        return run.finish()
-    except SamplingError as error:
-        error.result = run.result()
-        error.samples = error.result.samples
-        raise
+    count = machine_cores() if cores is None else cores
+    if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
+        raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}.")
+    with using_cores(lambda: int(count)):
+        run = _Run(make_plan(parse_spec(spec), table=table), on_progress)
+        try:
+            return run.finish()
+        except SamplingError as error:
+            error.result = run.result()
+            error.samples = error.result.samples
+            raise

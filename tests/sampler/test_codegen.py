@@ -189,10 +189,9 @@ def regression(rows):
 
 
 @pytest.mark.parametrize("lanes", [1, 8])
-def test_other_data_of_another_size_needs_no_new_code(lanes):
-    texts = {
-        write_module(lower(regression(n), single=lanes == 1), lanes, host().vector).text for n in (99, 10**5)
-    }
+@pytest.mark.parametrize("sizes", [(99, 400), (30_000, 10**5)], ids=["whole", "in pieces"])
+def test_other_data_of_another_size_needs_no_new_code(lanes, sizes):
+    texts = {write_module(lower(regression(n), single=lanes == 1), lanes, host().vector).text for n in sizes}
     assert len(texts) == 1
     for rows in (99, 100, 10**5):
         assert_agrees(regression(rows), {"b": np.full((lanes, 3), 0.2)}, lanes)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import Kernel, Occasional, kernel, scratch_bytes
+from hastings_sampler.codegen import Kernel, Occasional, scratch_bytes, workspace
 from hastings_sampler.codegen.memory import Memory
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import loops
@@ -306,7 +306,7 @@ def test_a_tape_grows_with_the_iterations_made_and_no_further_than_the_limit(mon
     assert scratch_bytes(outputs, 8) < 10_000
     run, inputs = Kernel(outputs), {"x": [0.5, 1.001, 3.0]}
     np.testing.assert_allclose(run(inputs)["slope"], [1, 0.999, 1 / 3], rtol=2e-3)
-    monkeypatch.setattr(kernel, "MOST_TAPE_BYTES", 200_000)
+    monkeypatch.setattr(workspace, "MOST_TAPE_BYTES", 200_000)
     with pytest.raises(SamplingError, match="A loop ran so long"):
         run({"x": [1e3]})
     np.testing.assert_allclose(run(inputs)["slope"], graph.evaluate(outputs, inputs)["slope"])

@@ -16,6 +16,11 @@ _COMBINE = {"sum": "add", "prod": "multiply", "max": "maximum", "min": "minimum"
 _FACTORS = 64
 
 
+def joining(node: Node) -> str:
+    """The operation that makes one result of those for two sets of terms."""
+    return "add" if node.op in ("sum_log", "scatter") else _COMBINE[node.op]
+
+
 class Accumulator:
     """A reduction node's whole value, of `shape`, or one element of it in each of `copies` iterations."""
 
@@ -74,7 +79,7 @@ class Accumulator:
         builder, value = self._memory.builder, self._value()
         if not across:
             return value
-        op, width = "add" if self._logs else _COMBINE[self.node.op], builder.width
+        op, width = joining(self.node), builder.width
         for shift in (width >> halving for halving in range(1, width.bit_length())):
             order = ", ".join(f"i32 {lane ^ shift}" for lane in range(width))
             text = f"shufflevector {builder.typed(value)}, {builder.typed(value)}, <{width} x i32> <{order}>"

@@ -77,6 +77,10 @@ class Frame:
     lines: list[str] = field(default_factory=list)
     # Values already made here, by whatever describes them.
     known: dict[Hashable, Value] = field(default_factory=dict)
+    # Those of the function that this frame is the whole body of, if it is.
+    allocations: list[str] = field(default_factory=list)
+    # The depth of that body.
+    floor: int = 0
 
 
 class Builder:
@@ -88,12 +92,18 @@ class Builder:
         self.declarations: dict[str, None] = {}
         # Whether the code being written hardly ever runs, and so had better be short than quick.
         self.cold = False
-        self._allocations: list[str] = []
+        # Every value that has a name, by it.
+        self.values: dict[str, Value] = {}
         self._names = 0
 
     @property
     def depth(self) -> int:
         return len(self.frames) - 1
+
+    @property
+    def floor(self) -> int:
+        """The depth at which the function being written begins."""
+        return self.frames[-1].floor
 
     def type(self, kind: str, wide: bool) -> str:
         return self._types[kind][wide]
@@ -105,13 +115,19 @@ class Builder:
         self._names += 1
         return f"v{self._names}"
 
+    def _named(self, kind: str, wide: bool, depth: int) -> Value:
+        self._names += 1
+        name = f"%v{self._names}"
+        value = self.values[name] = Value(name, kind, wide, depth)
+        return value
+
     def emit(self, line: str) -> None:
         """An instruction with an effect, which stays where it is."""
         self.frames[-1].lines.append(line)
 
     def assign(self, instruction: str, kind: str, wide: bool) -> Value:
         """An instruction with a result, which stays where it is."""
-        value = Value(f"%{self.name()}", kind, wide, self.depth)
+        value = self._named(kind, wide, self.depth)
         self.emit(f"{value.text} = {instruction}")
         return value
 
@@ -120,7 +136,7 @@ class Builder:
         frame = self.frames[depth]
         value = frame.known.get(instruction)
         if value is None:
-            value = frame.known[instruction] = Value(f"%{self.name()}", kind, wide, depth)
+            value = frame.known[instruction] = self._named(kind, wide, depth)
             frame.lines.append(f"{value.text} = {instruction}")
         return value
 
@@ -131,9 +147,9 @@ class Builder:
         return f"call {function}({', '.join(map(self.typed, args))})"
 
     def allocate(self, allocated: str) -> Value:
-        name = f"%{self.name()}"
-        self._allocations.append(f"{name} = alloca {allocated}, align 64")
-        return Value(name, "pointer")
+        value = self._named("pointer", False, self.floor)
+        self.frames[self.floor].allocations.append(f"{value.text} = alloca {allocated}, align 64")
+        return value
 
     def widen(self, value: Value) -> Value:
         if value.wide:
@@ -203,10 +219,17 @@ class Builder:
 
     @contextmanager
     def _frame(self) -> Iterator[None]:
-        self.frames.append(Frame())
+        self.frames.append(Frame(floor=self.floor))
         yield
         lines = self.frames.pop().lines
         self.frames[-1].lines += lines
+
+    @contextmanager
+    def apart(self) -> Iterator[Frame]:
+        """A frame that the caller makes a function of. What doesn't depend on it is still hoisted."""
+        self.frames.append(Frame(floor=len(self.frames)))
+        yield self.frames[-1]
+        self.frames.pop()
 
     def leave_unless(self, condition: Value, end: str, chance: float | None = None) -> None:
         """The `chance` of staying tells LLVM which code has the first claim to registers."""
@@ -227,15 +250,17 @@ class Builder:
     @contextmanager
     def loop(self, stop: Index, step: int = 1) -> Iterator[tuple[Value, str]]:
         """Gives the index, and the label that leaves the loop."""
-        before, head, latch, end, index, after = (self.name() for _ in range(6))
+        before, head, latch, end, after = (self.name() for _ in range(5))
         with self._frame():
+            index = self._named("integer", False, self.depth)
             self.leave_unless(self.binary("icmp sgt", stop, 0, "boolean"), end)
             self.emit(f"br label %{before}\n{before}:\nbr label %{head}\n{head}:")
-            self.emit(f"%{index} = phi i64 [0, %{before}], [%{after}, %{latch}]")
-            yield Value(f"%{index}", "integer", False, self.depth), end
-            self.emit(f"br label %{latch}\n{latch}:\n%{after} = add nuw nsw i64 %{index}, {step}")
+            self.emit(f"{index.text} = phi i64 [0, %{before}], [%{after}, %{latch}]")
+            yield index, end
+            self.emit(f"br label %{latch}\n{latch}:\n%{after} = add nuw nsw i64 {index.text}, {step}")
             again = self.assign(f"icmp slt i64 %{after}, {as_value(stop).text}", "boolean", False)
             self.emit(f"br i1 {again.text}, label %{head}, label %{end}\n{end}:")
 
     def function(self, signature: str) -> str:
-        return "\n".join([f"define {signature} nounwind {{", *self._allocations, *self.frames[0].lines, "}"])
+        body = self.frames[0]
+        return "\n".join([f"define {signature} nounwind {{", *body.allocations, *body.lines, "}"])

@@ -9,34 +9,22 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hastings_sampler.codegen.crew import Crew
 from hastings_sampler.codegen.lowering import lower
 from hastings_sampler.codegen.machine import Machine, MachineCode, host
 from hastings_sampler.codegen.memory import Slot
 from hastings_sampler.codegen.module import write_module
-from hastings_sampler.errors import SamplingError
+from hastings_sampler.codegen.workspace import address_of, aligned
 from hastings_sampler.graph import Array, Node, Shape, count_work, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
-from hastings_sampler.limits import Limits
 
-MOST_TAPE_BYTES = Limits().max_kernel_bytes
-_GROWTH, _SINGLE_WORK = 2, 8
+_SINGLE_WORK = 8
 _CACHED_KERNELS = 128
 _CALLBACK = ctypes.CFUNCTYPE(None)
 
 
 def _cell(node: Node) -> type[np.generic]:
     return np.float64 if node.kind == "real" else np.int64
-
-
-def _address(array: Array) -> int:
-    return int(array.ctypes.data)
-
-
-def _aligned(count: int, dtype: type[np.generic] = np.float64) -> Array:
-    """Cells that start on a cache line, so that no vector straddles two."""
-    memory = np.empty(count + 7, dtype)
-    start = -_address(memory) % 64 // 8
-    return memory[start : start + count]
 
 
 def _lanes_first(cells: Array, shape: Shape, lanes: int) -> Array:
@@ -94,73 +82,38 @@ class Kernel:
         nodes = ordered(self._outputs.values())
         key = _structure_key(self._outputs, nodes)
         self._code, slots = _compile(_Structure(key, lanes, machine or host(), dict(self._outputs)))
-        self._table = (ctypes.c_int64 * len(slots))()
-        # What the table points to, by slot.
-        self._held: dict[int, Array] = {}
-        self._callbacks: list[object] = []
+        self._crew = Crew(self._code, slots, lanes)
+        # What is the same in every thread's table, by slot, and the data that it points to.
+        self._fixed: dict[int, int] = {}
+        self._held: list[object] = []
         self._errors: list[BaseException] = []
         self._inputs: dict[int, Node] = {}
         self._results: dict[int, str] = {}
-        # By the slot that holds their rows, the slots of some tapes and the cells in a row of each.
-        self._tapes: dict[int, dict[int, int]] = {}
         for number, slot in enumerate(slots):
             self._bind(number, slot, nodes)
         counts = {node.args[0] for node in nodes if node.op == "loop"}
         self._counts = [slot for slot, node in self._inputs.items() if node in counts]
         # A single chain leaves most lanes idle.
         self._work = count_work([*self._outputs.values()]) * (_SINGLE_WORK if lanes == 1 else 1)
-        for number in self._tapes:
-            self._make_room(number, 0, self._table[number])
-
-    def _point(self, slot: int, array: Array) -> None:
-        self._held[slot], self._table[slot] = array, _address(array)
 
     def _bind(self, number: int, slot: Slot, nodes: Sequence[Node]) -> None:
         match slot:
             case Slot("size", int(size)):
-                self._table[number] = size
-            case Slot("scratch", int(count)):
-                self._point(number, _aligned(count))
-            case Slot("room", int(rows)):
-                self._table[number], self._tapes[number] = rows, {}
-            case Slot("tape", int(count)):
-                self._tapes[max(self._tapes)][number] = count
+                self._fixed[number] = size
             case Slot("output", str(name)):
                 self._results[number] = name
             case Slot("array", int(node)) if nodes[node].op == "input":
                 self._inputs[number] = nodes[node]
             case Slot("array", int(node)):
-                self._point(number, np.ascontiguousarray(nodes[node].value, _cell(nodes[node])))
+                self._held.append(data := np.ascontiguousarray(nodes[node].value, _cell(nodes[node])))
+                self._fixed[number] = address_of(data)
             case Slot("call", int(node)):
-                callback = _CALLBACK(self._callback(number, nodes[node]))
-                self._callbacks.append(callback)
-                self._table[number] = ctypes.cast(callback, ctypes.c_void_p).value or 0
-
-    def _make_room(self, room: int, needed: int, wanted: int) -> None:
-        tapes = self._tapes[room]
-        others = [slot for each in self._tapes.values() if each is not tapes for slot in each]
-        free = MOST_TAPE_BYTES - sum(self._held[slot].nbytes for slot in others if slot in self._held)
-        self._table[room] = rows = min(wanted, free // max(8 * sum(tapes.values()), 1))
-        for slot, count in tapes.items():
-            self._point(slot, _aligned(rows * count if rows >= needed else 0))
-        if rows < needed:
-            self._table[room] = 0
-            raise SamplingError(
-                "too_large",
-                f"A loop ran so long that its gradient needs over {MOST_TAPE_BYTES / 2**30:g} GiB of memory.",
-            )
-
-    def _run(self, work: float) -> None:
-        """A kernel is a pure function, so one that outgrows a tape simply runs again with a longer one."""
-        self._code.run(self._table, work)
-        while short := [room for room in self._tapes if self._table[room] < 0]:
-            needed = -self._table[short[0]]
-            self._make_room(short[0], needed, _GROWTH * needed)
-            self._code.run(self._table, work)
+                self._held.append(callback := _CALLBACK(self._callback(number, nodes[node])))
+                self._fixed[number] = ctypes.cast(callback, ctypes.c_void_p).value or 0
 
     def _callback(self, slot: int, node: Node) -> Callable[[], None]:
         *operands, result = (
-            _lanes_first(self._held[number].view(_cell(each)), each.shape, self.lanes)
+            _lanes_first(self._crew.own.held[number].view(_cell(each)), each.shape, self.lanes)
             for number, each in enumerate((*node.args, node), slot - len(node.args) - 1)
         )
         function, errors = node.attr[0], self._errors
@@ -187,17 +140,17 @@ class Kernel:
     def empty(self, count: int, shape: Shape, dtype: type[np.generic] = np.float64) -> Array:
         """Room for an output in `count` lanes, laid out as the kernel writes it, as is any `[:, a:b]`."""
         padded = self._padded(count)
-        return _lanes_first(_aligned(padded * math.prod(shape), dtype), shape, padded)[:count]
+        return _lanes_first(aligned(padded * math.prod(shape), dtype), shape, padded)[:count]
 
     def __call__(self, inputs: Mapping[str, ArrayLike], out: Mapping[str, Array] = {}) -> dict[str, Array]:
         """The outputs. Those named in `out` are written there, in room that `empty` made."""
         given = {slot: np.asarray(inputs[node.attr[0]], _cell(node)) for slot, node in self._inputs.items()}
         count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
         padded = self._padded(count)
-        if self.lanes > 1:
-            self._table[0] = padded
+        fixed, by_lane = self._fixed | ({0: padded} if self.lanes > 1 else {}), {}
         for slot, node in self._inputs.items():
-            self._point(slot, _laid_out(given[slot], node, padded))
+            given[slot] = _laid_out(given[slot], node, padded)
+            (by_lane if node.varying else fixed)[slot] = address_of(given[slot])
         results = {}
         for slot, name in self._results.items():
             node = self._outputs[name]
@@ -205,9 +158,9 @@ class Kernel:
             results[name] = out[name] if name in out else self.empty(count, shape, _cell(node))
             if results[name].shape != (count, *shape):
                 raise ValueError(f"{name} needs room of shape {(count, *shape)}")
-            self._table[slot] = _address(results[name])
-        repeats = math.prod(max(int(given[slot]), 1) for slot in self._counts)
-        self._run(self._work * padded * repeats)
+            by_lane[slot] = address_of(results[name])
+        repeats = math.prod(max(given[slot].item(), 1) for slot in self._counts)
+        self._crew.run(fixed, by_lane, padded, self._work * padded * repeats)
         if self._errors:
             raise self._errors.pop()
         return {name: a.astype(DTYPES[self._outputs[name].kind], copy=False) for name, a in results.items()}

@@ -7,6 +7,7 @@ integers. A kernel's one argument is a table of 64-bit slots, which holds addres
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from hastings_sampler.codegen.builder import (
@@ -33,10 +34,13 @@ class Slot(NamedTuple):
     """What the caller puts in one slot. A "scratch" slot's `subject` is its count of 8-byte cells.
 
     A "room" slot has the rows that fit in the tapes which follow it, and its subject is a guess at those.
-    A "tape" slot's is the cells in one row.
+    A "tape" slot's is the cells in one row. A call runs "count" of the "lanes" that its arrays have.
+    For "board" and "serves", see parallel.py.
     """
 
-    role: Literal["lanes", "size", "scratch", "array", "output", "call", "room", "tape"]
+    role: Literal[
+        "lanes", "count", "size", "scratch", "array", "output", "call", "room", "tape", "board", "serves"
+    ]
     subject: Hashable = None
 
 
@@ -75,10 +79,19 @@ class Memory:
         self._stack_bytes = 0
 
     def slot(self, slot: Slot) -> Value:
+        """Scratch comes from the table of the thread that allocates it."""
         self.slots.append(slot)
-        kind = "integer" if slot.role in ("lanes", "size", "room") else "pointer"
-        address = self.offset(Value("%table", "pointer"), len(self.slots) - 1)
-        return self.builder.pure(f"load {self.builder.type(kind, False)}, ptr {address.text}", kind, False, 0)
+        kind = "integer" if slot.role in ("lanes", "count", "size", "room") else "pointer"
+        depth = self.builder.floor if slot.role == "scratch" else 0
+        address = self.offset(Value("%table", "pointer", False, depth), len(self.slots) - 1)
+        return self.builder.pure(
+            f"load {self.builder.type(kind, False)}, ptr {address.text}", kind, False, depth
+        )
+
+    @cached_property
+    def board(self) -> Value:
+        self.slots.append(Slot("serves"))
+        return self.slot(Slot("board"))
 
     def size(self, size: int) -> Index:
         if abs(size) <= self.written:

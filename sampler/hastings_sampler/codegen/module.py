@@ -11,6 +11,7 @@ from hastings_sampler.codegen.lowering import expansion, lower
 from hastings_sampler.codegen.machine import ENTRY
 from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import copy
+from hastings_sampler.codegen.parallel import with_helpers
 from hastings_sampler.codegen.regions import RegionWriter
 from hastings_sampler.graph import Node, ordered
 from hastings_sampler.graph.elementwise import ELEMENTWISE
@@ -98,8 +99,8 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
     builder, functions = Builder(2 * vector if lanes == 1 else lanes, vector), _Functions()
     elements = Elements(builder, functions, single=lanes == 1)
     memory, writer = elements.memory, RegionWriter(elements)
-    all_lanes = 1 if lanes == 1 else memory.slot(Slot("lanes"))
-    with builder.loop(all_lanes, lanes) as (first_lane, _):
+    all_lanes, count = (1, 1) if lanes == 1 else (memory.slot(Slot("lanes")), memory.slot(Slot("count")))
+    with builder.loop(count, lanes) as (first_lane, _):
         elements.top = builder.depth
 
         def outside(node: Node, slot: Slot, varying: bool) -> Buffer:
@@ -118,8 +119,10 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
                 copy(elements, node, buffer)
     builder.emit("ret void")
     texts = {**functions.texts, **builder.declarations}
-    entry = builder.function(f"void @{ENTRY}(ptr %table)")
-    return Module("\n".join([*texts, entry, *functions.attributes()]), tuple(memory.slots), builder.width)
+    helped = with_helpers(memory, ENTRY, "lead") if Slot("board") in memory.slots else []
+    main = builder.function(f"void @{'lead' if helped else ENTRY}(ptr %table)")
+    text = "\n".join([*texts, main, *helped, *functions.attributes()])
+    return Module(text, tuple(memory.slots), builder.width)
 
 
 def scratch_bytes(outputs: Mapping[str, Node], lanes: int) -> int:

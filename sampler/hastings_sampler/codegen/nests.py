@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from hastings_sampler.codegen.accumulator import Accumulator
-from hastings_sampler.codegen.builder import as_value, unjammed
+from hastings_sampler.codegen.builder import Index, Value, as_value, unjammed
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer
 from hastings_sampler.codegen.schedule import Sink, is_filled, reduces_rows
@@ -42,7 +42,7 @@ def _piece(elements: Elements, buffer: Buffer, joined: Node, part: int) -> Buffe
     return elements.memory.rows(buffer, elements.memory.size(first), joined.args[part].shape)
 
 
-def _is_change(sink: Sink) -> bool:
+def is_change(sink: Sink) -> bool:
     return sink.node.op == "scatter" and sink.part == 1
 
 
@@ -50,7 +50,7 @@ def _keeps_order(sink: Sink) -> bool:
     """Whether each element still gets its terms in the same order when rows are jammed."""
     if reduces_rows(sink.node):
         return len(sink.node.attr) == 1
-    return not _is_change(sink) or all(index.ndim <= 1 for index in sink.node.args[2:])
+    return not is_change(sink) or all(index.ndim <= 1 for index in sink.node.args[2:])
 
 
 def parted(elements: Elements, sinks: Sequence[Sink]) -> list[Sequence[Sink]]:
@@ -90,31 +90,33 @@ class Nest:
     ) -> None:
         """`filling` holds the buffers of nodes that have been begun, in this level or an earlier one."""
         self.elements, self.length, self.sinks, self.filling = elements, length, sinks, filling
-        flat = all(sink.source.ndim == 1 and not _is_change(sink) for sink in sinks)
+        flat = all(sink.source.ndim == 1 and not is_change(sink) for sink in sinks)
         self.spread = flat and elements.unroller.spreads(length)
         self.independent = self.spread if elements.single else all(map(_keeps_order, sinks))
         self.totals: dict[Node, Accumulator] = {}
 
-    def write(self) -> None:
+    def write(self, first: Index = 0, count: Value | None = None) -> None:
+        """For all rows, or for `count` of them."""
         elements = self.elements
         by_shape: dict[Shape, list[Sink]] = defaultdict(list)
         for sink in self.sinks:
-            self._open(sink)
+            self.open(sink)
             by_shape[sink.source.shape[1:]].append(sink)
         works = {
             shape: elements.weight(*(sink.source for sink in sinks)) + len(sinks)
             for shape, sinks in by_shape.items()
         }
         work = sum(work + written_work(sum(shape), work) for shape, work in works.items())
-        for row in elements.unroller.over(self.length, work, independent=self.independent):
+        for offset in elements.unroller.over(self.length, work, independent=self.independent, count=count):
+            row = elements.builder.add(offset, first)
             for shape, sinks in by_shape.items():
-                stores = not any(reduces_rows(sink.node) or _is_change(sink) for sink in sinks)
+                stores = not any(reduces_rows(sink.node) or is_change(sink) for sink in sinks)
                 for rest in elements.unroller.positions(shape, works[shape], independent=stores):
                     for sink in sinks:
                         self._feed(sink, (row, *rest)[: sink.source.ndim])
         self._close()
 
-    def _open(self, sink: Sink) -> None:
+    def open(self, sink: Sink) -> None:
         elements, node = self.elements, sink.node
         if reduces_rows(node):
             self.totals[node] = Accumulator(
@@ -133,7 +135,7 @@ class Nest:
         elements, (node, source, part) = self.elements, sink
         if reduces_rows(node):
             elements.accumulate(self.totals[node], position)
-        elif _is_change(sink):
+        elif is_change(sink):
             _change(elements, node, self.filling[node], position)
         else:
             buffer = self.filling[node]

@@ -8,6 +8,7 @@ from hastings_sampler.codegen.builder import Value, as_value, literal
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer, Room, Slot
 from hastings_sampler.codegen.nests import Nest, copy, parted
+from hastings_sampler.codegen.pieces import write_nest
 from hastings_sampler.codegen.schedule import is_view, schedule
 from hastings_sampler.codegen.tapes import JournalWriter
 from hastings_sampler.graph import Node
@@ -66,7 +67,7 @@ class RegionWriter:
             filling |= {x: self._holding(x.args[0], x, taken=True) for x in level.taken if x.op == "scatter"}
             for length, sinks in level.nests.items():
                 for part in parted(elements, sinks):
-                    Nest(elements, length, part, filling).write()
+                    write_nest(Nest(elements, length, part, filling))
                 elements.buffers.update(filling)
             for node in level.whole:
                 if node.op == "loop":

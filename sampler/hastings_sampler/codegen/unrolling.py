@@ -7,8 +7,8 @@ chains unroll and jam them, so that the core has other work while each waits for
 import math
 from collections.abc import Iterator
 
-from hastings_sampler.codegen.builder import Builder, Index, as_value, jam
-from hastings_sampler.codegen.memory import WRITTEN_SIZE, Memory, Slot
+from hastings_sampler.codegen.builder import Builder, Index, Value, as_value, jam
+from hastings_sampler.codegen.memory import WRITTEN_SIZE, Memory
 from hastings_sampler.graph import Shape
 
 Position = tuple[Index, ...]
@@ -44,14 +44,19 @@ class Unroller:
     def spreads(self, length: int) -> bool:
         return self.single and not self._together and length >= _LEAST_SPREAD
 
-    def over(self, length: int, work: int, *, independent: bool = False) -> Iterator[Index]:
-        """The index of each iteration. The caller writes about `work` instructions for each."""
+    def over(
+        self, length: int, work: int, *, independent: bool = False, count: Value | None = None
+    ) -> Iterator[Index]:
+        """The index of each iteration. The caller writes about `work` instructions for each.
+
+        A loop whose length comes from the table may stop at `count` instead.
+        """
         if independent and self.spreads(length):
-            return self._taken_together(self._spread(length, work))
+            return self._taken_together(self._spread(length, work, count))
         worthwhile = _LEAST_JAMMED_WORK <= work <= MOST_JAMMED_WORK and min(length, self._most_jammed) > 1
         if independent and worthwhile and not (self.single or self._together or self._builder.cold):
-            return self._taken_together(self._jammed(length, work))
-        return self._firsts(length, 1, work)
+            return self._taken_together(self._jammed(length, work, count))
+        return self._firsts(length, 1, work, count)
 
     def positions(self, shape: Shape, work: int, *, independent: bool = False) -> Iterator[Position]:
         """Every position in a shape. Only those along its last axis are ever taken together."""
@@ -63,12 +68,11 @@ class Unroller:
             for rest in self.positions(shape[1:], work, independent=independent):
                 yield (index, *rest)
 
-    def _firsts(self, length: int, step: int, work: int) -> Iterator[Index]:
-        count = -(-length // step)
-        if length <= WRITTEN_SIZE and is_unrolled(count, work):
+    def _firsts(self, length: int, step: int, work: int, count: Value | None = None) -> Iterator[Index]:
+        if length <= WRITTEN_SIZE and is_unrolled(-(-length // step), work):
             yield from range(0, length, step)
             return
-        with self._builder.loop(self.memory.size(length), step) as (index, _):
+        with self._builder.loop(count or self.memory.size(length), step) as (index, _):
             yield index
 
     def _taken_together(self, indices: Iterator[Index]) -> Iterator[Index]:
@@ -76,20 +80,23 @@ class Unroller:
         yield from indices
         self._together = False
 
-    def _spread(self, length: int, work: int) -> Iterator[Index]:
+    def _spread(self, length: int, work: int, count: Value | None) -> Iterator[Index]:
         builder, memory = self._builder, self.memory
-        for first in self._firsts(length, builder.width, work):
+        for first in self._firsts(length, builder.width, work, count):
             index = builder.add(builder.lane_numbers(), first)
             whole = first + builder.width <= length if isinstance(first, int) else length == WRITTEN_SIZE
-            memory.mask = None if whole else builder.binary("icmp slt", index, memory.size(length), "boolean")
+            stop = count or memory.size(length)
+            memory.mask = None if whole else builder.binary("icmp slt", index, stop, "boolean")
             yield index
         memory.mask = None
 
-    def _jammed(self, length: int, work: int) -> Iterator[Index]:
+    def _jammed(self, length: int, work: int, count: Value | None) -> Iterator[Index]:
         doublings = (work <= _LIGHTEST_WORK) + (work <= _LIGHT_WORK and length > WRITTEN_SIZE)
         size = min(self._most_jammed << (doublings if self._doubles else 0), _MOST_ITERATIONS)
         if length > WRITTEN_SIZE:
-            whole, left = (self.memory.slot(Slot("size", n)) for n in (length - length % size, length % size))
+            # The size is a power of two.
+            stop = count or self.memory.size(length)
+            whole, left = (self._builder.binary("and", stop, mask) for mask in (-size, size - 1))
             with self._builder.loop(whole, size) as (first, _):
                 yield self._jam(first, size)
             with self._builder.loop(left) as (offset, _):

@@ -158,7 +158,7 @@ def _total(outputs: Sequence[Node], measure: Callable[[Node], float], worst: boo
     return sum(map(total, regions.top(outputs)))
 
 
-def _work(node: Node) -> float:
+def own_work(node: Node) -> float:
     if not node.args or node.op in VIEWS or node.op == "result":
         return 0
     if node.op in ELEMENTWISE:
@@ -180,7 +180,7 @@ def calls_out(outputs: Iterable[Node]) -> bool:
 
 def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
     """One lane's work, in additions. Loops count their typical iterations or, if `worst`, their most."""
-    return _total(outputs, _work, worst)
+    return _total(outputs, own_work, worst)
 
 
 def count_nodes(outputs: Sequence[Node]) -> float:
