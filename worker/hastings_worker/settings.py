@@ -23,12 +23,18 @@ from hastings_sampler.limits import Limits
 from hastings_worker.errors import StartupError
 
 PREFIX = "HASTINGS_"
+_PORT = 8000
 
 
 def _split_commas(value: object) -> object:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value
+
+
+def _unless_link(port: object) -> object:
+    """Kubernetes sets HASTINGS_PORT to tcp://HOST:PORT if there is a Service of that name."""
+    return _PORT if str(port).startswith("tcp://") else port
 
 
 def _count_cores() -> int:
@@ -47,7 +53,7 @@ class Settings(BaseSettings):
     )
 
     host: str = "127.0.0.1"
-    port: int = Field(default=8000, ge=1, le=65535)
+    port: Annotated[int, BeforeValidator(_unless_link)] = Field(default=_PORT, ge=1, le=65535)
     workers: NonNegativeInt = Field(default_factory=_count_cores)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
@@ -58,7 +64,7 @@ class Settings(BaseSettings):
 
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("hastings"))
-    fsync: Literal["second", "always"] = "second"
+    fsync: Literal["changes", "second", "always"] = "changes"
     storage_bytes: Size | None = None
 
     slice_seconds: PositiveFloat = 0.1

@@ -4,7 +4,9 @@ A table's blob is one line of JSON that describes the columns, then each column'
 little-endian float64.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -40,6 +42,14 @@ def load_table(connection: Connection, reference: str) -> Table:
     return table
 
 
+def read_ranges(connection: Connection, reference: str, ranges: Sequence[range]) -> list[bytes]:
+    """Ranges of a blob's bytes, each clipped at its end."""
+    size = int(reference.partition(":")[2])
+    wanted = [list(spans(reference, each.start, min(each.stop, size))) for each in ranges]
+    parts = iter(connection.fetch(list(chain.from_iterable(wanted))))
+    return [b"".join(islice(parts, len(each))) for each in wanted]
+
+
 def _decode_dataset(reply: list[bytes]) -> Dataset:
     dataset_id, description, size, created_at, _ = reply
     return Dataset(dataset_id.decode(), from_json(description), int(size), encoding.decode_time(created_at))
@@ -68,6 +78,10 @@ class Datasets:
 
     def get(self, owner: str, dataset_id: str) -> Dataset:
         return _decode_dataset(self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id))
+
+    def reader(self, owner: str, dataset_id: str) -> Callable[[Sequence[range]], list[bytes]]:
+        *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)
+        return partial(read_ranges, self._connection, reference.decode())
 
     def table(self, owner: str, dataset_id: str) -> Table:
         *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)

@@ -1,6 +1,8 @@
 """A job as the fields of its hash, and back."""
 
+from collections.abc import Hashable, Iterable
 from datetime import UTC, datetime
+from itertools import starmap
 from typing import Any, cast
 
 from pydantic_core import from_json, to_json
@@ -8,12 +10,20 @@ from pydantic_core import from_json, to_json
 from hastings_sampler.rounds import STATISTICS, Goal, Until
 from hastings_worker.store import keys
 from hastings_worker.store.connection import without_none
-from hastings_worker.store.records import Failure, Idempotency, Job, NewJob, Phase, Status, Waiting
+from hastings_worker.store.records import (
+    Definition,
+    Failure,
+    Idempotency,
+    Job,
+    NewJob,
+    Phase,
+    Status,
+    Waiting,
+)
 
 # What Redis spends on a job's keys, small fields and index entries.
-_JOB_OVERHEAD = 4096
-# A job under `until` reserves at most this many when it is submitted, and more as it goes.
-_FIRST_DRAWS_RESERVED = 1024
+JOB_OVERHEAD = 4096
+_COLUMN_FIELDS = {"columns", "discrete"}
 _WAITING_MESSAGES = {
     "no_worker": "No worker is up. Start one with `hastings worker`.",
     "store_full": "Redis's memory or disk is full. The job goes on when there is room.",
@@ -44,33 +54,54 @@ def encode_idempotency(idempotency: Idempotency | None, kind: str) -> dict[str, 
     return {"key": keys.digest(idempotency.key), "request": kind + keys.digest(idempotency.request)}
 
 
-def encode_new_job(new: NewJob, batch: str | None) -> tuple[dict[str, object], list[bytes]]:
-    """The job's entry in a submission, and its two texts: the spec and the definition."""
+class Submission:
+    """Jobs as the script takes them. A batch's variants mostly share their columns, which are sent once."""
+
+    def __init__(self, jobs: Iterable[NewJob], batch: str | None) -> None:
+        self.texts: list[bytes] = []
+        self._places: dict[Hashable, int] = {}
+        self.jobs = [self._encode(new, batch) for new in jobs]
+
+    def _place_columns(self, definition: Definition) -> int:
+        """Where the end of the definition's JSON is among the texts, counted from 0."""
+        place = self._places.setdefault((definition.columns, definition.discrete), len(self.texts))
+        if place == len(self.texts):
+            self.texts.append(b"," + to_json(definition, include=_COLUMN_FIELDS)[1:])
+        return place
+
+    def _encode(self, new: NewJob, batch: str | None) -> dict[str, object]:
+        columns = self._place_columns(new.definition)
+        places = [len(self.texts), len(self.texts) + 1, columns]
+        self.texts += [new.spec, to_json(new.definition, exclude=_COLUMN_FIELDS)[:-1]]
+        used = JOB_OVERHEAD + sum(len(self.texts[place]) for place in places)
+        fields = {
+            "batch": batch,
+            "dataset": new.dataset,
+            "shards": len(new.definition.shards),
+            "goal": encode_goal(new.goal),
+            "round_kind": new.round.kind,
+            "round_draws": new.round.draws,
+            "thin": new.round.thin,
+            "settings": as_json(new.settings),
+            "draw_bytes": new.draw_bytes,
+            "planned": new.planned_draws,
+            "used": used,
+            "allowance": used + new.working_bytes,
+        }
+        entry = {"id": new.id, "texts": places, "terms": _terms(new, batch), "parent": new.definition.parent}
+        return without_none(entry | {"fields": without_none(fields)})
+
+
+def _terms(new: NewJob, batch: str | None) -> list[str]:
+    """The indexes that find the job."""
     definition = new.definition
-    texts = [new.spec, to_json(definition)]
-    used = _JOB_OVERHEAD + sum(map(len, texts))
-    fields = {
+    links = {
         "batch": batch,
         "dataset": new.dataset,
-        "shards": len(definition.shards),
-        "goal": encode_goal(new.goal),
-        "round_kind": new.round.kind,
-        "round_draws": new.round.draws,
-        "thin": new.round.thin,
-        "settings": as_json(new.settings),
-        "draw_bytes": 8
-        * sum(definition.shards)
-        * (len(definition.columns) + 1 + new.statistics * len(STATISTICS)),
-        "planned": new.goal if isinstance(new.goal, int) else min(new.round.draws, _FIRST_DRAWS_RESERVED),
-        "used": used,
-        "allowance": used + new.working_bytes,
+        "helper" if definition.helper else "parent": definition.parent,
     }
-    terms = [
-        "all",
-        *(keys.label_term(name, value) for name, value in definition.labels.items()),
-        *(f"{kind}:{fields[kind]}" for kind in ("batch", "dataset") if fields[kind]),
-    ]
-    return {"id": new.id, "fields": without_none(fields), "terms": terms}, texts
+    listed = ["all", *starmap(keys.label_term, definition.labels.items())]
+    return [f"{kind}:{value}" for kind, value in links.items() if value] + listed * (not definition.helper)
 
 
 def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None) -> Job:
@@ -97,6 +128,8 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         statistics=tuple(name for name in STATISTICS if f"has:{name}" in fields),
         batch=fields.get("batch"),
         dataset=fields.get("dataset"),
+        parent=definition.get("parent"),
+        helper=definition.get("helper", False),
         goal=decode_goal(fields["goal"]),
         error=Failure(**from_json(fields["failure"])) if "failure" in fields else None,
         notes=(fields["note"],) if "note" in fields else (),

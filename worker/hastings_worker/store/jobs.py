@@ -1,24 +1,37 @@
 """Jobs and batches, as their owners see them."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice, starmap
 from typing import Any
 
 from pydantic_core import from_json
 
 from hastings_sampler.rounds import Until
-from hastings_worker.errors import LimitError, NotFoundError
+from hastings_worker.errors import LimitError, NotFoundError, StoreFullError
 from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
 from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, as_fields
-from hastings_worker.store.records import Batch, Idempotency, Job, JobFilter, JobPage, NewJob, new_id
+from hastings_worker.store.records import (
+    Batch,
+    Definition,
+    Idempotency,
+    Job,
+    JobFilter,
+    JobPage,
+    NewJob,
+    new_id,
+)
 
 # Jobs to a call, so that work on thousands never holds Redis up for long.
 _GROUP = 200
 # A page of jobs ends once it is about this large. Beyond its stored fields, a job counts for its chains'
 # acceptance rates, which start out unstored, and for the summary of its columns, which a batch shows.
 PAGE_BYTES, _CHAIN_BYTES, _COLUMN_BYTES = 16 << 20, 16, 256
+# What a column's name takes in this process.
+_NAME_BYTES = 80
 _NO_SUCH_JOB = "There is no such job."
 
 
@@ -27,12 +40,9 @@ def _groups(ids: Sequence[str]) -> Iterator[Sequence[str]]:
 
 
 def _terms(wanted: JobFilter) -> list[str]:
-    terms = [keys.label_term(name, value) for name, value in wanted.labels.items()]
-    if wanted.status is not None:
-        terms.append(f"status:{wanted.status}")
-    if wanted.batch is not None:
-        terms.append(f"batch:{wanted.batch}")
-    return terms or ["all"]
+    links = {"status": wanted.status, "batch": wanted.batch, "parent": wanted.parent}
+    terms = [f"{kind}:{value}" for kind, value in links.items() if value is not None]
+    return ["all", *terms, *starmap(keys.label_term, wanted.labels.items())]
 
 
 def _parse_cursor(cursor: str) -> int:
@@ -56,12 +66,12 @@ class Jobs:
         self, owner: str, jobs: Sequence[NewJob], batch: str | None, idempotency: Idempotency | None
     ) -> str:
         """Accept all of the jobs or none. Gives the id of the batch, or without one, of the first job."""
-        encoded = [encoding.encode_new_job(new, batch) for new in jobs]
+        submission = encoding.Submission(jobs, batch)
         accepted: bytes = self._commit(
             "submit",
-            texts=[text for _, texts in encoded for text in texts],
+            texts=submission.texts,
             owner=keys.digest(owner),
-            jobs=[entry for entry, _ in encoded],
+            jobs=submission.jobs,
             batch=batch,
             idempotency=encoding.encode_idempotency(idempotency, "batch" if batch else "job"),
             budget=self._budget.bytes,
@@ -124,14 +134,17 @@ class Jobs:
     def _search(
         self, owner: str, wanted: JobFilter, before: int | None, step: int
     ) -> Iterator[tuple[str, int]]:
+        search = partial(self._call, "read", "search", owner=keys.digest(owner), terms=_terms(wanted))
         while True:
-            found, more = self._call(
-                "read", "search", owner=keys.digest(owner), terms=_terms(wanted), before=before, limit=step
-            )
+            found, more = search(outcome=wanted.outcome, before=before, limit=step)
             yield from ((job_id.decode(), int(number)) for job_id, number in found)
             if more is None:
                 return
             before = int(more)
+
+    def capacity(self, owner: str) -> int:
+        """The most bytes that the owner could ever reserve."""
+        return self._budget.bytes
 
     def cancel(self, owner: str, job_id: str) -> None:
         """End the job now, keeping its draws. A worker checks them afterwards."""
@@ -181,15 +194,33 @@ class Batches:
         self._jobs = jobs
         self._settings = settings
 
+    def gather(self, owner: str, jobs: Iterable[NewJob]) -> list[NewJob]:
+        """The jobs, sharing the columns that are equal. It takes no more once they are sure to be refused."""
+        gathered: list[NewJob] = []
+        shared: dict[Hashable, Definition] = {}
+        held, needed, capacity = 0, 0, self._jobs.capacity(owner)
+        for new in jobs:
+            first = shared.setdefault((new.definition.columns, new.definition.discrete), new.definition)
+            held += len(new.spec) + (first is new.definition) * _NAME_BYTES * len(first.columns)
+            needed += len(new.spec) + new.working_bytes + new.planned_draws * new.draw_bytes
+            if held > self._settings.max_batch_bytes:
+                raise LimitError(
+                    "The batch's specs and the names of their columns come to more than "
+                    f"{self._settings.max_batch_bytes.human_readable(separator=' ')}. "
+                    "Split it, or upload the data that they share as a dataset."
+                )
+            if needed > capacity:
+                raise StoreFullError(
+                    f"By variant {len(gathered):,} the batch needs more storage than you can ever have. "
+                    "Ask for fewer variants, draws or columns."
+                )
+            definition = replace(new.definition, columns=first.columns, discrete=first.discrete)
+            gathered.append(replace(new, definition=definition))
+        return gathered
+
     def submit(self, owner: str, jobs: Sequence[NewJob], idempotency: Idempotency | None = None) -> Batch:
-        most_jobs, most_bytes = self._settings.max_batch_jobs, self._settings.max_batch_bytes
-        if not 1 <= len(jobs) <= most_jobs:
-            raise LimitError(f"A batch has from 1 to {most_jobs:,} variants, not {len(jobs):,}.")
-        if sum(len(new.spec) for new in jobs) > most_bytes:
-            raise LimitError(
-                f"The batch's specs come to more than {most_bytes.human_readable()}. "
-                "Upload the data that they share as a dataset."
-            )
+        if not 1 <= len(jobs) <= (most := self._settings.max_batch_jobs):
+            raise LimitError(f"A batch has from 1 to {most:,} variants, not {len(jobs):,}.")
         return self.get(owner, self._jobs.submit_together(owner, jobs, new_id(), idempotency))
 
     def get(self, owner: str, batch_id: str) -> Batch:

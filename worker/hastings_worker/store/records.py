@@ -7,10 +7,13 @@ from datetime import datetime
 from typing import Any, Literal
 
 from hastings_sampler.limits import Limits
-from hastings_sampler.rounds import Goal, Round
+from hastings_sampler.rounds import STATISTICS, Goal, Round
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Phase = Literal["burn_in", "sampling", "checking"]
+
+# A job under `until` reserves at most this many when it is submitted, and more as it goes.
+_FIRST_DRAWS_RESERVED = 1024
 
 
 def new_id() -> str:
@@ -38,6 +41,12 @@ class Definition:
     labels: dict[str, str]
     # Those it was accepted under, so that a worker with other settings makes the same plan.
     limits: Limits
+    # The job from whose draws this one's are computed.
+    parent: str | None = None
+    # Whether it only serves its parent: it is never listed, and is deleted with it.
+    helper: bool = False
+    # A job of format 1 takes a text column for the numbers of its levels.
+    text_is_factor: bool = True
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,16 @@ class NewJob:
     id: str = field(default_factory=new_id)
     # Whether its draws are sure to have statistics.
     statistics: bool = False
+
+    @property
+    def draw_bytes(self) -> int:
+        """Of one draw of every chain."""
+        columns = len(self.definition.columns) + 1 + self.statistics * len(STATISTICS)
+        return 8 * sum(self.definition.shards) * columns
+
+    @property
+    def planned_draws(self) -> int:
+        return self.goal if isinstance(self.goal, int) else min(self.round.draws, _FIRST_DRAWS_RESERVED)
 
 
 @dataclass(frozen=True)
@@ -101,6 +120,8 @@ class Job(Layout):
     labels: dict[str, str]
     batch: str | None
     dataset: str | None
+    parent: str | None
+    helper: bool
     goal: Goal
     error: Failure | None
     notes: tuple[str, ...]
@@ -129,6 +150,9 @@ class JobFilter:
     status: Status | None = None
     labels: Mapping[str, str] = field(default_factory=dict)
     batch: str | None = None
+    parent: str | None = None
+    # A job that succeeded but didn't pass its checks counts as failed.
+    outcome: Literal["passed", "failed"] | None = None
 
 
 @dataclass(frozen=True)

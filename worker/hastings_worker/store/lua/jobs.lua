@@ -20,14 +20,15 @@ local function require_queue_room(request, added)
   end
 end
 
-local function create(owner, new, spec, definition, delay)
+local function create(owner, new, texts, delay)
+  local spec, head, columns = texts[new.texts[1] + 1], texts[new.texts[2] + 1], texts[new.texts[3] + 1]
   local job = { id = new.id, key = key('job', new.id), reserved = 0, used_by_draws = 0, available = 0, spent = 0 }
   update(job, new.fields)
   update(job, {
     owner = owner,
     number = call('HINCRBY', key('totals'), 'submitted', 1),
     created_at = now(),
-    definition = definition,
+    definition = head .. columns,
     terms = cjson.encode(new.terms),
   })
   call('SET', key('spec', job.id), spec)
@@ -39,7 +40,8 @@ local function create(owner, new, spec, definition, delay)
   begin_round(job, job.round_kind, job.round_draws, delay)
 end
 
--- `texts` holds each job's spec and definition. Gives the id of the batch if there is one, else of the job.
+-- `texts` holds the jobs' specs and the two parts of their definitions.
+-- Gives the id of the batch if there is one, else of the job.
 function operations.submit(request, texts)
   local record = request.idempotency and key('idempotency', request.owner, request.idempotency.key)
   local earlier = record and call('GET', record)
@@ -53,13 +55,16 @@ function operations.submit(request, texts)
     if new.fields.dataset then
       require_owner(request.owner, 'dataset', new.fields.dataset)
     end
+    if new.parent then
+      require_owner(request.owner, 'job', new.parent)
+    end
     bytes = bytes + new.fields.allowance + new.fields.planned * new.fields.draw_bytes
   end
   require_queue_room(request, #request.jobs)
   require_room(bytes, request.budget, THINNING_ADVICE)
 
   for i, new in ipairs(request.jobs) do
-    create(request.owner, new, texts[2 * i - 1], texts[2 * i], (i - 1) * DELAY_PER_VARIANT)
+    create(request.owner, new, texts, (i - 1) * DELAY_PER_VARIANT)
   end
   count('jobs_submitted', #request.jobs)
   local id = request.batch or request.jobs[1].id
@@ -148,6 +153,9 @@ local function delete_with_idempotency(hash)
 end
 
 local function delete(job)
+  for _, helper in ipairs(call('ZRANGE', index_key(job.owner, 'helper:' .. job.id), 0, -1)) do
+    delete(load_job(helper))
+  end
   stop_work(job)
   for shard = 0, job.shards - 1 do
     drop_blob(call('HGET', job.state, 'checkpoint:' .. shard))

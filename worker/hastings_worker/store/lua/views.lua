@@ -76,6 +76,14 @@ local function in_all(indexes, id)
   return true
 end
 
+local function outcome_of(id)
+  local status, verdict = unpack(call('HMGET', key('job', id), 'status', 'verdict'))
+  if status == 'succeeded' then
+    return verdict and cjson.decode(verdict).passed == false and 'failed' or 'passed'
+  end
+  return status
+end
+
 -- Jobs that have every term and a number below `before`, newest first, by walking the smallest index.
 -- Gives each one's id and number, and the number to go on from if there may be more.
 function operations.search(request)
@@ -84,12 +92,12 @@ function operations.search(request)
     indexes[i] = index_key(request.owner, term)
   end
   table.sort(indexes, function(a, b) return call('ZCARD', a) < call('ZCARD', b) end)
-  local step = #indexes == 1 and request.limit or SEARCH_STEP
+  local step = #indexes == 1 and not request.outcome and request.limit or SEARCH_STEP
   local entries = call('ZRANGE', indexes[1], request.before and request.before - 1 or '+inf', '-inf',
     'BYSCORE', 'REV', 'LIMIT', 0, step, 'WITHSCORES')
   local found = {}
   for i = 1, #entries, 2 do
-    if in_all(indexes, entries[i]) then
+    if in_all(indexes, entries[i]) and (not request.outcome or outcome_of(entries[i]) == request.outcome) then
       found[#found + 1] = { entries[i], entries[i + 1] }
       if #found == request.limit then
         return { found, entries[i + 1] }
@@ -121,7 +129,9 @@ function operations.usage(request)
     reserved_bytes = get_number(key('totals'), 'reserved'),
     own_bytes = get_number(key('bytes'), request.owner),
     datasets = call('ZCARD', key('datasets', request.owner)),
-    jobs = count_by_status(function(status) return call('ZCARD', index_key(request.owner, 'status:' .. status)) end),
+    jobs = count_by_status(function(status)
+      return call('ZINTERCARD', 2, index_key(request.owner, 'all'), index_key(request.owner, 'status:' .. status))
+    end),
   })
 end
 
