@@ -15,6 +15,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+_NOTABLE_BYTES = 1 << 16
+
 
 class Stopped(BaseException):
     """Not an Exception, so that the work can't swallow it."""
@@ -42,6 +44,9 @@ class Control:
     def stop(self) -> None:
         self.stopped.value = 1
         self.resume()
+
+    def reserve(self, size: int) -> None:
+        """A subclass may limit the work's memory."""
 
     @contextmanager
     def governing(self) -> Iterator[None]:
@@ -77,6 +82,12 @@ def _is_importing() -> bool:
     """An import holds a lock, and must not be left half done."""
     frames = traceback.walk_stack(sys._getframe())
     return any(frame.f_code.co_name == "_find_and_load" for frame, _ in frames)
+
+
+def reserve(size: int) -> None:
+    """Says that the work is about to fill this many bytes. Raises MemoryError if it may not."""
+    if size >= _NOTABLE_BYTES:
+        _control.get().reserve(size)
 
 
 def flag_address() -> int:

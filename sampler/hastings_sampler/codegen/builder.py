@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple
 
+from hastings_sampler.pausing import pause
+
 _TYPES = {"real": "double", "integer": "i64", "boolean": "i1", "pointer": "ptr"}
 
 
@@ -112,6 +114,7 @@ class Builder:
         return f"{self._types[value.kind][value.wide]} {value.text}"
 
     def name(self) -> str:
+        pause()
         self._names += 1
         return f"v{self._names}"
 

@@ -17,6 +17,7 @@ from hastings_sampler.codegen.module import write_module
 from hastings_sampler.codegen.workspace import address_of, aligned
 from hastings_sampler.graph import Array, Node, Shape, count_work, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
+from hastings_sampler.pausing import flag_address, pause
 
 _SINGLE_WORK = 8
 _CACHED_KERNELS = 128
@@ -91,6 +92,7 @@ class Kernel:
         self._results: dict[int, str] = {}
         for number, slot in enumerate(slots):
             self._bind(number, slot, nodes)
+        self._stops = [number for number, slot in enumerate(slots) if slot.role == "stop"]
         counts = {node.args[0] for node in nodes if node.op == "loop"}
         self._counts = [slot for slot, node in self._inputs.items() if node in counts]
         # A single chain leaves most lanes idle.
@@ -148,6 +150,7 @@ class Kernel:
         count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
         padded = self._padded(count)
         fixed, by_lane = self._fixed | ({0: padded} if self.lanes > 1 else {}), {}
+        fixed |= dict.fromkeys(self._stops, flag_address())
         for slot, node in self._inputs.items():
             given[slot] = _laid_out(given[slot], node, padded)
             (by_lane if node.varying else fixed)[slot] = address_of(given[slot])
@@ -160,9 +163,11 @@ class Kernel:
                 raise ValueError(f"{name} needs room of shape {(count, *shape)}")
             by_lane[slot] = address_of(results[name])
         repeats = math.prod(max(given[slot].item(), 1) for slot in self._counts)
+        pause()
         self._crew.run(fixed, by_lane, padded, self._work * padded * repeats)
         if self._errors:
             raise self._errors.pop()
+        pause()
         return {name: a.astype(DTYPES[self._outputs[name].kind], copy=False) for name, a in results.items()}
 
 

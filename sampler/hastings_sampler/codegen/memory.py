@@ -35,12 +35,13 @@ class Slot(NamedTuple):
 
     A "room" slot has the rows that fit in the tapes which follow it, and its subject is a guess at those.
     A "tape" slot's is the cells in one row. A call runs "count" of the "lanes" that its arrays have.
-    For "board" and "serves", see parallel.py.
+    For "board" and "serves", see parallel.py. "stop" has the address of a flag that ends the call.
     """
 
     role: Literal[
-        "lanes", "count", "size", "scratch", "array", "output", "call", "room", "tape", "board", "serves"
-    ]
+        "lanes", "count", "size", "scratch", "array", "output", "call", "room", "tape", "board", "serves",
+        "stop",
+    ]  # fmt: skip
     subject: Hashable = None
 
 
@@ -138,6 +139,17 @@ class Memory:
         with builder.only_if(builder.binary("icmp sgt", rows, room.rows, "boolean"), 0):
             address = self.offset(Value("%table", "pointer"), room.slot)
             builder.emit(f"store {builder.typed(builder.binary('sub', 0, rows))}, ptr {address.text}")
+            builder.emit(f"ret void\n{builder.name()}:")
+
+    @cached_property
+    def _stop(self) -> Value:
+        return self.slot(Slot("stop"))
+
+    def leave_if_stopped(self) -> None:
+        """Another thread sets the flag, and nobody reads the outputs then."""
+        builder = self.builder
+        flag = builder.assign(f"load volatile i64, ptr {self._stop.text}", "integer", False)
+        with builder.only_if(builder.binary("icmp ne", flag, 0, "boolean"), 0):
             builder.emit(f"ret void\n{builder.name()}:")
 
     def offset(self, address: Value, cells: Index) -> Value:

@@ -1,5 +1,6 @@
 """The code for a region of a graph: its levels in order, with the loops and calls among them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -134,6 +135,8 @@ class RegionWriter:
             conditional = is_converted_condition(count)
             due = builder.only_if(elements.at(count.args[0]), node.attr.typical) if conditional else None
             with due or builder.loop(stop) as (index, end):
+                if not conditional and memory.written < math.inf:
+                    memory.leave_if_stopped()
                 iteration.write(index, end)
         elements.buffers, elements.values, builder.cold = outer
         for result in results:

@@ -10,6 +10,7 @@ from hastings_sampler.codegen.parallel import BOARD_CELLS
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
+from hastings_sampler.pausing import reserve
 
 MOST_TAPE_BYTES = Limits().max_kernel_bytes
 _GROWTH = 2
@@ -21,6 +22,7 @@ def address_of(array: Array) -> int:
 
 def aligned(count: int, dtype: type[np.generic] = np.float64) -> Array:
     """Cells that start on a cache line, so that no vector straddles two."""
+    reserve(8 * count)
     memory = np.empty(count + 7, dtype)
     start = -address_of(memory) % 64 // 8
     return memory[start : start + count]

@@ -15,7 +15,8 @@ from hastings_sampler.graph.arrays import REDUCTIONS, slice_ranges
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import DTYPES, Array, Node
-from hastings_sampler.graph.traverse import Regions
+from hastings_sampler.graph.traverse import VIEWS, Regions
+from hastings_sampler.pausing import pause, reserve
 
 # The version before a write, the elements that it replaced, and its indices.
 _Note = tuple[Array, Array, *tuple[Array, ...]]
@@ -97,6 +98,8 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 
 def _apply(node: Node, args: Sequence[Any]) -> Any:
+    if node.shape and node.op not in VIEWS:
+        reserve(8 * node.size * max((len(arg) for arg in args if isinstance(arg, np.ndarray)), default=1))
     if node.op in ELEMENTWISE:
         return ELEMENTWISE[node.op].numpy(*_aligned(args, node.ndim))
     if node.op in COMPOSITES:
@@ -119,6 +122,7 @@ class _Allowance:
     nodes: float
 
     def spend(self) -> None:
+        pause()
         self.nodes -= 1
         if self.nodes < 0 or time.monotonic() > self.deadline:
             raise TimeoutError

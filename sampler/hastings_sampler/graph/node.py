@@ -9,6 +9,7 @@ from __future__ import annotations
 import gc
 import itertools
 import math
+import threading
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hastings_sampler import graph
+from hastings_sampler.pausing import pause
 
 Shape: TypeAlias = tuple[int, ...]
 Kind: TypeAlias = Literal["real", "integer", "boolean"]
@@ -34,6 +36,7 @@ _UNFOLDED = frozenset({"input", "loop", "result", "note"})
 _NO_LOOPS = frozenset[int]()
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
+_interning = threading.RLock()
 
 
 class Node:
@@ -201,7 +204,13 @@ def constant(value: float | int | bool | np.generic | Array) -> Node:
 @lru_cache(1024)
 def _recent_constant(text: str, number: float) -> Node:
     array, kind = _known(number)
-    return _interned.setdefault(text, Node("constant", (), text, (), kind, array))
+    return _intern(text, Node("constant", (), text, (), kind, array))
+
+
+def _intern(key: Hashable, node: Node) -> Node:
+    """Another thread may have made an equal node meanwhile, and both must use the same one."""
+    with _interning:
+        return _interned.setdefault(key, node)
 
 
 def data(value: ArrayLike) -> Node:
@@ -219,9 +228,7 @@ def as_node(value: Operand) -> Node:
 
 def placeholder(name: str, shape: Sequence[int] = (), kind: Kind = "real", *, varying: bool = True) -> Node:
     """An input that each call supplies: a value for each lane, or, if not `varying`, one for all."""
-    node = make("input", (), (name, varying), tuple(shape), kind)
-    node.varying = varying
-    return node
+    return make("input", (), (name, varying), tuple(shape), kind)
 
 
 def make(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, kind: Kind) -> Node:
@@ -229,16 +236,19 @@ def make(op: str, args: tuple[Node, ...], attr: Hashable, shape: Shape, kind: Ki
     key = (op, attr, shape, kind, *[arg.serial for arg in args])
     node = _interned.get(key)
     if node is None:
+        pause()
         node = _fold(Node(op, args, attr, shape, kind))
         # A constant may outlive its operands by far, and would keep their keys in the table.
         if node.op != "constant":
-            _interned[key] = node
+            node = _intern(key, node)
     return node
 
 
 def _fold(node: Node) -> Node:
     if node.op in _UNFOLDED:
-        if node.op in ("result", "note"):
+        if node.op == "input":
+            node.varying = node.attr[1]
+        elif node.op in ("result", "note"):
             node.varying = node.op == "result" and node.args[0].attr.varies(node.args[0], node.attr)
         return node
     if 0 in node.shape:

@@ -7,12 +7,14 @@ from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE, where
 from hastings_sampler.graph.loop_nodes import loop_node
 from hastings_sampler.graph.node import Node, make
+from hastings_sampler.pausing import pause
 
 VIEWS = frozenset({"broadcast", "reshape", "transpose", "slice"})
 
 
 def ordered(outputs: Iterable[Node], children: Callable[[Node], Iterable[Node]] | None = None) -> list[Node]:
     """Every node that the outputs depend on, loop bodies included, each after its args."""
+    pause()
     order: list[Node] = []
     seen: set[Node] = set()
     stack: list[tuple[Node | None, Iterable[Node]]] = [(None, iter(outputs))]
