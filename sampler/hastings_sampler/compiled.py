@@ -3,13 +3,13 @@
 import contextlib
 import threading
 from collections.abc import Hashable
-from functools import cached_property
 
 import numpy as np
 import orjson
 from pydantic import BaseModel
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.codegen import scratch_bytes
 from hastings_sampler.diagnostics import Reach

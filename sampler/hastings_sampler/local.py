@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from numbers import Integral
 from time import monotonic
 from typing import Any, cast
@@ -11,6 +11,7 @@ import numpy as np
 
 from hastings_sampler import engine
 from hastings_sampler.allocator import reuse_freed_memory
+from hastings_sampler.caching import cached_property
 from hastings_sampler.diagnostics import Finding, Summary
 from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.engine.checkpoint import Progress

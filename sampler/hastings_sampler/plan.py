@@ -2,10 +2,10 @@
 
 import contextlib
 import secrets
-from functools import cached_property
 
 import numpy as np
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.starts import read_start
 from hastings_sampler.compiled import WIDE, compiled_model
 from hastings_sampler.errors import SamplingError, refuse

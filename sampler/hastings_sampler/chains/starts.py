@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.mending import mend
 from hastings_sampler.chains.proposal import Independence
 from hastings_sampler.codegen import Occasional

@@ -1,9 +1,9 @@
 """A transition compiled into a loop that takes steps and keeps draws."""
 
 from collections.abc import Mapping
-from functools import cached_property
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains import prefetch
 from hastings_sampler.chains.transition import TALLIES, Arrays, Transition
 from hastings_sampler.codegen import Kernel, Occasional, lanes_for

@@ -2,10 +2,10 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.density.target import Target
 from hastings_sampler.graph import Array, Node, Operand, Random, Values
 

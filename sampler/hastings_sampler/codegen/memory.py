@@ -7,9 +7,9 @@ integers. A kernel's one argument is a table of 64-bit slots, which holds addres
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.codegen.builder import (
     Builder,
     Index,

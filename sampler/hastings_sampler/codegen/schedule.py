@@ -10,9 +10,9 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE

@@ -7,12 +7,13 @@ no more than its own rounding error, it is taken for 0. So no result is less acc
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import reduce
 from operator import or_
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.graph.elementwise import is_constant
 from hastings_sampler.graph.traverse import VIEWS, rebuild

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.density.constraints import slack_from
 from hastings_sampler.density.edges import Implied, implied_by
 from hastings_sampler.density.variables import Variable, column_names

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.density.bijections import Bijection
 from hastings_sampler.density.cancellation import Anchored, without_cancellation
 from hastings_sampler.density.located import Linked, Located, located

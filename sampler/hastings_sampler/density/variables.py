@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import product
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.density.bijections import wrap
 from hastings_sampler.density.constraints import CONSTRAINTS, TOLERANCE, Constraint
 from hastings_sampler.density.constraints import VariableType as VariableType

@@ -2,12 +2,12 @@
 
 import math
 from abc import abstractmethod
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Discrete, along
 from hastings_sampler.distributions.discrete import Binomial

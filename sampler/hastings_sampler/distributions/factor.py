@@ -1,12 +1,12 @@
 """The square root of a covariance matrix, which turns white noise into correlated noise and back."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.density.constraints import CONSTRAINTS
 from hastings_sampler.graph import Node
 

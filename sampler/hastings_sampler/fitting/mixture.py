@@ -6,10 +6,10 @@ mixture wherever the fit falls short (Hesterberg, 1995).
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.graph import Array
 
 DEFENSIVE_SHARE = 0.03

@@ -1,11 +1,11 @@
 """The target's density and gradient on batches of points, and a count of the work that tuning has done."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.codegen import Kernel, lanes_for
 from hastings_sampler.density.transforms import USUAL_RADIUS, random_position

@@ -5,11 +5,11 @@ The wall counts if the density beside it is like the draws', and floats or a sol
 """
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target
 from hastings_sampler.diagnostics import Finding

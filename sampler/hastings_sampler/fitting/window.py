@@ -1,10 +1,10 @@
 """What one adaptation window of pilot chains shows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.diagnostics import mean_ess
 from hastings_sampler.graph import Array

@@ -1,10 +1,9 @@
 """Computes a model's derived columns for its draws."""
 
-from functools import cached_property
-
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.codegen import Kernel, lanes_for
 from hastings_sampler.graph import Array, Random
 from hastings_sampler.language.derived import Derived

@@ -2,12 +2,12 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.transition import TALLIES
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.density.variables import Variable

@@ -1,10 +1,10 @@
 """Hamiltonian dynamics under a diagonal and low-rank metric, and what the moves that follow them share."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar, Generic, NamedTuple
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.moves.base import LEARNING_RATE, Move, T, adapted, counted, placeholders, setting

@@ -5,12 +5,12 @@ moving where the fit is poor (Tierney, 1994; Giordani and Kohn, 2010).
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Generic, NamedTuple
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.distributions.variates import chi_squared_ratio
 from hastings_sampler.fitting.mixture import DEFENSIVE_SHARE
 from hastings_sampler.graph import Node, Random, Shape, Values

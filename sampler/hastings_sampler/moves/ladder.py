@@ -9,11 +9,11 @@ hot ones take single-site moves, which suit every type of variable and need only
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.transition import TALLIES, Transition, acceptance_chance, accepts
 from hastings_sampler.density.target import variable_input
 from hastings_sampler.graph import Array, Node, Random, Values

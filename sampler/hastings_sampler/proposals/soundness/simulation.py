@@ -1,11 +1,11 @@
 """A proposal run in NumPy for many positions at once, on random numbers that are the same for every job."""
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.caching import cached_property
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.graph.random import mirror
