@@ -1,10 +1,10 @@
 """`sample()`: a job's rounds, run in this process."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
-from time import monotonic
 from typing import Any, cast
 
 import numpy as np
@@ -18,8 +18,9 @@ from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.shard import Shard, join, new_group
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
+from hastings_sampler.pausing import Stopped, time_limit
 from hastings_sampler.plan import Plan, make_plan
-from hastings_sampler.rounds import STATISTICS, Ending, Round, ShardReport, Until
+from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Until
 from hastings_sampler.spec import parse_spec
 from hastings_sampler.table import Table
 from hastings_sampler.threads import machine_cores, one_blas_thread, using_cores
@@ -89,7 +90,6 @@ class _Run:
     def __init__(self, plan: Plan, on_progress: OnProgress | None) -> None:
         self.plan, self.on_progress = plan, on_progress
         self.until = plan.goal if isinstance(plan.goal, Until) else None
-        self.deadline = monotonic() + (self.until.max_seconds if self.until else math.inf)
         # Where the split can't matter, one shard lets the kernel write straight into the result.
         split = plan.shards if plan.proposal.adapts or self.until else [range(plan.chains)]
         self.shards = [
@@ -135,15 +135,23 @@ class _Run:
         # The shards take turns, so that a job that is stopped has draws from every chain.
         while working := [work for work in working if next(work, StopIteration) is not StopIteration]:
             self.show()
-            if self.until and monotonic() > self.deadline:
-                message = f"The job used its {self.until.max_seconds:g} s before it met `until`."
-                raise SamplingError("precision_not_reached", f"{message} Raise `until.max_seconds`.")
 
     def show(self) -> None:
         if self.on_progress:
             self.on_progress(
                 *engine.progress(self.plan, self.plan.goal, self.round, self.reports(), self.summary)
             )
+
+
+@contextmanager
+def _within_time(goal: Goal) -> Iterator[None]:
+    seconds = goal.max_seconds if isinstance(goal, Until) else math.inf
+    try:
+        with time_limit(seconds):
+            yield
+    except Stopped:
+        message = f"The job used its {seconds:g} s before it met `until`. Raise `until.max_seconds`."
+        raise SamplingError("precision_not_reached", message) from None
 
 
 def _side_by_side(parts: tuple[Array, ...]) -> Array:
@@ -168,11 +176,12 @@ def sample(
     count = machine_cores() if cores is None else cores
     if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
         raise ValueError(f"cores must be a whole number from 1 up, not {cores!r}.")
-    with using_cores(lambda: int(count)):
-        run = _Run(make_plan(parse_spec(spec), table=table), on_progress)
-        try:
+    job, run = parse_spec(spec), None
+    try:
+        with using_cores(lambda: int(count)), _within_time(job.goal):
+            run = _Run(make_plan(job, table=table), on_progress)
             return run.finish()
-        except SamplingError as error:
-            error.result = run.result()
-            error.samples = error.result.samples
-            raise
+    except SamplingError as error:
+        error.result = run and run.result()
+        error.samples = error.result.samples if run else np.empty((0, 0, 0))
+        raise

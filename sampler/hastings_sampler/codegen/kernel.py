@@ -2,13 +2,15 @@
 
 import ctypes
 import math
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.codegen.crew import Crew
 from hastings_sampler.codegen.lowering import lower
 from hastings_sampler.codegen.machine import Machine, MachineCode, host
@@ -20,7 +22,8 @@ from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
 from hastings_sampler.pausing import flag_address, pause
 
 _SINGLE_WORK = 8
-_CACHED_KERNELS = 128
+# A cached kernel keeps its engine and, in proportion to its text, its code and the structure of its graph.
+_CACHED_BYTES, _BYTES_OF_ANY, _BYTES_FOR_CHARACTER = 128 << 20, 512 << 10, 4
 _CALLBACK = ctypes.CFUNCTYPE(None)
 
 
@@ -42,6 +45,13 @@ class _Structure:
     # Lent for compiling, and emptied after, so that the cache keeps no data alive.
     outputs: dict[str, Node] = field(compare=False)
 
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.key)
+
+    def __hash__(self) -> int:
+        return self._hash
+
 
 def _structure_key(outputs: Mapping[str, Node], nodes: Sequence[Node]) -> Hashable:
     numbers = {node: number for number, node in enumerate(nodes)}
@@ -57,10 +67,16 @@ def _structure_key(outputs: Mapping[str, Node], nodes: Sequence[Node]) -> Hashab
     return rows, tuple((name, numbers[node]) for name, node in outputs.items())
 
 
-_machine_code = lru_cache(_CACHED_KERNELS)(MachineCode)
+def _cached_bytes(code: MachineCode) -> int:
+    return _BYTES_OF_ANY + _BYTES_FOR_CHARACTER * code.characters
 
 
-@lru_cache(_CACHED_KERNELS)
+@cached(LRUCache(_CACHED_BYTES, _cached_bytes), lock=threading.Lock())
+def _machine_code(text: str, machine: Machine, width: int) -> MachineCode:
+    return MachineCode(text, machine, width)
+
+
+@cached(LRUCache(_CACHED_BYTES, lambda found: _cached_bytes(found[0])), lock=threading.Lock())
 def _compile(structure: _Structure) -> tuple[MachineCode, tuple[Slot, ...]]:
     """The code, and its slots with each node replaced by its number."""
     module = write_module(structure.outputs, structure.lanes, structure.machine.vector)

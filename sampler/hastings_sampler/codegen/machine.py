@@ -1,18 +1,29 @@
 """The machines that kernels are compiled for, and the step from LLVM's text to their code."""
 
 import ctypes
+import signal
+import subprocess
+import sys
 import threading
 import time
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import astuple, dataclass
 from functools import cache
+from tempfile import TemporaryFile
 
 import llvmlite.binding as llvm
+
+from hastings_sampler import pausing
+from hastings_sampler.codegen import emitting
 
 ENTRY = "kernel"
 # For each line of a kernel, the seconds that its draft may run: about what optimising it takes.
 _PATIENCE = 20e-6
+# The share of that which compiling a draft takes.
+_DRAFT_SHARE = 0.5
+_LOOK_SECONDS = 0.02
 # The seconds that a draft takes for an addition, and the calls like one at hand that are expected to follow.
 _DRAFT_SECONDS, _EXPECTED_CALLS = 1e-10, 40
 # A draft may keep each of its values on the stack.
@@ -46,43 +57,36 @@ def host() -> Machine:
     )
 
 
-@cache
-def _target(machine: Machine, draft: bool = False) -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return _new_target(machine, draft)
-
-
-def _new_target(machine: Machine, draft: bool) -> llvm.TargetMachine:
-    target, level = llvm.Target.from_triple(machine.triple), 0 if draft else 1
-    return target.create_target_machine(machine.cpu, machine.features, level, reloc="pic", codemodel="small")
-
-
-@cache
-def _passes() -> llvm.ModulePassManager:
-    """The emitter has hoisted, shared and unrolled, so a few do the rest. llvmlite never frees them."""
-    passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
-    passes.add_sroa_pass()
-    return passes
-
-
-def _optimised(text: str, machine: Machine, context: llvm.ContextRef) -> llvm.ModuleRef:
-    target = _target(machine)
-    module = llvm.parse_assembly(text, context)
-    module.triple, module.data_layout = machine.triple, str(target.target_data)
-    with (
-        llvm.create_pipeline_tuning_options(speed_level=1) as options,
-        llvm.create_pass_builder(target, options) as builder,
-    ):
-        _passes().run(module, builder)
-    return module
-
-
 def assembly(text: str, machine: Machine) -> str:
     """For reading, and for machines that can't be run here."""
-    with _lock, llvm.create_context() as context, _optimised(text, machine, context) as module:
-        return str(_target(machine).emit_assembly(module))
+    names = astuple(machine)
+    with _lock, llvm.create_context() as context, emitting.optimised(text, names, context) as module:
+        return str(emitting.target_of(names, False).emit_assembly(module))
+
+
+def _compiled_apart(text: str, machine: Machine, draft: bool) -> bytes:
+    """LLVM can't be interrupted, and llvmlite lets in one thread at a time. Another process can be killed."""
+    command = [sys.executable, "-P", emitting.__file__, *astuple(machine), "draft" if draft else "final"]
+    with TemporaryFile() as source:
+        source.write(text.encode())
+        source.seek(0)
+        with subprocess.Popen(command, stdin=source, stdout=subprocess.PIPE) as child:
+            try:
+                code = _output(child)
+            finally:
+                child.kill()
+    if child.returncode == -signal.SIGKILL:
+        raise MemoryError("The compiler was killed.")
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, command)
+    return code
+
+
+def _output(child: subprocess.Popen[bytes]) -> bytes:
+    while not pausing.control().stopped:
+        with suppress(subprocess.TimeoutExpired):
+            return child.communicate(timeout=_LOOK_SECONDS)[0]
+    raise pausing.Stopped
 
 
 class MachineCode:
@@ -94,18 +98,22 @@ class MachineCode:
     """
 
     def __init__(self, text: str, machine: Machine, width: int) -> None:
-        self._text, self._machine = text, machine
+        self._text, self._machine, self.characters = text, machine, len(text)
         lines = text.count("\n")
-        self._patience = _PATIENCE * lines if lines * width <= _MOST_DRAFT_VALUES else 0.0
+        self._seconds, self._compiling = _PATIENCE * lines, threading.Lock()
+        self._patience = self._seconds if lines * width <= _MOST_DRAFT_VALUES else 0.0
         self._draft: Callable[[object], None] | None = None
         self._final: Callable[[object], None] | None = None
 
     def _compiled(self, *, draft: bool) -> Callable[[object], None]:
-        machine = self._machine
-        # A context of its own frees the module's constants and types with it.
-        with llvm.create_context() as context, _optimised(self._text, machine, context) as module:
-            code = _target(machine, draft).emit_object(module)
-            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_target(host(), draft=True))
+        if self._seconds * (_DRAFT_SHARE if draft else 1) > pausing.control().patience:
+            code = _compiled_apart(self._text, self._machine, draft)
+        else:
+            with _lock:
+                code = emitting.object_code(self._text, astuple(self._machine), draft)
+        with _lock:
+            target = emitting.new_target(astuple(host()), draft=True)
+            engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target)
             engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             engine.finalize_object()
         weakref.finalize(self, engine.close)
@@ -113,13 +121,13 @@ class MachineCode:
 
     def optimised(self) -> Callable[[object], None]:
         if self._final is None:
-            with _lock:
+            with self._compiling:
                 self._final = self._final or self._compiled(draft=False)
         return self._final
 
     def draft(self) -> Callable[[object], None]:
         if self._draft is None:
-            with _lock:
+            with self._compiling:
                 self._draft = self._draft or self._compiled(draft=True)
         return self._draft
 

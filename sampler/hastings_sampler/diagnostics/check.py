@@ -24,6 +24,7 @@ from hastings_sampler.diagnostics.records import (
     Summary,
 )
 from hastings_sampler.diagnostics.stream import Stream
+from hastings_sampler.pausing import pause
 
 # A column with up to this many draws, over all chains, is measured exactly. A longer one is streamed.
 EXACT_VALUES = 1 << 21
@@ -39,6 +40,7 @@ def check_slice(evidence: Evidence, read: Reader, state: bytes | None, *, second
         return _summarise(evidence, np.full((len(Statistics._fields), len(evidence.columns)), np.nan), None)
     check = _Check() if state is None else _Check.load(state)
     while True:
+        pause()
         with np.errstate(all="ignore"):
             check.step(evidence, read)
         if check.column == len(evidence.columns):
