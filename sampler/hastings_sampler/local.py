@@ -12,6 +12,7 @@ import numpy as np
 from hastings_sampler import engine
 from hastings_sampler.allocator import reuse_freed_memory
 from hastings_sampler.caching import cached_property
+from hastings_sampler.data import as_table
 from hastings_sampler.diagnostics import Finding, Summary
 from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.engine.checkpoint import Progress
@@ -169,7 +170,8 @@ def sample(
 ) -> Result:
     """Runs a job spec here, and gives the same draws as the service.
 
-    `table` stands for the target's dataset, and `on_progress` is told the share done and the phase. The draws
+    `table` stands for the target's dataset, and may be a pandas DataFrame.
+    `on_progress` is told the share done and the phase. The draws
     don't depend on `cores`, which is all of them by default. Raises SpecError for a spec that the service
     would refuse, and SamplingError where its job would fail.
     """
@@ -179,7 +181,7 @@ def sample(
     job, run = parse_spec(spec), None
     try:
         with using_cores(lambda: int(count)), _within_time(job.goal):
-            run = _Run(make_plan(job, table=table), on_progress)
+            run = _Run(make_plan(job, table=None if table is None else as_table(table)), on_progress)
             return run.finish()
     except SamplingError as error:
         error.result = run and run.result()

@@ -10,9 +10,10 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.density.constraints import slack_from
 from hastings_sampler.density.edges import Implied, implied_by
-from hastings_sampler.density.variables import Variable, column_names
+from hastings_sampler.density.variables import Variable
 from hastings_sampler.density.variables import variable_input as variable_input
 from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.naming import Axes, column_names
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Quantity:
     name: str
     value: Node
     whole: bool = False
+    axes: Axes = ()
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ class Target:
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
-        names = (name for v in self.variables for name in column_names(v.name, v.shape, self.origin))
+        names = (name for v in self.variables for name in column_names(v.name, v.shape, self.origin, v.axes))
         return self.labels or tuple(names)
 
     @cached_property

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -13,13 +12,9 @@ from hastings_sampler.density.bijections import wrap
 from hastings_sampler.density.constraints import CONSTRAINTS, TOLERANCE, Constraint
 from hastings_sampler.density.constraints import VariableType as VariableType
 from hastings_sampler.graph import Array, Node, Operand, Shape
+from hastings_sampler.naming import Axes
 
 SIMPLEX_TOLERANCE = TOLERANCE
-
-
-def column_names(name: str, shape: Shape, origin: int = 0) -> list[str]:
-    indices = product(*(map(str, range(origin, origin + length)) for length in shape)) if all(shape) else ()
-    return [f"{name}[{','.join(index)}]" for index in indices] if shape else [name]
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,7 @@ class Variable:
     # The free coordinate is (value - offset) / multiplier, which has no bearing on the density.
     offset: Node | None = None
     multiplier: Node | None = None
+    axes: Axes = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "lower", max(self.lower, self.constraint.least))

@@ -138,7 +138,8 @@ def _function(lowering: Operands, call: Call) -> Node:
     function, values = FUNCTIONS[name], []
     for parameter, _, default in (each.partition("=") for each in function.parameters.split(", ")):
         if parameter in arguments and parameter != "axis":
-            values.append(lowering.value(arguments[parameter]))
+            read = lowering.as_stored if name in ("len", "shape") else lowering.value
+            values.append(read(arguments[parameter]))
         elif default:
             values.append(graph.constant(float(default)))
     axis = _axis(lowering, call)

@@ -44,6 +44,8 @@ class Defined:
             levels={},
             tracked=frozenset(),
             faults=None,
+            arguments=(),
+            meanings=dict(zip(parameters, scope.arguments, strict=False)),
             calls=(*scope.calls, self.definition.name.name),
         )
         for name, value in zip([*parameters, RETURNED], [*arguments, graph.constant(0.0)], strict=True):

@@ -8,13 +8,14 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.density.target import Target, variable_input
-from hastings_sampler.density.variables import column_names
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Node, Random, Values
+from hastings_sampler.language.meanings import Meaning
 from hastings_sampler.language.programs import check_length, check_work, lower_derived
 from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
+from hastings_sampler.naming import column_names
 
 _KEY = graph.placeholder("derived key", kind="integer")
 # Operations that give whole numbers when their operands are whole.
@@ -55,21 +56,24 @@ def build_derived(
     whole = {variable_input(variable) for variable in target.variables if variable.discrete}
     whole |= {quantity.value for quantity in quantities.values() if quantity.whole}
     values = {name: quantity.value for name, quantity in quantities.items()}
+    meanings = {name: Meaning(axes=quantity.axes) for name, quantity in quantities.items()}
     for name, text in derived.items():
         source = Source(text, ("derived", name))
         check_name(name, source.loc)
         if name in taken:
             raise refuse(source.loc, f"There is a column called {name!r} already. Choose another name.")
         scope = Scope(source, budget, names, random, dict(values), whole=whole)
+        scope.meanings.update(meanings.items())
         value = lower_derived(scope)
-        values[name] = scope.checked(value)
+        values[name], meanings[name] = scope.checked(value), scope.meanings.get(name, Meaning())
     values = _kept(values, keep, variables)
     _check_columns(target, values, derived, limits)
     expressions = tuple(values.values())
     check_work([_flat(expressions)], ("derived",), limits)
     _find_whole(list(expressions), whole)
     columns = [
-        column_names(name, x.shape, target.origin if name in quantities else 0) for name, x in values.items()
+        column_names(name, x.shape, target.origin if name in quantities else 0, meanings[name].axes)
+        for name, x in values.items()
     ]
     discrete = (
         quantities[name].whole if name in quantities else x in whole

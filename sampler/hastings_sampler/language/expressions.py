@@ -4,10 +4,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from hastings_sampler import graph
 from hastings_sampler.errors import suggest
-from hastings_sampler.graph import Node
-from hastings_sampler.language import branches, calls, habits, indexing, ragged
+from hastings_sampler.graph import Node, Shape
+from hastings_sampler.language import branches, calls, factors, habits, indexing, ragged
 from hastings_sampler.language.functions import (
     COMPARISONS,
     ELEMENTWISE_FUNCTIONS,
@@ -17,8 +19,10 @@ from hastings_sampler.language.functions import (
     known_integer,
 )
 from hastings_sampler.language.lifting import retried
+from hastings_sampler.language.meanings import PLAIN, Meaning, axes_of
+from hastings_sampler.language.names import FlawedColumnError
 from hastings_sampler.language.operands import Operands
-from hastings_sampler.language.scope import FlawedColumnError, Scope
+from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span, blaming
 from hastings_sampler.language.syntax import (
@@ -32,8 +36,11 @@ from hastings_sampler.language.syntax import (
     Name,
     Number,
     Prefix,
+    Text,
     Vector,
 )
+from hastings_sampler.naming import Axes
+from hastings_sampler.table import Column, label_of
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
 
@@ -62,9 +69,32 @@ class Lowering(Operands):
             self.scope.budget.step(expression.span)
             self._begun += 1
             with blaming(expression.span), self.moving_elements(_moves_elements(expression)):
-                self._values[expression] = self._lower(expression)
+                self._values[expression] = value = self._lower(expression)
+                self._inherit(expression, value)
             self._begun -= 1
         return self._values[expression]
+
+    def _inherit(self, expression: Expression, value: Node) -> None:
+        """Gives an expression the meaning that follows from its operands'."""
+        scope = self.scope
+        if not expression.children or self._is_about_levels(expression):
+            return
+        meaning = scope.meaning(expression.array) if isinstance(expression, Index) else PLAIN
+        if meaning.has_gaps and value.value is not None:
+            meaning = replace(meaning, has_gaps=bool(np.isnan(value.value).any()))
+        axes: Axes = ()
+        if any(scope.meaning(each).axes for each in expression.children):
+            axes = axes_of(expression, value, self._described)
+        scope.mean(expression, replace(meaning, axes=axes) if axes or meaning.axes else meaning)
+
+    def _described(self, expression: Expression) -> tuple[Shape, Axes]:
+        shape = self._values[expression].shape if expression in self._values else ()
+        axes = self.scope.meaning(expression).axes
+        return shape, axes if len(axes) == len(shape) else (None,) * len(shape)
+
+    def _is_about_levels(self, call: Expression) -> bool:
+        name = call.function.name if isinstance(call, Call) else ""
+        return name in factors.FUNCTIONS and not self.scope.function(name)
 
     def condition(self, expression: Expression) -> Node:
         truth = self.truth(expression)
@@ -83,7 +113,12 @@ class Lowering(Operands):
             raise LanguageError(call.span, habits.UNFINISHED)
         if call.named:
             raise LanguageError(call.span, "A defined function takes its arguments in order, without names.")
-        return callee(self.scope, call.span, [self.padded(argument) for argument in call.positional])
+        arguments = [self.padded(argument) for argument in call.positional]
+        self.scope.arguments = [self.scope.meaning(argument) for argument in call.positional]
+        try:
+            return callee(self.scope, call.span, arguments)
+        finally:
+            self.scope.arguments = ()
 
     def repeating_last(
         self, expression: Expression, filler: Node | None = None
@@ -92,7 +127,7 @@ class Lowering(Operands):
 
         One that has no elements is padded with `filler`.
         """
-        values, lengths = ragged.unpadded(ragged.tightened(self.scope.iterations, self.padded(expression)))
+        values, lengths = ragged.unpadded(ragged.tightened(self.scope.iterations, self.numbers(expression)))
         if values.ndim != 1 or isinstance(length := lengths[0], int):
             return self.real(expression), lambda rows: rows
         repeated = graph.gather(values, graph.minimum(graph.arange(values.size), length - 1.0))
@@ -123,6 +158,10 @@ class Lowering(Operands):
         match expression:
             case Number():
                 return graph.constant(expression.value)
+            case Text():
+                column = Column("", "text", np.zeros(1), (label_of(expression.text),))
+                self.scope.mean(expression, Meaning(column))
+                return graph.constant(0.0)
             case Name():
                 return self._name(expression)
             case Index():
@@ -169,6 +208,8 @@ class Lowering(Operands):
                 return self.stored(expression.span, -operand) if expression.operator == "-" else operand
             case Chain():
                 return self._chain(expression)
+            case Call() if self._is_about_levels(expression):
+                return factors.lower_call(self, expression)
             case Call():
                 return calls.lower_call(self, expression)
             case Filled():
@@ -242,16 +283,18 @@ class Lowering(Operands):
         operator = chain.links[0].operator
         if operator in ("and", "or"):
             return self._logical(chain)
-        left = self.value(chain.first)
+        if operator in OPERATORS:
+            left = self.value(chain.first)
+            for link in chain.links:
+                left = self.apply(link.span, OPERATORS[link.operator], left, self.value(link.operand))
+            return left
         holds = graph.constant(True)
-        for link in chain.links:
-            right = self.value(link.operand)
-            if operator in OPERATORS:
-                left = self.apply(link.span, OPERATORS[link.operator], left, right)
-            else:
-                compared = self.apply(link.span, COMPARISONS[link.operator], left, right)
-                left, holds = right, self._both(link.span, holds, compared)
-        return left if operator in OPERATORS else holds
+        for before, link in zip(chain.children, chain.links, strict=False):
+            sides = self.coded(before), self.coded(link.operand)
+            if self.scope.meaning(before).factor or self.scope.meaning(link.operand).factor:
+                sides = factors.compared(self, before, link.operator, link.operand)
+            holds = self._both(link.span, holds, self.apply(link.span, COMPARISONS[link.operator], *sides))
+        return holds
 
     def _logical(self, chain: Chain) -> Node:
         """`a or b` is `not (not a and not b)`. As in Python, b counts only where a leaves the answer open."""

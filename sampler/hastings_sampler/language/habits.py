@@ -45,7 +45,8 @@ _PATTERNS = {
     r"(?<=[\w)\]])('(?!\s*=)|\.T\b)": "Write `transpose(A)`.",
     r"(?<![\w.])[0-9]+\.?[0-9]*(?![eE][-+]?[0-9])([^\W\d]|\()|\)\(": "A product needs `*`, as in `2*x`.",
     r"[^\W\d]\w*(?P<at>\.[^\W\d]\w*|\$)": "A name has only letters, digits and `_`. There are no attributes.",
-    r"\"|'(?!\s*=)": "There is no text in the language, only numbers.",
+    r"[\u2018\u2019\u201c\u201d]": 'Text goes between straight quotes, as in `"Leeds"`.',
+    r"\"|'(?!\s*=)": 'Text goes between two quotes on one line, as in `city == "Leeds"`.',
     r"[\u2212\u2013\u00d7\u00b7\u00f7\u2264\u2265]": "Type `-`, `*`, `/`, `<=` or `>=` in place of `{0}`.",
 }
 _NEAR = 200
@@ -55,7 +56,8 @@ def in_line(source: Source, fault: Span) -> LanguageError | None:
     """The habit, if any, that shows in the line around a syntax error."""
     line = source.line_of(fault)
     start = max(line.start, fault.start - _NEAR)
-    text = source.text[start : min(line.end, fault.start + _NEAR)].partition("#")[0]
+    text = source.text[start : min(line.end, fault.start + _NEAR)]
+    text = re.sub(r'"[^"]*"', lambda quoted: "_" * len(quoted[0]), text).partition("#")[0]
     for pattern, advice in _PATTERNS.items():
         if match := re.search(pattern, text):
             group: str | int = "at" if match.groupdict() else 0

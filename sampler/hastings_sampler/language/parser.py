@@ -1,5 +1,6 @@
 """Text to syntax tree, by an LALR grammar. This module loads lark, so it is imported on first use."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -40,6 +41,7 @@ truncation: TRUNCATED "[" expression? "," expression? "]"
 ?factor: SIGN factor -> prefix | power
 ?power: atom (POWER factor)?
 ?atom: NUMBER -> number
+    | TEXT -> text
     | name
     | name "(" items? ")" -> call
     | "(" expression ")" -> group
@@ -58,6 +60,7 @@ TIMES: /[*\/@]/
 POWER.2: /\*\*|\^/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?/
 NAME: /[^\W\d]\w*/
+TEXT: /"([^"\\\n]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{4})*"|(?<![\w)\]])'(?!\s*=)[^'\n]*'/
 END: /[\n;]/
 ADD_TO.2: "+="
 EQUALS: "="
@@ -195,6 +198,10 @@ class _Builder(Transformer[Token, Any]):
 
     def number(self, parts: list[Any]) -> Expression:
         return syntax.Number(*_place(parts), float(parts[0]))
+
+    def text(self, parts: list[Any]) -> Expression:
+        text = json.loads(parts[0], strict=False) if parts[0].startswith('"') else parts[0][1:-1]
+        return syntax.Text(*_place(parts), text)
 
     def name(self, parts: list[Any]) -> Expression:
         return Name(*_place(parts), str(parts[0]))

@@ -1,13 +1,14 @@
 """One part of an index, as positions from 0 along its axis."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
-from hastings_sampler.language import ragged
+from hastings_sampler.language import factors, ragged
 from hastings_sampler.language.functions import known_integer
 from hastings_sampler.language.habits import FROM_ZERO
 from hastings_sampler.language.operands import Operands
@@ -36,15 +37,17 @@ class Positions:
         self.size = self.length if isinstance(self.length, Node) else graph.data(float(self.length))
         self.from_one = from_one
 
-    def part(self) -> Part:
+    def part(self, labels: Sequence[str] = ()) -> Part:
+        """`labels` name the axis's elements."""
         with blaming(self.span):
             if isinstance(self.syntax, Slice):
                 return self._slice(self.syntax)
-            given = ragged.tightened(self.scope.iterations, self.operands.padded(self.syntax))
+            given = ragged.tightened(self.scope.iterations, self.operands.without_gaps(self.syntax))
             position, lengths = ragged.unpadded(given)
             is_mask = position.kind == "boolean" and position.ndim == 1 and not self.from_one
             if is_mask and not ragged.mismatch(self.scope.iterations, lengths, (self.length,)):
                 return self._selected(ragged.masked(given, False))
+            position = factors.index_of(self.operands, self.syntax, position, labels, self.most)
         position = self._counted(graph.convert(position, "real"), float(self.from_one))
         self._check(position, ragged.within(lengths, position.shape))
         known = position.value

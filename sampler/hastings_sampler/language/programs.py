@@ -65,7 +65,9 @@ def lower_derived(scope: Scope) -> Node:
 
     source, limits = scope.source, scope.budget.limits
     if not has_return(source):
-        return lower_expression(scope, read_expression(source, limits))
+        value = lower_expression(scope, expression := read_expression(source, limits))
+        scope.mean(str(source.loc[-1]), scope.meaning(expression))
+        return value
     whole = Span(0, len(source.text))
     with source.reporting():
         body = Definition(

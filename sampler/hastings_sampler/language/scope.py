@@ -18,8 +18,10 @@ from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Kind, Node, Random, Shape
 from hastings_sampler.language import access, ragged
 from hastings_sampler.language.iterations import Iterations
+from hastings_sampler.language.meanings import PLAIN, Meaning
+from hastings_sampler.language.names import Names as Names
 from hastings_sampler.language.source import LanguageError, Source, Span
-from hastings_sampler.language.syntax import KEYWORDS, Name, Statement
+from hastings_sampler.language.syntax import KEYWORDS, Expression, Name, Statement
 from hastings_sampler.limits import MAX_AXES, Limits
 
 # A defined function. From the caller's scope, the call's place and the arguments, the values that it returns.
@@ -41,50 +43,6 @@ def check_name(name: str, loc: Location) -> None:
         )
     if name in KEYWORDS or name in ("None", "log_density"):
         raise refuse(loc, f"{name!r} is a reserved word. Choose another name.")
-
-
-class FlawedColumnError(ValueError):
-    """A dataset's column that no model may use."""
-
-
-class Names(Mapping[str, Node]):
-    """Values by name, and the defined functions that go with them.
-
-    Reading a flawed column raises FlawedColumnError, so only a use of it is refused.
-    """
-
-    def __init__(
-        self,
-        values: Mapping[str, Node],
-        flaws: Mapping[str, str] | None = None,
-        functions: Mapping[str, Callee] | None = None,
-    ) -> None:
-        self.functions: Mapping[str, Callee] = (
-            values.functions if isinstance(values, Names) else functions or {}
-        )
-        self._values: dict[str, Node] = dict(values._values if isinstance(values, Names) else values)
-        self._flaws: Mapping[str, str] = values._flaws if isinstance(values, Names) else flaws or {}
-
-    def __getitem__(self, name: str) -> Node:
-        if name not in self._values and name in self._flaws:
-            raise FlawedColumnError(self._flaws[name])
-        return self._values[name]
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._values or name in self._flaws
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def plus(self, values: Mapping[str, Node], functions: Mapping[str, Callee] = {}) -> "Names":
-        return Names(self._values | dict(values), self._flaws, {**self.functions, **functions})
-
-    def known(self) -> "Names":
-        """Those that depend on no variable."""
-        return Names({name: node for name, node in self.items() if node.value is not None}, self._flaws)
 
 
 @dataclass
@@ -174,8 +132,25 @@ class Scope:
     latents: list[Latent] = field(default_factory=list)
     # Each value on the left of a `~` outside loops, with its distribution.
     sampled: list[tuple[Node, Distribution]] = field(default_factory=list)
+    # Of the arguments of the call that is about to be unfolded.
+    arguments: Sequence[Meaning] = ()
+    # Of assigned names and of expressions, in this call of a function.
+    meanings: dict[str | Expression, Meaning] = field(default_factory=dict)
 
     stand_in = staticmethod(stand_in)
+
+    def meaning(self, of: str | Expression) -> Meaning:
+        """Of a name, or of an expression that has been lowered."""
+        name = of.name if isinstance(of, Name) else of
+        if isinstance(name, str) and name not in self.assigned:
+            return PLAIN if name in self.indices else self.given.meaning(name)
+        return self.meanings.get(name, PLAIN)
+
+    def mean(self, of: str | Expression, meaning: Meaning) -> None:
+        if meaning.column or meaning.axes:
+            self.meanings[of] = meaning
+        else:
+            self.meanings.pop(of, None)
 
     def inner(self, indices: Mapping[str, Node], iterations: Iterations) -> "Scope":
         """The scope of a block's body, with its own assignments and terms."""
@@ -195,7 +170,8 @@ class Scope:
 
     def names(self) -> Names:
         """What a derived column may use."""
-        return self.given.plus(self.assigned, self.functions)
+        meanings = {name: self.meaning(name) for name in self.assigned}
+        return self.given.plus(self.assigned, self.functions, meanings)
 
     def function(self, name: str) -> Callee | None:
         return self.functions.get(name) or self.given.functions.get(name)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,10 +11,11 @@ from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.distributions.truncation import Truncated
 from hastings_sampler.graph import Node
-from hastings_sampler.language import access, branches, calls, indexing, loops, ode, ragged, syntax
+from hastings_sampler.language import access, branches, calls, factors, indexing, loops, ode, ragged, syntax
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.functions import common_shape
+from hastings_sampler.language.meanings import PLAIN, Meaning
 from hastings_sampler.language.scope import Scope, Term, stand_in
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, blaming
@@ -62,12 +64,7 @@ def _lower(lowering: Lowering, statement: Statement) -> None:
     scope, span = lowering.scope, statement.span
     match statement:
         case syntax.Assignment():
-            scope.check_assignable(statement.name)
-            value = ragged.tightened(scope.iterations, lowering.padded(statement.value))
-            if statement.element:
-                indexing.replace_elements(lowering, statement.name, statement.element, value)
-            else:
-                scope.assign(statement.name, value)
+            _assign(lowering, statement)
         case syntax.Declaration():
             scope.bind(statement.name.name, lowering.padded(statement.value))
         case Sampling():
@@ -78,9 +75,9 @@ def _lower(lowering: Lowering, statement: Statement) -> None:
             ]
             scope.add(Term(span, lowering.built(span, operands, lambda each: _sampled(each, statement))))
         case syntax.Increment():
-            scope.add(Term(span, graph.sum(ragged.masked(lowering.padded(statement.value), 0.0))))
+            scope.add(Term(span, graph.sum(ragged.masked(lowering.numbers(statement.value), 0.0))))
         case syntax.Requirement():
-            holds = graph.convert(ragged.masked(lowering.padded(statement.condition), True), "boolean")
+            holds = graph.convert(ragged.masked(lowering.numbers(statement.condition), True), "boolean")
             scope.check(span, holds, "zero", statement.reason)
         case syntax.Ode():
             ode.lower_ode(scope, statement, lower_block)
@@ -88,6 +85,27 @@ def _lower(lowering: Lowering, statement: Statement) -> None:
             raise LanguageError(span, "A rate of change belongs inside an `ode` block, outside its branches.")
         case _:
             _lower_control(lowering, statement)
+
+
+def _assign(lowering: Lowering, statement: syntax.Assignment) -> None:
+    scope, name = lowering.scope, statement.name
+    scope.check_assignable(name)
+    lowering.padded(statement.value)
+    before, after = scope.meanings.get(name.name, PLAIN), scope.meaning(statement.value)
+    same = not statement.element and before.is_like(after)
+    if (before.factor or before.has_gaps) and not same:
+        raise LanguageError(name.span, f"`{name.name}` holds text or gaps. Give this value a new name.")
+    # A name that has had another value may hold either, so it can't be said to be a column.
+    stays = same or name.name not in scope.assigned
+    value = lowering.padded(statement.value) if stays else lowering.numbers(statement.value)
+    if statement.element:
+        indexing.replace_elements(
+            lowering, name, statement.element, ragged.tightened(scope.iterations, value)
+        )
+    else:
+        scope.assign(name, ragged.tightened(scope.iterations, value))
+    axes = before.axes if statement.element else after.axes or before.axes
+    scope.mean(name.name, replace(before if same else after, axes=axes) if stays else Meaning(axes=axes))
 
 
 def _lower_control(lowering: Lowering, statement: Statement) -> None:
@@ -109,15 +127,20 @@ def _lower_control(lowering: Lowering, statement: Statement) -> None:
                 place = "a function" if flag == branches.RETURNED else "a loop"
                 raise ValueError(f"`{type(statement).__name__.lower()}` belongs inside {place}.")
             for number, each in enumerate(statement.values if isinstance(statement, syntax.Return) else ()):
-                scope.bind(f"{branches.RESULT} {number:04}", lowering.padded(each))
+                scope.bind(f"{branches.RESULT} {number:04}", lowering.numbers(each))
             scope.bind(flag, graph.constant(1.0))
 
 
 def _sampled(lowering: Lowering, statement: Sampling) -> Node:
     call = statement.distribution
-    x = lowering.real(statement.value)
-    bound = calls.bind(
-        lowering, call.span, calls.distribution_named(call), call.positional, call.named, x.shape
+    x, meaning = lowering.coded(statement.value), lowering.scope.meaning(statement.value)
+    family = calls.distribution_named(call)
+    bound = calls.bind(lowering, call.span, family, call.positional, call.named, x.shape)
+    is_category = meaning.factor and factors.has_categories(family)
+    x = (
+        factors.outcome(lowering, statement.value, call, bound)
+        if is_category
+        else lowering.real(statement.value)
     )
     if statement.truncation:
         lower, upper = (lowering.real(end) if end else None for end in statement.truncation)
@@ -130,6 +153,8 @@ def _sampled(lowering: Lowering, statement: Sampling) -> Node:
         example = ""
         if values is not None and values.shape == inside.shape:
             example = f", such as {values[~inside][0]:g} at position {np.flatnonzero(~inside)[0]}"
+            if meaning.column and len(rows := np.flatnonzero(meaning.column.values == values[~inside][0])):
+                example = f". {meaning.column.place(rows[0])} holds {values[~inside][0]:g}"
         raise LanguageError(
             statement.value.span, f"These data have values that `{call.function.name}` can't give{example}."
         )

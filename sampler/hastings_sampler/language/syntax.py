@@ -1,5 +1,6 @@
 """The syntax tree, of every front end. A run of operators of one precedence is one flat node."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -35,6 +36,13 @@ class Expression(Syntax):
 @dataclass(frozen=True, eq=False)
 class Number(Expression):
     value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Text(Expression):
+    """`"Leeds"`."""
+
+    text: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,6 +302,11 @@ class Ode(Statement):
     time: Assignment
     times: Expression
     body: tuple[Statement, ...]
+
+
+def quoted(text: str) -> str:
+    """Any text, as the language writes it."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def flattened(statements: Iterable[Statement]) -> Iterator[Statement]:

@@ -8,11 +8,12 @@ import numpy as np
 
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Array, Shape
-from hastings_sampler.table import Table
+from hastings_sampler.table import Column, Table
 
 
 def numbers(value: Any) -> Array:
     """Nested lists as floats, which may be NaN or infinite, and spelt as text. Raises ValueError."""
+    value = value.values if isinstance(value, Column) else value
     with suppress(ValueError, TypeError, OverflowError):
         array = np.asarray(value, float)
         # NumPy reads None as NaN.
@@ -82,8 +83,8 @@ def _part(value: Any, path: list[str]) -> Any:
 
 def _column(table: Table, name: str) -> Array:
     column = table[name]
-    if column.flaw or column.type == "text":
-        raise ValueError(column.flaw or "The column holds text. Number its levels from 1.")
+    if column.fault or column.type == "text":
+        raise ValueError(column.fault or "The column holds text. Number its levels from 1.")
     return column.values
 
 

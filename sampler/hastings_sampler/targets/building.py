@@ -1,6 +1,7 @@
 """From a target's spec to a `Target`, whichever form it takes."""
 
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from hastings_sampler.table import Table
 from hastings_sampler.targets import installed
 from hastings_sampler.targets.models import MODELS, model_catalogue, model_target
 from hastings_sampler.targets.named import named_catalogue, named_target
+from hastings_sampler.targets.rows import prepared
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_sampler.targets.written import written_target
 
@@ -30,6 +32,12 @@ def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits
     """`table` is the dataset that the spec names. Raises SpecError."""
     if spec.dataset is not None and table is None:
         raise refuse(("target", "dataset"), 'There is no table for this dataset. Give its numbers as "data".')
+    spec, table, settings = prepared(spec, table)
+    target = _build(spec, table, limits)
+    return replace(target, settings={**target.settings, **settings}) if settings else target
+
+
+def _build(spec: TargetSpec, table: Table | None, limits: Limits) -> Target:
     if spec.function is not None:
         return installed.function_target(spec, table, limits)
     if spec.stan is not None:

@@ -1,6 +1,7 @@
 """The variables and the data that a spec declares."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,22 +9,70 @@ from hastings_sampler import graph
 from hastings_sampler.density.variables import Variable, check_inhabited, declare, variable_input
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Node
+from hastings_sampler.language.expressions import Lowering
+from hastings_sampler.language.factors import column_in
+from hastings_sampler.language.functions.base import known_length
+from hastings_sampler.language.meanings import PLAIN, Meaning
 from hastings_sampler.language.programs import check_length, check_work, lower_expression, read_expression
 from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
-from hastings_sampler.language.source import Source
+from hastings_sampler.language.source import Source, blaming
+from hastings_sampler.language.syntax import Name
 from hastings_sampler.limits import MAX_AXES, Limits
-from hastings_sampler.table import Table
+from hastings_sampler.table import Column, Table
+from hastings_sampler.targets.rows import columns_of
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_sampler.targets.variables import EXPRESSIONS, VariableSpec
 
 _VARIABLES = ("target", "variables")
 
 
-def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[Variable, ...]:
+def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[tuple[Variable, ...], Names]:
+    """The variables, and the data with the meanings that the variables' shapes add."""
     specs = spec.variables or [VariableSpec(name="x")]
+    texts = (text for x in specs for text in (*x.shape, *(getattr(x, field) for field in EXPRESSIONS)))
+    check_length(sum(len(text) for text in texts if isinstance(text, str)), _VARIABLES, limits)
+    budget, meanings = BuildBudget(limits), dict[str, Meaning]()
+    specs = [_shaped(each, (*_VARIABLES, n, "shape"), data, budget, meanings) for n, each in enumerate(specs)]
     _check_sizes(specs, limits)
+    data = data.plus({}, meanings=meanings)
+    return _variables(specs, data, budget), data
+
+
+def _shaped(
+    spec: VariableSpec, loc: Location, data: Names, budget: BuildBudget, meanings: dict[str, Meaning]
+) -> VariableSpec:
+    """With a number for each axis. Their names are added to `meanings`."""
+    found = [
+        _axis(axis, (*loc, number), data, budget, meanings) if isinstance(axis, str) else axis
+        for number, axis in enumerate(spec.shape)
+    ]
+    axes = tuple(None if isinstance(axis, int) else tuple(axis) for axis in found)
+    meanings[spec.name] = Meaning(axes=axes) if any(axes) else PLAIN
+    return spec.model_copy(update={"shape": [x if isinstance(x, int) else len(x) for x in found]})
+
+
+def _axis(
+    text: str, loc: Location, data: Names, budget: BuildBudget, meanings: dict[str, Meaning]
+) -> int | tuple[str, ...]:
+    """One number is a length, and a column gives its levels."""
+    scope = Scope(Source(text, loc), budget, data)
+    expression, lowering = read_expression(scope.source, budget.limits), Lowering(scope)
+    with scope.source.reporting(), blaming(expression.span):
+        if not lowering.padded(expression).shape:
+            return known_length(lowering.real(expression))
+        meaning = scope.meaning(expression)
+        whole = meaning.column if isinstance(expression, Name) else None
+        levels = (whole.as_factor() if whole else column_in(lowering, expression)).levels
+        if whole and whole.type == "real":
+            raise ValueError(f"Levels are text, ids or dates. For other numbers, write `factor({text})`.")
+    if isinstance(expression, Name) and whole and not meaning.factor:
+        meanings[expression.name] = replace(meaning, ids=levels)
+    return levels
+
+
+def _variables(specs: list[VariableSpec], data: Names, budget: BuildBudget) -> tuple[Variable, ...]:
     names = data.plus({each.name: variable_input(Variable(each.name, tuple(each.shape))) for each in specs})
-    budget, earlier, variables = BuildBudget(limits), set[Node](), list[Variable]()
+    earlier, variables = set[Node](), list[Variable]()
     for number, each in enumerate(specs):
         loc = (*_VARIABLES, number)
         check_name(each.name, (*loc, "name"))
@@ -38,10 +87,10 @@ def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[V
             rule = "A bound, offset or multiplier may use only the variables before its own"
             raise refuse(loc, f"{rule}, and those of {each.name} use {later}.")
         earlier.add(variable_input(variable))
-        variables.append(variable)
+        variables.append(replace(variable, axes=data.meaning(each.name).axes))
     if not any(np.isnan(variable.constants).any() for variable in variables):
         raise refuse(_VARIABLES, "No element of the variables can vary, so there is nothing to sample.")
-    check_work([node for variable in variables for node in variable.expressions], _VARIABLES, limits)
+    check_work([node for variable in variables for node in variable.expressions], _VARIABLES, budget.limits)
     return tuple(variables)
 
 
@@ -62,8 +111,6 @@ def _check_sizes(specs: list[VariableSpec], limits: Limits) -> None:
     if (count := sum(math.prod(each.shape) for each in specs)) > limits.max_dimensions:
         message = f"The variables have {count:,} coordinates, and the limit is {limits.max_dimensions:,}."
         raise refuse(_VARIABLES, message)
-    texts = (getattr(each, field) for each in specs for field in EXPRESSIONS)
-    check_length(sum(len(text) for text in texts if isinstance(text, str)), _VARIABLES, limits)
 
 
 def _read(value: str | float | None, loc: Location, names: Names, budget: BuildBudget) -> Node | None:
@@ -75,7 +122,7 @@ def _read(value: str | float | None, loc: Location, names: Names, budget: BuildB
 
 def declared_data(spec: TargetSpec, table: Table | None, limits: Limits) -> Names:
     """The spec's data and the dataset's columns. A declared variable hides a column of the same name."""
-    columns = dict(table or {})
+    columns = table or {}
     if not spec.variables and ("x" in spec.data or "x" in columns):
         message = 'Without "variables" the variable is x, but x is data too. Declare the variables.'
         raise refuse(("target", "variables"), message)
@@ -86,16 +133,11 @@ def declared_data(spec: TargetSpec, table: Table | None, limits: Limits) -> Name
         if name in declared or name in columns:
             other = "a variable" if name in declared else "a column of the dataset"
             raise refuse(loc, f"{name!r} is data and also {other}. Rename one of them.")
-        if value.size > limits.max_elements or value.ndim > MAX_AXES:
+        array = value.values if isinstance(value, Column) else value
+        if array.size > limits.max_elements or array.ndim > MAX_AXES:
             raise refuse(
                 loc, f"An array is past the limit of {limits.max_elements:,} elements or {MAX_AXES} axes."
             )
-    values = {name: column.values for name, column in columns.items() if column.flaw is None} | spec.data
-    return Names(
-        {
-            name: graph.data(np.asarray(value, float))
-            for name, value in values.items()
-            if name not in declared
-        },
-        {name: column.flaw for name, column in columns.items() if column.flaw is not None},
-    )
+    known = columns_of(spec, table)
+    arrays = {name: graph.data(value) for name, value in spec.data.items() if name not in known}
+    return Names(arrays, known)

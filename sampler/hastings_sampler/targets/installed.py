@@ -3,6 +3,7 @@
 import importlib.metadata
 import inspect
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,7 +14,7 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.errors import SamplingError, refuse, suggest
 from hastings_sampler.graph import Array
-from hastings_sampler.language.scope import FlawedColumnError, Names
+from hastings_sampler.language.names import FlawedColumnError, Names
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
 from hastings_sampler.targets.declarations import declared_data, declared_variables
@@ -58,20 +59,27 @@ def function_target(spec: TargetSpec, table: Table | None, limits: Limits) -> Ta
     """The function takes an array for each variable, in order, and then by name the data that it asks for."""
     assert spec.function is not None
     data = declared_data(spec, table, limits)
-    variables = declared_variables(spec, data, limits)
+    variables, data = declared_variables(spec, data, limits)
     values = {variable.name: variable_input(variable) for variable in variables}
     inside = Target(variables, graph.constant(0.0)).contains(values)
-    function = _Function(spec.function, _arguments(spec.function, data) if spec.data or table else {})
+    arguments = _arguments(spec.function, data, values) if spec.data or table else {}
+    function = _Function(spec.function, arguments)
     return Target(variables, graph.call(function, [inside, *values.values()], ()), data)
 
 
-def _arguments(function: Callable[..., Any], data: Names) -> dict[str, Array]:
+def _arguments(function: Callable[..., Any], data: Names, variables: Collection[str]) -> dict[str, Array]:
     parameters = inspect.signature(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     try:
-        nodes = {name: data[name] for name in (*parameters, *(data if takes_all else ())) if name in data}
+        nodes = {name: data[name] for name in parameters if name in data and name not in variables}
+        for meaning in map(data.meaning, nodes):
+            if meaning.has_gaps and meaning.column:
+                raise FlawedColumnError(meaning.column.fault)
     except FlawedColumnError as flaw:
         raise refuse(("target", "dataset"), str(flaw)) from None
+    for name in data.keys() - variables if takes_all else ():
+        with suppress(FlawedColumnError):
+            nodes |= {} if data.meaning(name).has_gaps else {name: data[name]}
     # `broadcast_to` gives a view that can't be written to.
     return {name: np.broadcast_to(np.asarray(node.value), node.shape) for name, node in nodes.items()}
 

@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationInfo, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
-from hastings_sampler.fields import Fields, Numbers
+from hastings_sampler.data import Data, read_levels
+from hastings_sampler.fields import Fields
 from hastings_sampler.stan.data import as_read
 from hastings_sampler.targets.variables import VariableSpec
 
@@ -22,8 +30,14 @@ class TargetSpec(Fields):
     params: dict[str, Any] = Field(default_factory=dict)
     variables: Annotated[list[VariableSpec], Field(min_length=1)] | None = None
     stan: str | None = Field(None, json_schema_extra=_LINES)
-    data: dict[str, Numbers] = Field(default_factory=dict)
+    data: dict[str, Data] = Field(default_factory=dict)
     dataset: str | None = None
+    drop_missing: bool | list[str] = Field(
+        False, description="Leave out the rows with a gap in these columns, or in any that the target names."
+    )
+    levels: dict[str, Annotated[list[str | int], AfterValidator(read_levels)]] = Field(
+        default_factory=dict, description="Makes a column a factor with these levels, in this order."
+    )
     density: str | None = None
     log_density: str | None = None
     model: str | None = Field(None, json_schema_extra=_LINES)
@@ -34,6 +48,7 @@ class TargetSpec(Fields):
     @classmethod
     def _stan_data(cls, data: Any, handler: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
         """A program reads only what it declares, so a fault in any value can wait until then."""
+        data = dict(data.items()) if hasattr(data, "columns") else data
         if info.data.get("stan") is None or not isinstance(data, dict):
             return handler(data)
         return {name: as_read(value) for name, value in data.items()}

@@ -32,7 +32,7 @@ Sampled = Sequence[tuple[Node, Distribution]]
 def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: Location = ()) -> Target:
     """`loc` is where faults in the text are reported, if not at its own field."""
     data = declared_data(spec, table, limits)
-    variables = declared_variables(spec, data, limits)
+    variables, data = declared_variables(spec, data, limits)
     form = next(form for form in ("model", "density", "log_density") if getattr(spec, form) is not None)
     source = Source(getattr(spec, form), loc or ("target", form))
     scope = Scope(source, BuildBudget(limits), data.plus({v.name: variable_input(v) for v in variables}))
@@ -41,7 +41,7 @@ def written_target(spec: TargetSpec, table: Table | None, limits: Limits, loc: L
         lower_model(scope, [variable.name for variable in variables])
     else:
         negative = _lower_formula(scope, is_log=form == "log_density")
-    return replace(target_of(scope, variables, negative), names=data.plus(scope.assigned, scope.functions))
+    return replace(target_of(scope, variables, negative), names=scope.names())
 
 
 def target_of(scope: Scope, variables: tuple[Variable, ...], negative: Node | None = None) -> Target:

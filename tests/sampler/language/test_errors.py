@@ -85,7 +85,7 @@ def test_an_error_shows_its_field_line_column_and_a_caret():
         ("m = mu[0]", "mu", '"shape"'),
         ("m = v + [1, 2]", "+", "shapes [3] and [2]"),
         ("m = X @ v", "@", "[3, 2] and [3]"),
-        ("y ~ bernoulli(inv_logit(mu))", "y", "2 at position 1"),
+        ("y ~ bernoulli(inv_logit(mu))", "y", "Row 2, column 'y' holds 2"),
         ("ode u = 1 from t = 0 at [2, 1] { u' = -u }", "[2", "increasing"),
         ("ode u = 1, w = 2 from t = 0 at y { u' = -u }", "w", "w' = "),
         ("u' = 1", "u", "inside an `ode`"),

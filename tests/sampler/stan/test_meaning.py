@@ -9,8 +9,8 @@ import stanli
 
 from hastings_sampler import graph
 from hastings_sampler.codegen import Kernel
-from hastings_sampler.density.variables import column_names
 from hastings_sampler.graph import Random
+from hastings_sampler.naming import column_names
 from hastings_sampler.stan.calls import built_in
 from hastings_sampler.stan.constants import TERMS
 from hastings_sampler.targets import log_density_at

@@ -79,8 +79,8 @@ def find_column(table: Table | None, name: str, loc: Location) -> tuple[str, Col
     if name not in names:
         raise refuse(loc, f"The dataset has no column {name[:100]!r}.{suggest(name, table)}")
     column = table[names[name]]
-    if column.flaw is not None:
-        raise refuse(loc, column.flaw)
+    if fault := column.fault:
+        raise refuse(loc, fault)
     return names[name], column
 
 
