@@ -8,12 +8,11 @@ from contextlib import ExitStack, closing, contextmanager
 
 import psutil
 import pytest
-from rq import Queue, Worker
+from rq import Worker
 from rq.serializers import JSONSerializer
 
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
-from hastings_worker.store.keys import RQ_QUEUE
 from tests.support.crowds import wait_together
 from tests.support.faults import Saboteur, Witness, mixed_specs, storm
 from tests.support.filling import survive_filling
@@ -142,15 +141,6 @@ def test_a_partition_heals(request):
         pytest.skip("needs network namespaces")
     command = [sys.executable, "-m", "benchmarks.partition", "--jobs=5", "--partitions=1", "--weight=5"]
     subprocess.run(command, cwd=request.config.rootpath, check=True, timeout=600)
-
-
-def test_a_worker_runs_nothing_but_its_own_task(server, store_of, tmp_path):
-    redis = store_of(server).redis
-    Queue(RQ_QUEUE, redis, serializer=JSONSerializer).enqueue("os.mkdir", str(tmp_path / "json"))
-    Queue(RQ_QUEUE, redis).enqueue("os.mkdir", str(tmp_path / "pickle"))
-    wait_for(lambda: server.log.count("not the slice task") == 2)
-    assert list(tmp_path.iterdir()) == []
-    assert finish(server.client, submit(server.client, walk()))["status"] == "succeeded"
 
 
 def test_a_small_job_passes_long_ones_that_fill_every_worker(server):

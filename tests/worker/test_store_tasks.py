@@ -11,18 +11,15 @@ from hastings_worker.store import Changes, Failure
 from hastings_worker.store.tasks import Effort
 from tests.worker.records import BRIEFLY, OWNER, commit, conclude, new_job, run_to_end, submit
 
-TICKETS = "rq:queue:hastings"
 A_SLICE = Effort(0.1, go_on=False)
 
 
 def outlast(store, silent):
     """Let the lease of the worker called `silent` run out, and sweep."""
-    sweeper = store.tasks("sweeper")
-    sweeper.heartbeat()
     store.redis.zadd("hastings:workers", {silent: 0})
     # So that a stalled test machine doesn't look like an outage of Redis.
     store.redis.hset("hastings:totals", "swept_at", 2**40)
-    return sweeper.heartbeat()
+    return store.sweep()
 
 
 def test_a_paused_worker_that_wakes_cannot_write(store):
@@ -62,7 +59,7 @@ def test_an_outage_of_redis_costs_no_worker_its_lease(store):
     busy = store.tasks("busy")
     claim = busy.claim()
     store.redis.zadd("hastings:workers", {"busy": 0})
-    assert store.tasks("first one back").heartbeat() == []
+    assert store.sweep() == []
     commit(busy, claim, 1, done=False)
 
 
@@ -89,15 +86,21 @@ def test_workers_that_come_back_were_not_killed_by_their_slice(store):
     for _ in range(5):
         tasks.claim()
         assert outlast(store, "worker") == [job_id]
-        tasks.heartbeat()
+        tasks.renew()
     assert store.jobs.get(OWNER, job_id).status == "running"
 
 
-def test_lost_tickets_are_replaced(store):
+def test_idle_workers_lend_their_cores_to_slices_on_their_own_machine(store):
+    first, second, *idle = (store.tasks(f"here host {number}") for number in range(6))
+    for tasks in (*idle, store.tasks("elsewhere host 0")):
+        tasks.renew()
     submit(store, shards=(2, 2, 2))
-    store.redis.delete(TICKETS)
-    store.tasks("worker").heartbeat()
-    assert store.redis.llen(TICKETS) == 3
+    first.claim()
+    claim = second.claim()
+    assert (first.borrow_cores(2), first.borrow_cores(64), second.borrow_cores(64)) == (2, 3, 0)
+    assert (first.borrow_cores(64), second.borrow_cores(64)) == (2, 1)
+    commit(second, claim, 10, done=True)
+    assert first.borrow_cores(64) == 4
 
 
 def test_readers_see_the_draws_that_every_shard_has(store):

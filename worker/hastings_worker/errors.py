@@ -43,3 +43,7 @@ class FormatError(StoreError):
 
 class LeaseLostError(StoreError):
     """The task was taken from this worker, so its work was not stored."""
+
+
+# These pass, and are no job's fault: workers wait them out.
+STORE_TROUBLE = (UnavailableError, StoreFullError, FormatError)

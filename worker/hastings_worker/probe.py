@@ -13,7 +13,7 @@ def main() -> None:
         names = Store(Settings()).workers()
     except (StartupError, StoreError) as error:
         sys.exit(str(error))
-    if socket.gethostname() not in {name.rpartition("-")[0] for name in names}:
+    if socket.gethostname() not in {name.split()[1] for name in names}:
         sys.exit("No worker on this host is alive.")
 
 

@@ -19,22 +19,13 @@ from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.rounds import Ending, Round, Slice, StaleCheckpointError, Until
 from hastings_sampler.spec import parse_spec
-from hastings_worker.errors import (
-    FormatError,
-    LeaseLostError,
-    NotFoundError,
-    StoreFullError,
-    UnavailableError,
-)
+from hastings_worker.errors import STORE_TROUBLE, LeaseLostError, NotFoundError
 from hastings_worker.settings import Settings
 from hastings_worker.store import Failure, Layout, Store
 from hastings_worker.store.blocks import Array
 from hastings_worker.store.tasks import Claim, Effort, ShardView, Tasks
 
 log = logging.getLogger(__name__)
-
-# These are the store's trouble, not the job's: the task is handed back and tried again.
-STORE_TROUBLE = (UnavailableError, StoreFullError, FormatError)
 
 _PLANS_KEPT = 16
 # A turn takes no further task with less than this share of its time left.

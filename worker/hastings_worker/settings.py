@@ -1,7 +1,6 @@
 """Every option and limit of the service, each also read from a HASTINGS_* variable."""
 
 import ipaddress
-import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,9 +16,9 @@ from pydantic import (
     SecretStr,
 )
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
-from redis.connection import parse_url
 
 from hastings_sampler.limits import Limits
+from hastings_sampler.threads import machine_cores
 from hastings_worker.errors import StartupError
 
 PREFIX = "HASTINGS_"
@@ -37,10 +36,6 @@ def _unless_link(port: object) -> object:
     return _PORT if str(port).startswith("tcp://") else port
 
 
-def _count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
 Secrets = Annotated[tuple[SecretStr, ...], NoDecode, BeforeValidator(_split_commas)]
 # A count of bytes, or a size such as "2GiB".
@@ -54,7 +49,7 @@ class Settings(BaseSettings):
 
     host: str = "127.0.0.1"
     port: Annotated[int, BeforeValidator(_unless_link)] = Field(default=_PORT, ge=1, le=65535)
-    workers: NonNegativeInt = Field(default_factory=_count_cores)
+    workers: NonNegativeInt = Field(default_factory=machine_cores)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
@@ -102,16 +97,7 @@ class Settings(BaseSettings):
     def require_redis_url(self) -> str:
         if self.redis_url is None:
             raise StartupError(f"Say where Redis is, with --redis-url or {PREFIX}REDIS_URL.")
-        url = self.redis_url.get_secret_value()
-        try:
-            parse_url(url)
-        except ValueError:
-            # Its own message may quote part of the password.
-            raise StartupError(
-                "The Redis URL should look like redis://:PASSWORD@HOST:6379/0, rediss://... or unix:///PATH, "
-                "with any special characters in the password percent-encoded."
-            ) from None
-        return url
+        return self.redis_url.get_secret_value()
 
     def check_listening(self) -> None:
         """Refuse to let other machines in without a key."""

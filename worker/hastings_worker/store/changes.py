@@ -9,6 +9,7 @@ from typing import Self
 import redis.asyncio
 
 from hastings_worker.settings import Settings
+from hastings_worker.store.address import connect_async
 from hastings_worker.store.keys import CHANGES_CHANNEL
 
 # A subscription whose peer has vanished is just silent, so silence is tested with a ping.
@@ -63,10 +64,7 @@ class Changes:
     async def _stay_subscribed(self) -> None:
         while True:
             with suppress(redis.RedisError, OSError):
-                async with (
-                    redis.asyncio.Redis.from_url(self._url, protocol=2) as client,
-                    client.pubsub() as pubsub,
-                ):
+                async with connect_async(self._url) as client, client.pubsub() as pubsub:
                     await pubsub.subscribe(CHANGES_CHANNEL)
                     await self._relay(pubsub)
             await asyncio.sleep(_RECONNECT_SECONDS)

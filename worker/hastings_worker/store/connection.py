@@ -4,6 +4,7 @@ Nothing is retried here, because a write whose reply was lost may have happened.
 """
 
 import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -12,12 +13,13 @@ from typing import Any, Literal
 
 import redis
 from pydantic_core import to_json
-from rq import Queue
 
 from hastings_sampler.rounds import STATISTICS
 from hastings_worker import errors
 from hastings_worker.store import keys
 from hastings_worker.store.blobs import PIECE_BYTES, STAGING_SECONDS, NewBlob, Span
+from hastings_worker.store.durability import Durability
+from hastings_worker.store.slices import LONGEST_QUEUE, SliceQueue
 
 # Redis refuses a "write" before it starts when memory is full, so none is ever half done. A "release" frees
 # or hands back something, and runs even then.
@@ -29,8 +31,6 @@ _LUA_CONSTANTS = {
     "FORMAT_VERSION": keys.FORMAT_VERSION,
     "PREFIX": keys.PREFIX,
     "CHANGES_CHANNEL": keys.CHANGES_CHANNEL,
-    "RQ_QUEUE": Queue.redis_queue_namespace_prefix + keys.RQ_QUEUE,
-    "RQ_TICKET": keys.RQ_TICKET,
     "PIECE_BYTES": PIECE_BYTES,
     "STATISTICS": len(STATISTICS),
 }
@@ -45,6 +45,7 @@ _REFUSALS: dict[str, type[errors.StoreError]] = {
     "FORMAT": errors.FormatError,
     "FENCED": errors.LeaseLostError,
 }
+_OUTAGES = (redis.ConnectionError, redis.TimeoutError, redis.ReadOnlyError, redis.exceptions.MasterDownError)
 
 
 @cache
@@ -62,6 +63,10 @@ def _script(access: Access) -> tuple[str, str]:
     return source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest()
 
 
+def scripted_commands() -> set[str]:
+    return set(re.findall(r"call\('([A-Z]+)'", _script("write")[0]))
+
+
 def _translate(error: redis.RedisError) -> errors.StoreError | None:
     word, _, message = str(error).partition(" ")
     if word in _REFUSALS:
@@ -74,7 +79,9 @@ def _translate(error: redis.RedisError) -> errors.StoreError | None:
         )
     if isinstance(error, redis.AuthenticationError):
         return errors.UnavailableError("Redis refused the user name or password in its URL.")
-    if isinstance(error, redis.ConnectionError | redis.TimeoutError | redis.ReadOnlyError) or word == "BUSY":
+    if "NOREPLICAS" in str(error):
+        return errors.UnavailableError("Redis refuses writes until it has more replicas. Try again shortly.")
+    if isinstance(error, _OUTAGES) or re.search(r"\b(BUSY|UNBLOCKED|replica instances)\b", str(error)):
         return errors.UnavailableError("Redis is not answering. Try again shortly.")
     return None
 
@@ -99,9 +106,33 @@ def without_none(values: Mapping[str, object]) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
 
 
+def _run(
+    client: redis.Redis,
+    access: Access,
+    operation: str,
+    request: Mapping[str, object],
+    texts: Sequence[bytes],
+    staging: redis.client.Pipeline | None = None,
+) -> Any:
+    """The operation's reply, and how many tasks waited before it and after."""
+    arguments = (0, operation, to_json(without_none(request)), *texts)
+    source, sha = _script(access)
+    try:
+        if staging is None:
+            return client.execute_command("EVALSHA", sha, *arguments)
+        reply = staging.execute_command("EVALSHA", sha, *arguments).execute(raise_on_error=False)[-1]
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
+    except redis.exceptions.NoScriptError:
+        return client.execute_command("EVAL", source, *arguments)
+
+
 class Connection:
-    def __init__(self, url: str) -> None:
-        self.redis = redis.Redis.from_url(url, protocol=2, max_connections=1024, socket_read_size=1 << 18)
+    def __init__(self, client: redis.Redis, *, wait_for_disk: bool) -> None:
+        self.redis = client
+        self.queue = SliceQueue(client)
+        self.durability = Durability(client, wait_for_disk=wait_for_disk)
 
     def call(
         self,
@@ -113,39 +144,65 @@ class Connection:
         **request: object,
     ) -> Any:
         """Run an operation in one round trip. It gets `request` as a table and `texts` as they are."""
-        arguments = (0, operation, to_json(without_none(request)), *texts)
-        source, sha = _script(access)
+        staging = self._staging(blobs) if blobs else None
+        with self._guarded(blobs):
+            reply, waited, waiting = _run(self.redis, access, operation, request, texts, staging)
+        if waiting > waited or waited > waiting >= LONGEST_QUEUE:
+            self.level_queue(waiting)
+        return reply
+
+    def commit(
+        self,
+        operation: str,
+        *,
+        access: Access = "write",
+        texts: Sequence[bytes] = (),
+        blobs: Sequence[NewBlob] = (),
+        **request: object,
+    ) -> Any:
+        """Like `call`, for a change that will be acknowledged: return once it, and every write before it, is
+        on the disk and the replicas."""
+        with self._guarded(), self.redis.client() as client:
+            with self._guarded(blobs):
+                # A pipeline has a connection of its own, so here the blobs go ahead of the script.
+                self._staging(blobs).execute(raise_on_error=False)
+                reply, waited, waiting = _run(client, access, operation, request | {"kept": True}, texts)
+            # Workers start while the disk is waited for.
+            if waiting != waited:
+                self.level_queue(waiting, trim=waiting < waited)
+            self.durability.confirm(client)
+        return reply
+
+    def level_queue(self, waiting: int | None = None, *, trim: bool = False) -> None:
+        """Give RQ a job for each waiting task. If Redis refuses, a later sweep does it."""
+        with suppress(*errors.STORE_TROUBLE), self._guarded():
+            if waiting is None:
+                waiting = int(self.redis.hget(keys.key("totals"), "queued_slices") or 0)
+            if trim and self.queue.trim(waiting):
+                self.level_queue()
+            else:
+                self.queue.fill(waiting)
+
+    @contextmanager
+    def _guarded(self, blobs: Sequence[NewBlob] = ()) -> Iterator[None]:
         try:
             with translated_errors():
-                try:
-                    return self._send_with(blobs, "EVALSHA", sha, *arguments)
-                except redis.exceptions.NoScriptError:
-                    return self._send_with((), "EVAL", source, *arguments)
-        except errors.StoreError as error:
-            if blobs and not isinstance(error, errors.UnavailableError):
+                yield
+        except errors.UnavailableError:
+            # After a failover, only new connections reach the new primary.
+            self.redis.connection_pool.disconnect(inuse_connections=False)
+            raise
+        except errors.StoreError:
+            if blobs:
                 self._unstage(blobs)
             raise
 
-    def commit(self, operation: str, **request: Any) -> Any:
-        """A client's write. Redis acknowledges the write that finds its disk full, and refuses only what
-        follows, so a ping is what shows that this one reached the disk."""
-        reply = self.call("write", operation, **request)
-        with translated_errors():
-            self.redis.ping()
-        return reply
-
-    def _send_with(self, blobs: Sequence[NewBlob], *command: object) -> Any:
-        if not blobs:
-            return self.redis.execute_command(*command)
+    def _staging(self, blobs: Sequence[NewBlob]) -> redis.client.Pipeline:
         pipeline = self.redis.pipeline(transaction=False)
         for blob in blobs:
             for name, piece in blob.pieces():
                 pipeline.execute_command("SET", name, piece, "EX", STAGING_SECONDS)
-        pipeline.execute_command(*command)
-        reply = pipeline.execute(raise_on_error=False)[-1]
-        if isinstance(reply, Exception):
-            raise reply
-        return reply
+        return pipeline
 
     def _unstage(self, blobs: Sequence[NewBlob]) -> None:
         with suppress(redis.RedisError):

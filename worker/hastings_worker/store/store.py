@@ -1,7 +1,6 @@
 """The store's parts on one pool of connections, and its state as a whole."""
 
 import logging
-from contextlib import suppress
 
 import redis
 from pydantic_core import from_json
@@ -9,11 +8,13 @@ from pydantic_core import from_json
 from hastings_worker.errors import StartupError
 from hastings_worker.settings import Settings
 from hastings_worker.store import keys
+from hastings_worker.store.address import connect
 from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, translated_errors
 from hastings_worker.store.datasets import Datasets
 from hastings_worker.store.draws import Draws
 from hastings_worker.store.jobs import Batches, Jobs
+from hastings_worker.store.permissions import require_permissions
 from hastings_worker.store.records import Health, Metrics, Usage
 from hastings_worker.store.tasks import Tasks
 
@@ -34,9 +35,11 @@ _COUNTERS = (
 class Store:
     """Safe to share between threads. An owner is any string, and sees only what it stored."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, client: redis.Redis | None = None) -> None:
         self._settings = settings
-        self._connection = Connection(settings.require_redis_url())
+        self._connection = Connection(
+            client or connect(settings.require_redis_url()), wait_for_disk=settings.fsync != "second"
+        )
         self._budget = StorageBudget(self._connection, settings.storage_bytes)
         self.redis = self._connection.redis
         self.jobs = Jobs(self._connection, self._budget, settings)
@@ -49,6 +52,16 @@ class Store:
 
     def tasks(self, worker: str) -> Tasks:
         return Tasks(self._connection, worker, self._settings.lease_seconds)
+
+    def sweep(self) -> list[str]:
+        """Recover the tasks of workers whose leases ran out, and replace the RQ jobs that were lost with
+        them. Gives those tasks' jobs."""
+        found = self._connection.call("release", "sweep", lease_seconds=self._settings.lease_seconds)
+        self._connection.level_queue(trim=True)
+        recovered = [job_id.decode() for job_id in found]
+        for job_id in recovered:
+            log.warning("recovered a task from a worker that stopped answering", extra={"job": job_id})
+        return recovered
 
     def usage(self, owner: str) -> Usage:
         counts = from_json(self._connection.call("read", "usage", owner=keys.digest(owner)))
@@ -71,6 +84,7 @@ class Store:
     def check_server(self) -> None:
         """Refuse a Redis that can't hold this release's data, and warn of one that may lose it."""
         with translated_errors():
+            require_permissions(self.redis)
             info = self.redis.info()
         if int(str(info["redis_version"]).split(".")[0]) < 7:
             raise StartupError(f"Hastings needs Redis 7 or later, and this is {info['redis_version']}.")
@@ -81,12 +95,5 @@ class Store:
                 "This Redis evicts keys when it is full. Set its maxmemory-policy to noeviction."
             )
         self.health()
-        if not info["aof_enabled"]:
-            log.warning("This Redis has no append-only file, so a restart of it loses jobs.")
-            return
-        # Hosted services often withhold CONFIG.
-        with suppress(redis.ResponseError), translated_errors():
-            if self.redis.config_get("appendfsync").get("appendfsync") == "everysec":
-                log.warning(
-                    "Under appendfsync everysec, a Redis that is killed can lose two seconds of writes."
-                )
+        with translated_errors():
+            self._connection.durability.warn(info)

@@ -127,6 +127,12 @@ class Tasks:
         return {"name": self._worker, "token": token, "lease_seconds": self._lease_seconds}
 
     def claim(self) -> Claim | None:
+        """The task whose turn it is, unless none waits or `rq suspend` is in force."""
+        with translated_errors():
+            # RQ looks only between jobs, so an idle worker would run one more.
+            if self._connection.queue.is_suspended():
+                self._connection.level_queue()
+                return None
         token = secrets.token_hex(8)
         with self._leaving:
             return _decode_claim(self._call("write", "claim", worker=self._identity(token)), token)
@@ -134,16 +140,20 @@ class Tasks:
     def hand_back(self) -> None:
         """Put the task that this worker holds, if any, back in the queue."""
         self._call("release", "hand_back", name=self._worker)
+        self._connection.level_queue()
 
     def retire(self) -> None:
         """Hand back and leave, from any thread. A later claim never returns, so the process must now exit."""
         self._leaving.acquire()
         self._call("release", "retire", name=self._worker)
 
-    def heartbeat(self) -> list[str]:
-        """Renew the lease, and recover the tasks of workers whose leases ran out. Gives those tasks' jobs."""
-        recovered = self._call("release", "heartbeat", name=self._worker, lease_seconds=self._lease_seconds)
-        return [job_id.decode() for job_id in recovered]
+    def renew(self) -> None:
+        self._call("release", "renew", name=self._worker, lease_seconds=self._lease_seconds)
+
+    def borrow_cores(self, most: int) -> int:
+        """How many idle workers of this machine lend their cores, until this slice commits or asks again."""
+        cores: int = self._call("release", "borrow_cores", name=self._worker, most=most)
+        return cores
 
     def abandoned(self) -> bytes | None:
         """The token of the task that this worker is running, if nobody wants its result any more."""

@@ -12,10 +12,12 @@ from contextlib import ExitStack, closing, suppress
 
 from pydantic import SecretStr
 
+from hastings_worker.chores import repeat
 from hastings_worker.errors import FormatError, StartupError, StoreError, UnavailableError
 from hastings_worker.logs import configure_logging
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
+from hastings_worker.store.workers import lease_name, strike_off
 from hastings_worker.supervision.children import Child, Supervisor, describe_exit
 from hastings_worker.supervision.private_redis import private_redis
 
@@ -26,6 +28,7 @@ _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
 _CONNECT_SECONDS = 10
+_SWEEP_SECONDS = 1
 
 
 class Api(Child):
@@ -36,21 +39,23 @@ class Api(Child):
 
 
 class Worker(Child):
-    def __init__(self, store: Store, environment: Mapping[str, str]) -> None:
+    def __init__(self, store: Store, url: str, environment: Mapping[str, str]) -> None:
         super().__init__("worker", [sys.executable, "-P", "-m", "hastings_worker.worker"], environment)
         self._store = store
+        self._url = url
         self._name = ""
 
     def command(self) -> Sequence[str]:
-        self._name = f"{socket.gethostname()}-{secrets.token_hex(6)}"
+        self._name = secrets.token_hex(6)
         return [*super().command(), self._name]
 
     def died(self, status: int) -> None:
         super().died(status)
         # If Redis is away too, the lease runs out instead.
         with suppress(StoreError):
-            if job_id := self._store.tasks(self._name).recover(describe_exit(status)):
+            if job_id := self._store.tasks(lease_name(self._name)).recover(describe_exit(status)):
                 log.warning("recovered a task from a worker that died", extra={"job": job_id})
+            strike_off(self._name, self._url)
 
 
 def serve(settings: Settings, api_command: Sequence[str]) -> None:
@@ -72,6 +77,8 @@ def serve(settings: Settings, api_command: Sequence[str]) -> None:
         _wait_for_store(supervisor, store, _CONNECT_SECONDS if redis is None else math.inf)
         if redis is not None:
             redis.has_answered = True
+        # Workers sweep too, but there may be none that has begun to.
+        stack.callback(repeat(_SWEEP_SECONDS, store.sweep))
         _run(supervisor, [Api("api", api_command, _environment(settings)), *_workers(store, settings)])
 
 
@@ -91,7 +98,7 @@ def _environment(settings: Settings) -> dict[str, str]:
 
 def _workers(store: Store, settings: Settings) -> list[Child]:
     environment = _environment(settings.model_copy(update={"api_keys": ()}))
-    return [Worker(store, environment) for _ in range(settings.workers)]
+    return [Worker(store, settings.require_redis_url(), environment) for _ in range(settings.workers)]
 
 
 def _require_free_port(settings: Settings) -> None:

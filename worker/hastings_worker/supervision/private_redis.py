@@ -1,21 +1,26 @@
 """The Redis that `hastings serve` runs in its data folder, on a socket that only its user can open."""
 
 import fcntl
+import logging
 import os
 import tempfile
-import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 from urllib.parse import quote
 
+from hastings_worker.chores import repeat
 from hastings_worker.errors import StartupError
 from hastings_worker.settings import Settings
 from hastings_worker.store.budget import SHARE_OF_MACHINE_MEMORY, SHARE_OF_REDIS_MEMORY
+from hastings_worker.store.durability import LOG_FOLDER, sync_log
 from hastings_worker.supervision.children import Child, describe_exit
 from hastings_worker.supervision.redis_program import find_redis_server
+
+log = logging.getLogger(__name__)
 
 SOCKET = "redis.sock"
 _LOG = "redis.log"
@@ -24,6 +29,8 @@ _LONGEST_SOCKET_PATH = 100
 _SPARE_MEMORY = 256 << 20
 # The children of a supervisor that was killed take a moment to follow it.
 _LOCK_SECONDS = 3
+_SYNC_SECONDS = 1
+_TAIL_BYTES = 1 << 16
 # Where a container shows its limit, under cgroups 2 and 1.
 _MEMORY_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
 
@@ -94,7 +101,9 @@ def private_redis(settings: Settings) -> Iterator[PrivateRedis]:
         except OSError as error:
             raise StartupError(f"Can't use {folder} as the data folder: {error.strerror}.") from error
         _take(lock, folder)
-        stack.enter_context(_syncing(folder / "appendonlydir"))
+        _drop_zeros(folder / LOG_FOLDER)
+        # Else the first change in a while would wait for all the draws since the last.
+        stack.callback(repeat(_SYNC_SECONDS, partial(sync_log, folder / LOG_FOLDER)))
         yield PrivateRedis(settings, lock, stack.enter_context(short_path(folder)) / SOCKET)
 
 
@@ -121,20 +130,18 @@ def short_path(folder: Path) -> Iterator[Path]:
         yield link
 
 
-@contextmanager
-def _syncing(log_folder: Path) -> Iterator[None]:
-    """Flush Redis's append-only files to the disk once a second."""
-    stop = threading.Event()
-
-    def sync() -> None:
-        while not stop.wait(1):
-            for path in log_folder.glob("*.incr.aof"):
-                # A rewrite may have removed it, and Redis itself reports a failing disk.
-                with suppress(OSError), path.open("rb") as file:
-                    os.fsync(file)
-
-    threading.Thread(target=sync, daemon=True).start()
-    try:
-        yield
-    finally:
-        stop.set()
+def _drop_zeros(log_folder: Path) -> None:
+    """A power cut can leave the log longer than what reached the disk. Redis copes with a last command that
+    is cut short, but not with zeros after it. No whole command ends in one."""
+    appended = sorted(log_folder.glob("*.incr.aof"), key=lambda path: int(path.name.split(".")[-3]))
+    for path in appended[-1:]:
+        with path.open("r+b") as file:
+            size = end = file.seek(0, os.SEEK_END)
+            tail = b""
+            while end and not tail:
+                start = file.seek(max(0, end - _TAIL_BYTES))
+                tail = file.read(end - start).rstrip(b"\0")
+                end = start + len(tail)
+            if end < size:
+                log.warning(f"Dropping {size - end:,} zeros, which a power cut left at the end of {path}.")
+                file.truncate(end)

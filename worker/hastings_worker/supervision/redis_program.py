@@ -15,6 +15,8 @@ from hastings_worker.errors import StartupError
 log = logging.getLogger(__name__)
 
 _OLDEST_VERSION = 7
+# Redis can't open the files of a later series, so every installation gets the same one.
+_INSTALLED = "redis-server 8.8.*"
 
 
 def find_redis_server() -> Path:
@@ -22,6 +24,12 @@ def find_redis_server() -> Path:
         if (program := shutil.which(name)) and _major_version(program) >= _OLDEST_VERSION:
             return Path(program).absolute()
     return _installed_copy(user_cache_path("hastings", ensure_exists=True))
+
+
+def find_redis_client() -> Path:
+    """The command-line client that came with that server."""
+    server = find_redis_server()
+    return server.with_name(server.name.replace("-server", "-cli"))
 
 
 def _major_version(program: str) -> int:
@@ -52,6 +60,5 @@ async def _install(prefix: Path) -> None:
     # Imported here because few starts need it, and it is large.
     from rattler import VirtualPackage, install, solve
 
-    wanted = [f"redis-server >={_OLDEST_VERSION}"]
-    records = await solve(["conda-forge"], wanted, virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], [_INSTALLED], virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)

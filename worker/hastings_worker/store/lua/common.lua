@@ -2,8 +2,18 @@
 --
 -- Redis never rolls a script back, so an operation makes all its refusals before its first write.
 
-local call = redis.call
 local operations = {}
+
+-- Some releases of Redis would pass a round number on as 1e+8, which no command takes for an integer.
+local function call(...)
+  local words = { ... }
+  for i = 2, #words do
+    if type(words[i]) == 'number' then
+      words[i] = string.format('%.17g', words[i])
+    end
+  end
+  return redis.call(unpack(words))
+end
 
 local function key(...)
   return PREFIX .. table.concat({ ... }, ':')
@@ -91,7 +101,12 @@ local function announce(job)
   call('PUBLISH', CHANGES_CHANNEL, job.id .. (has_ended(job.status) and ' ended' or ' changed'))
 end
 
+-- Gives the operation's reply, and how many tasks waited before it and after.
 local function dispatch()
+  -- A primary that was replaced would go on answering reads, from data that may be stale.
+  if not string.find(call('INFO', 'replication'), 'role:master', 1, true) then
+    refuse('READONLY', 'This Redis is a replica.')
+  end
   local stored = tonumber(call('GET', key('format')) or FORMAT_VERSION)
   if not stored or stored > FORMAT_VERSION then
     refuse('FORMAT', 'The stored data has format ' .. tostring(stored) .. ', and this release reads format '
@@ -101,5 +116,11 @@ local function dispatch()
   for i = 3, #ARGV do
     texts[i - 2] = ARGV[i]
   end
-  return operations[ARGV[1]](cjson.decode(ARGV[2]), texts)
+  local request, waited = cjson.decode(ARGV[2]), get_number(key('totals'), 'queued_slices')
+  local reply = operations[ARGV[1]](request, texts) or false
+  -- WAIT and WAITAOF need a write to wait for, even from a retry that finds its change already made.
+  if request.kept then
+    call('HINCRBY', key('totals'), 'commits', 1)
+  end
+  return { reply, waited, get_number(key('totals'), 'queued_slices') }
 end

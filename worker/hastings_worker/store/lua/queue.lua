@@ -1,7 +1,7 @@
 -- Whose turn it is.
 --
--- A task is a shard's number, or LEAD: the work between rounds. The RQ queue holds one ticket for each
--- waiting task, and a worker that draws a ticket runs whichever task is then first here:
+-- A task is a shard's number, or LEAD: the work between rounds. Each RQ job runs whichever task is first
+-- here when it starts:
 --   * of the owners, the one that has had the least worker time;
 --   * of its jobs, the one due first. A job is due later the more time it has had, up to a limit, so
 --     small jobs pass long ones and none waits for ever.
@@ -24,15 +24,10 @@ local function time_served(owner)
 end
 
 local function enqueue(job, tasks, delay)
-  local tickets = {}
-  for i = 1, #tasks do
-    tickets[i] = RQ_TICKET
-  end
   call('RPUSH', key('tasks', job.id), unpack(tasks))
   call('ZADD', key('ready', job.owner), 'NX', due(job, delay or 0), job.id)
   call('ZADD', key('owners'), 'NX', time_served(job.owner), job.owner)
   call('HINCRBY', key('totals'), 'queued_slices', #tasks)
-  call('RPUSH', RQ_QUEUE, unpack(tickets))
 end
 
 local function charge_time(job, seconds)
@@ -75,17 +70,9 @@ local function withdraw(job)
   local waiting = call('LLEN', key('tasks', job.id))
   if waiting > 0 then
     call('HINCRBY', key('totals'), 'queued_slices', -waiting)
-    call('LPOP', RQ_QUEUE, waiting)
     leave_queue(job)
   end
   call('DEL', key('tasks', job.id), key('leases', job.id))
-end
-
--- A ticket is lost with a worker that dies between drawing it and claiming a task.
-local function replace_lost_tickets()
-  for _ = call('LLEN', RQ_QUEUE) + 1, get_number(key('totals'), 'queued_slices') do
-    call('RPUSH', RQ_QUEUE, RQ_TICKET)
-  end
 end
 
 -- From 1, supposing that owners take turns.

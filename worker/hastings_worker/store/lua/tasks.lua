@@ -83,7 +83,7 @@ function operations.hand_back(request)
 end
 
 -- Wraps the operations that end a slice: the fence before, and the accounts after. With `go_on` the worker
--- is given the job's next task, if one waits, and that task's ticket is taken back.
+-- is given the job's next task, if one waits.
 local function committing(apply)
   return function(request, texts)
     if call('HGET', key('leases', request.job), request.task) ~= request.token then
@@ -103,7 +103,6 @@ local function committing(apply)
     announce(job)
     local next_task = request.go_on and dequeue(job)
     if next_task then
-      call('RPOP', RQ_QUEUE)
       return lease(job, next_task, request.worker)
     end
   end
@@ -282,12 +281,15 @@ local function pardon(worker_name)
   end
 end
 
--- Renew this worker's lease, and sweep. Gives the ids of the jobs whose tasks were recovered.
-function operations.heartbeat(request)
-  local time, workers, grace = now(), key('workers'), request.lease_seconds / 2
+function operations.renew(request)
   pardon(request.name)
-  call('ZADD', workers, time + request.lease_seconds, request.name)
-  -- If no worker has been heard for a while, Redis itself was away: let the others find it again.
+  call('ZADD', key('workers'), now() + request.lease_seconds, request.name)
+end
+
+-- Recover the tasks of workers whose leases ran out. Gives their jobs' ids.
+function operations.sweep(request)
+  local time, workers, grace = now(), key('workers'), request.lease_seconds / 2
+  -- If nobody has swept for a while, Redis itself was away: let the workers find it again.
   local everyone_was_silent = time - get_number(key('totals'), 'swept_at') > grace
   call('HSET', key('totals'), 'swept_at', time)
   local recovered = {}
@@ -298,7 +300,6 @@ function operations.heartbeat(request)
       table.insert(recovered, (recover(name, 'stopped answering')))
     end
   end
-  replace_lost_tickets()
   return recovered
 end
 
@@ -308,10 +309,27 @@ function operations.get_abandoned(request)
   return held.job and call('HGET', key('leases', held.job), held.task) ~= held.token and held.token
 end
 
+-- A worker's name begins with its machine's. The idle workers there, less those that waiting tasks are about
+-- to take, are shared among the slices that ask. A loan ends with the slice.
+function operations.borrow_cores(request)
+  local machine, idle, lent, borrowers = string.match(request.name, '%S+'), 0, 0, 1
+  for _, name in ipairs(call('ZRANGE', key('workers'), now(), '+inf', 'BYSCORE')) do
+    if name ~= request.name and string.match(name, '%S+') == machine then
+      local job, borrowed = unpack(call('HMGET', key('held', name), 'job', 'borrowed'))
+      idle, lent, borrowers = idle + (job and 0 or 1), lent + (borrowed or 0), borrowers + (borrowed and 1 or 0)
+    end
+  end
+  idle = idle - get_number(key('totals'), 'queued_slices')
+  local cores = math.max(0, math.min(request.most, idle - lent, math.ceil(idle / borrowers)))
+  if call('EXISTS', key('held', request.name)) == 1 then
+    call('HSET', key('held', request.name), 'borrowed', cores)
+  end
+  return cores
+end
+
 function operations.retire(request)
   hand_back(request.name)
   call('ZREM', key('workers'), request.name)
-  replace_lost_tickets()
 end
 
 function operations.get_reports(request)
