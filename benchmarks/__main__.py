@@ -12,6 +12,7 @@ TIMINGS = [
     "survey",
     "steps",
     "effective",
+    "matrices",
     "python_target",
     "diagnostics",
     "http_latency",

@@ -46,6 +46,15 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+def notice_libraries() -> None:
+    """Call it after loading another BLAS, such as SciPy's."""
+    global _controller
+    with _lock:
+        _controller = ThreadpoolController()
+        if _holders:
+            _limit.enter_context(_controller.limit(limits=1, user_api="blas"))
+
+
 def machine_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """Those that this process may run on, within its container's quota."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -16,6 +16,7 @@ from hastings_sampler.codegen.lowering import lower
 from hastings_sampler.codegen.machine import Machine, MachineCode, host
 from hastings_sampler.codegen.memory import Slot
 from hastings_sampler.codegen.module import write_module
+from hastings_sampler.codegen.routines import has_routines
 from hastings_sampler.codegen.workspace import address_of, aligned
 from hastings_sampler.graph import Array, Node, Shape, count_work, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
@@ -94,9 +95,11 @@ class Kernel:
 
     @collector_paused()
     def __init__(self, outputs: Mapping[str, Node], lanes: int = 8, machine: Machine | None = None) -> None:
-        self.lanes = lanes
         self._outputs = lower(outputs, single=lanes == 1)
         nodes = ordered(self._outputs.values())
+        # Routines take one chain at a time, of any number.
+        self.lanes = lanes = 1 if (by_chain := has_routines(nodes)) else lanes
+        self._alone = lanes == 1 and not by_chain
         key = _structure_key(self._outputs, nodes)
         self._code, slots = _compile(_Structure(key, lanes, machine or host(), dict(self._outputs)))
         self._crew = Crew(self._code, slots, lanes)
@@ -112,7 +115,7 @@ class Kernel:
         counts = {node.args[0] for node in nodes if node.op == "loop"}
         self._counts = [slot for slot, node in self._inputs.items() if node in counts]
         # A single chain leaves most lanes idle.
-        self._work = count_work([*self._outputs.values()]) * (_SINGLE_WORK if lanes == 1 else 1)
+        self._work = count_work([*self._outputs.values()]) * (_SINGLE_WORK if self._alone else 1)
 
     def _bind(self, number: int, slot: Slot, nodes: Sequence[Node]) -> None:
         match slot:
@@ -147,7 +150,7 @@ class Kernel:
         return callback
 
     def _padded(self, count: int) -> int:
-        if self.lanes == 1 and count != 1:
+        if self._alone and count != 1:
             raise ValueError(f"a kernel of one lane was given {count}")
         return -(-count // self.lanes) * self.lanes
 
@@ -165,7 +168,7 @@ class Kernel:
         given = {slot: np.asarray(inputs[node.attr[0]], _cell(node)) for slot, node in self._inputs.items()}
         count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
         padded = self._padded(count)
-        fixed, by_lane = self._fixed | ({0: padded} if self.lanes > 1 else {}), {}
+        fixed, by_lane = self._fixed | ({} if self._alone else {0: padded}), {}
         fixed |= dict.fromkeys(self._stops, flag_address())
         for slot, node in self._inputs.items():
             given[slot] = _laid_out(given[slot], node, padded)

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.codegen import avx512
+from hastings_sampler.codegen import avx512, routines
 from hastings_sampler.codegen.instructions import INSTRUCTIONS
 from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
@@ -52,12 +52,18 @@ def _fused(node: Node) -> Node:
 
 
 def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
+    by_chain = routines.gains_by_routines(list(outputs.values()))
+    single |= by_chain
+
     def rule(node: Node) -> Node:
         if node.op in ("stop_gradient", "clip_gradient"):
             return node.args[0]
         if node.op in COMPOSITES:
-            composite = COMPOSITES[node.op]
-            return graph.rewrite([composite.expansion(*node.args)], rule, leaving=node.args)[0]
+            expanded = routines.with_routines(node) if by_chain else None
+            if expanded is None:
+                operands = _along_rows(*node.args) if single and node.op == "matmul" else node.args
+                expanded = COMPOSITES[node.op].expansion(*operands)
+            return graph.rewrite([expanded], rule, leaving=node.args)[0]
         if not _compiles(node.op, node.kind, len(node.args)):
             return _call_out(node)
         if node.op in ("add", "subtract") and node.kind == "real":
@@ -66,7 +72,18 @@ def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
             return _by_columns(node)
         return node
 
-    return dict(zip(outputs, graph.rewrite(list(outputs.values()), rule), strict=True))
+    lowered = graph.rewrite(list(outputs.values()), rule)
+    return dict(zip(outputs, routines.without_unread_vectors(lowered) if by_chain else lowered, strict=True))
+
+
+def _along_rows(a: Node, b: Node) -> tuple[Node, Node]:
+    """The factors of the same product, in which a single chain's lanes can take neighbours in memory."""
+    if a.ndim == 1 and (table := routines.turned(b)) is not None:
+        return table, a
+    # With data, they take a table's rows in a loop that the rest of a likelihood shares.
+    if b.ndim == 1 and (table := routines.turned(a)) is not None and table.value is None:
+        return b, table
+    return a, b
 
 
 def _by_columns(table: Node) -> Node:

@@ -13,6 +13,7 @@ from hastings_sampler.codegen.memory import Buffer, Slot
 from hastings_sampler.codegen.nests import copy
 from hastings_sampler.codegen.parallel import with_helpers
 from hastings_sampler.codegen.regions import RegionWriter
+from hastings_sampler.codegen.routines import has_routines
 from hastings_sampler.graph import Node, ordered
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import OPEN
@@ -96,17 +97,19 @@ class Module:
 
 def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module:
     """`outputs` have been lowered. With one lane, loops over arrays fill two registers instead."""
+    by_chain = has_routines(ordered(outputs.values()))
+    lanes, alone = (1, False) if by_chain else (lanes, lanes == 1)
     builder, functions = Builder(2 * vector if lanes == 1 else lanes, vector), _Functions()
     elements = Elements(builder, functions, single=lanes == 1)
     memory, writer = elements.memory, RegionWriter(elements)
-    all_lanes, count = (1, 1) if lanes == 1 else (memory.slot(Slot("lanes")), memory.slot(Slot("count")))
+    all_lanes, count = (1, 1) if alone else (memory.slot(Slot("lanes")), memory.slot(Slot("count")))
     with builder.loop(count, lanes) as (first_lane, _):
         elements.top = builder.depth
 
         def outside(node: Node, slot: Slot, varying: bool) -> Buffer:
             address = memory.offset(memory.slot(slot), first_lane if varying else 0)
             wide = varying and lanes > 1
-            return Buffer(address, node.shape, node.kind, wide, all_lanes if wide else 1, int(varying))
+            return Buffer(address, node.shape, node.kind, wide, all_lanes if varying else 1, int(varying))
 
         for node in ordered(outputs.values()):
             if node.op in ("data", "input"):

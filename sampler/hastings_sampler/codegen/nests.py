@@ -53,6 +53,13 @@ def _keeps_order(sink: Sink) -> bool:
     return not is_change(sink) or all(index.ndim <= 1 for index in sink.node.args[2:])
 
 
+def _suits_lanes(sink: Sink) -> bool:
+    """Whether the terms along its last axis go to neighbouring elements, or all to one number."""
+    if reduces_rows(sink.node):
+        return not sink.node.shape or sink.source.ndim - 1 not in sink.node.attr
+    return not is_change(sink)
+
+
 def parted(elements: Elements, sinks: Sequence[Sink]) -> list[Sequence[Sink]]:
     """Many sinks as several nests that share no work. LLVM's time grows faster than the length of a body."""
     if len(sinks) <= _MOST_SINKS:
@@ -94,14 +101,24 @@ class Nest:
         self.spread = flat and elements.unroller.spreads(length)
         self.independent = self.spread if elements.single else all(map(_keeps_order, sinks))
         self.totals: dict[Node, Accumulator] = {}
+        self.by_shape: dict[Shape, list[Sink]] = defaultdict(list)
+        for sink in sinks:
+            self.by_shape[sink.source.shape[1:]].append(sink)
+
+    def _spreads_within(self, shape: Shape) -> bool:
+        """Whether a single chain's lanes take the last axis of the rows of this shape."""
+        long = bool(shape) and self.elements.unroller.spreads(shape[-1])
+        return long and all(map(_suits_lanes, self.by_shape[shape]))
+
+    def _is_across(self, total: Node) -> bool:
+        """Whether the lanes hold the terms of one number."""
+        return self.spread or (not total.shape and self._spreads_within(total.args[0].shape[1:]))
 
     def write(self, first: Index = 0, count: Value | None = None) -> None:
         """For all rows, or for `count` of them."""
-        elements = self.elements
-        by_shape: dict[Shape, list[Sink]] = defaultdict(list)
+        elements, by_shape = self.elements, self.by_shape
         for sink in self.sinks:
             self.open(sink)
-            by_shape[sink.source.shape[1:]].append(sink)
         works = {
             shape: elements.weight(*(sink.source for sink in sinks)) + len(sinks)
             for shape, sinks in by_shape.items()
@@ -111,7 +128,8 @@ class Nest:
             row = elements.builder.add(offset, first)
             for shape, sinks in by_shape.items():
                 stores = not any(reduces_rows(sink.node) or is_change(sink) for sink in sinks)
-                for rest in elements.unroller.positions(shape, works[shape], independent=stores):
+                independent = stores or self._spreads_within(shape)
+                for rest in elements.unroller.positions(shape, works[shape], independent=independent):
                     for sink in sinks:
                         self._feed(sink, (row, *rest)[: sink.source.ndim])
         self._close()
@@ -124,7 +142,7 @@ class Nest:
                 elements.apply,
                 node,
                 node.shape,
-                wide=elements.is_wide(node) or self.spread,
+                wide=elements.is_wide(node) or self._is_across(node),
             )
         elif node not in self.filling:
             self.filling[node] = elements.memory.allocate(node.shape, node.kind, elements.is_wide(node))
@@ -148,4 +166,4 @@ class Nest:
             if node.shape:
                 self.filling[node] = total.buffer
             else:
-                self.elements.values[node] = total.result(across=self.spread)
+                self.elements.values[node] = total.result(across=self._is_across(node))

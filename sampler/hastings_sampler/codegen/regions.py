@@ -4,11 +4,13 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from hastings_sampler.codegen.builder import Value, as_value, literal
 from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer, Room, Slot
 from hastings_sampler.codegen.nests import Nest, copy, parted
+from hastings_sampler.codegen.operands import write_routine
 from hastings_sampler.codegen.pieces import write_nest
 from hastings_sampler.codegen.schedule import is_view, schedule
 from hastings_sampler.codegen.tapes import JournalWriter
@@ -35,7 +37,9 @@ def _is_uniform(node: Node, loop: Node) -> bool:
     """Whether a node can't take a different iteration of the loop in each lane."""
     if node.op == "loop":
         return loop.attr.number in node.args[0].loops or not all(each.varying for each in node.attr.carried)
-    return node.op in ("call", "recall") or (node.op == "result" and (node.attr < 0 or OPEN in node.shape))
+    return node.op in ("call", "routine", "recall") or (
+        node.op == "result" and (node.attr < 0 or OPEN in node.shape)
+    )
 
 
 class RegionWriter:
@@ -47,6 +51,7 @@ class RegionWriter:
         self._journals = journals = JournalWriter(elements)
         self._whole = {
             "call": self._call,
+            "routine": partial(write_routine, elements),
             "note": journals.note,
             "history": journals.history,
             "recall": journals.recall,

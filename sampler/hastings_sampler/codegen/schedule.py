@@ -21,7 +21,7 @@ from hastings_sampler.graph.traverse import VIEWS, Regions
 
 _LEAVES = frozenset({"constant", "data", "input", "bound", "arange"})
 # These fill their buffers by themselves, from operands that are complete.
-_WHOLE = frozenset({"loop", "call", "note", "history", "recall"})
+_WHOLE = frozenset({"loop", "call", "routine", "note", "history", "recall"})
 # Longer chains of unstored arrays are cut, since writing one out recurses.
 _LONGEST_CHAIN = 40
 # Arrays this small stay in the cache. Larger ones are computed again, if that takes so little work.
@@ -190,7 +190,11 @@ class _Schedule:
 
     def assign(self, node: Node) -> None:
         """Settles a node, once all that use it are settled."""
-        if node.op in _WHOLE:
+        if node.op == "routine":
+            # It computes its first operand as it copies that, in a nest that is in no level.
+            self.users[node.args[0]].add(-node.serial)
+            self.readable.update(node.args[1:])
+        elif node.op in _WHOLE:
             self.readable.update(self.regions.operands(node))
         elif node in self.sinks:
             self.readable.update(node.args[2:] if node.op == "scatter" else ())

@@ -17,7 +17,7 @@ Position = tuple[Index, ...]
 _UNROLLED_ITERATIONS, _UNROLLED_WORK = 16, 64
 # What a loop adds to the code of its body.
 _LOOP_WORK = 12
-_LEAST_SPREAD = 12
+LEAST_SPREAD = 12
 # A jam fills this many registers with each value, if one iteration has work within these bounds.
 _JAMMED_REGISTERS, _MOST_ITERATIONS = 4, 8
 _LEAST_JAMMED_WORK, MOST_JAMMED_WORK = 12, 200
@@ -42,7 +42,7 @@ class Unroller:
         self._together = False
 
     def spreads(self, length: int) -> bool:
-        return self.single and not self._together and length >= _LEAST_SPREAD
+        return self.single and not self._together and length >= LEAST_SPREAD
 
     def over(
         self, length: int, work: int, *, independent: bool = False, count: Value | None = None
@@ -67,6 +67,12 @@ class Unroller:
         for index in self.over(shape[0], inner, independent=independent and len(shape) == 1):
             for rest in self.positions(shape[1:], work, independent=independent):
                 yield (index, *rest)
+
+    def between(self, start: Index, stop: Index) -> Iterator[Index]:
+        """A single chain's lanes take the indices."""
+        builder = self._builder
+        offsets = self._spread(WRITTEN_SIZE + 1, 0, builder.binary("sub", stop, start))
+        return (builder.add(offset, start) for offset in self._taken_together(offsets))
 
     def _firsts(self, length: int, step: int, work: int, count: Value | None = None) -> Iterator[Index]:
         if length <= WRITTEN_SIZE and is_unrolled(-(-length // step), work):

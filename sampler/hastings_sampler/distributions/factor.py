@@ -9,12 +9,15 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.density.constraints import CONSTRAINTS
 from hastings_sampler.graph import Node
+from hastings_sampler.graph.symmetry import is_surely_symmetric
 
 # How far a correlation may differ from its mirror image: room for rounding.
 _ASYMMETRY = 1e-8
 
 
 def is_symmetric(matrix: Node) -> Node:
+    if matrix.value is None and is_surely_symmetric(matrix):
+        return graph.constant(True)
     spread = graph.sqrt(abs(graph.diagonal(matrix)))
     return graph.all_true(abs(matrix - matrix.T) <= _ASYMMETRY * spread[:, None] * spread)
 
@@ -23,6 +26,14 @@ def is_factor(matrix: Node) -> Node:
     if matrix.op == "cholesky":
         return graph.constant(True)
     return CONSTRAINTS["cholesky_factor_cov"].holds(matrix)
+
+
+def unguarded(root: Node) -> tuple[Node, Node]:
+    """A factor that is NaN unless some conditions hold, as the bare factor and whether they do."""
+    holds = graph.constant(True)
+    while root.op == "where" and not root.args[0].shape and root.args[2] is graph.constant(np.nan):
+        holds, root = holds & root.args[0], graph.broadcast(root.args[1], root.shape)
+    return root, holds
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from hastings_sampler import graph
 from hastings_sampler.density.variables import SIMPLEX_TOLERANCE
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
-from hastings_sampler.distributions.factor import Factor, PrecisionFactor, is_factor, is_symmetric
+from hastings_sampler.distributions.factor import Factor, PrecisionFactor, is_factor, is_symmetric, unguarded
 from hastings_sampler.distributions.logs import (
     LOG_ROOT_TWO_PI,
     by_size,
@@ -32,11 +32,12 @@ class Covarying(Distribution):
             self._matrix_name == "cholesky",
             PrecisionFactor if "precision" in arguments else Factor,
         )
+        matrix, holds = unguarded(self._matrix)
         try:
-            self._factor = kind.given(self._matrix) if is_root else kind.of(self._matrix)
+            self._factor = kind.given(matrix) if is_root else kind.of(matrix)
         except ValueError as error:
             raise self._refusal(str(error)) from None
-        self._valid.append(is_factor(self._matrix) if is_root else is_symmetric(self._matrix))
+        self._valid.append(holds & (is_factor(matrix) if is_root else is_symmetric(matrix)))
         self._dimensions = graph.data(float(self.event[0]))
 
     def _refusal(self, reason: str) -> ParameterError:

@@ -80,6 +80,9 @@ def take_slices(node: Node, ranges: Sequence[range]) -> Node:
         return node
     if node.op == "broadcast" and not node.args[0].shape:
         return broadcast(node.args[0], shape)
+    if node.op == "slice" and ranges[0].step == node.attr[0][1] == -1:
+        both = zip(slice_ranges(node), ranges, strict=True)
+        return take_slices(node.args[0], [a[b.start :: b.step][: len(b)] for a, b in both])
     if node.op == "concatenate" and ranges[0].step == 1:
         start, stop = ranges[0].start, ranges[0].stop
         for piece in node.args:

@@ -32,7 +32,7 @@ _KINDS: dict[str, Kind] = {"f": "real", "i": "integer", "u": "integer", "b": "bo
 # The length of an axis that only the running kernel knows: see `scan`.
 OPEN = -1
 
-_UNFOLDED = frozenset({"input", "loop", "result", "note"})
+_UNFOLDED = frozenset({"input", "loop", "result", "note", "routine"})
 _NO_LOOPS = frozenset[int]()
 _serials = itertools.count()
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()

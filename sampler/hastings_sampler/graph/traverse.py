@@ -147,7 +147,7 @@ def substitute_named(outputs: Mapping[str, Node], replacements: Mapping[Node, No
     return dict(zip(outputs, substitute(list(outputs.values()), replacements), strict=True))
 
 
-def _total(outputs: Sequence[Node], measure: Callable[[Node], float], worst: bool) -> float:
+def total_over(outputs: Sequence[Node], measure: Callable[[Node], float], worst: bool = False) -> float:
     regions = Regions()
 
     def total(node: Node) -> float:
@@ -169,6 +169,8 @@ def own_work(node: Node) -> float:
         return COMPOSITES[node.op].cost(*(arg.shape for arg in node.args))
     if node.op == "call":
         return float(node.attr[1] * max(node.size, 1))
+    if node.op == "routine":
+        return node.size * min(node.shape) / 2
     if node.op in ("note", "recall"):
         return 8 * max(node.size, node.attr or 0)
     if node.op == "scatter":
@@ -182,9 +184,9 @@ def calls_out(outputs: Iterable[Node]) -> bool:
 
 def count_work(outputs: Sequence[Node], *, worst: bool = False) -> float:
     """One lane's work, in additions. Loops count their typical iterations or, if `worst`, their most."""
-    return _total(outputs, own_work, worst)
+    return total_over(outputs, own_work, worst)
 
 
 def count_nodes(outputs: Sequence[Node]) -> float:
     """The nodes that the evaluator computes, counting those in loops once for each typical iteration."""
-    return _total(outputs, lambda node: node.value is None, worst=False)
+    return total_over(outputs, lambda node: node.value is None)

@@ -7,6 +7,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Shape
+from hastings_sampler.graph.symmetry import is_surely_symmetric
 from hastings_sampler.language.functions.base import Function, is_whole, known_integer, no_larger, valid
 
 # How far an element may be from its mirror image: as a share of its size, or of 1 if that is more.
@@ -26,6 +27,8 @@ def square(a: Node) -> Node:
 
 
 def if_symmetric(a: Node, value: Node) -> Node:
+    if a.value is None and is_surely_symmetric(a):
+        return value
     apart = abs(square(a) - a.T) > _ASYMMETRY * graph.maximum(abs(a), 1.0)
     return valid(~apart, value, "The matrix must be symmetric.")
 
