@@ -32,6 +32,10 @@ def build_target(spec: TargetSpec, *, table: Table | None = None, limits: Limits
     """`table` is the dataset that the spec names. Raises SpecError."""
     if spec.dataset is not None and table is None:
         raise refuse(("target", "dataset"), 'There is no table for this dataset. Give its numbers as "data".')
+    if spec.formula is not None:
+        from hastings_sampler.targets.formula import formula_target
+
+        return formula_target(spec, table, limits)
     spec, table, settings = prepared(spec, table)
     target = _build(spec, table, limits)
     return replace(target, settings={**target.settings, **settings}) if settings else target

@@ -16,15 +16,17 @@ from pydantic.json_schema import SkipJsonSchema
 from hastings_sampler.data import Data, read_levels
 from hastings_sampler.fields import Fields
 from hastings_sampler.stan.data import as_read
+from hastings_sampler.table import label_of
 from hastings_sampler.targets.variables import VariableSpec
 
-_FORMS = ("name", "density", "log_density", "model", "stan", "function")
+_FORMS = ("name", "density", "log_density", "model", "stan", "formula", "function")
+_OF_FORMULAS = ("family", "link", "priors", "success")
 # A list of lines is joined as it is read.
 _LINES: dict[str, Any] = {"anyOf": [{"type": "string"}, {"type": "array"}]}
 
 
 class TargetSpec(Fields):
-    """A `name` with `params`; `variables` with a `density`, `log_density` or `model`; or a `stan` program."""
+    """A `name` with `params`; `variables` with a `density`, `log_density` or `model`; `stan`; `formula`."""
 
     name: str | None = None
     params: dict[str, Any] = Field(default_factory=dict)
@@ -41,6 +43,15 @@ class TargetSpec(Fields):
     density: str | None = None
     log_density: str | None = None
     model: str | None = Field(None, json_schema_extra=_LINES)
+    formula: str | None = Field(None, description="A regression, such as `y ~ x + (1 | group)`.")
+    family: str | None = Field(
+        None, description="The distribution of a formula's outcome: gaussian by default."
+    )
+    link: str | None = Field(None, description="The family's link, if not its usual one.")
+    priors: dict[str, str] = Field(default_factory=dict, description="Distributions, by the results' names.")
+    success: Annotated[str | bool | float, AfterValidator(label_of)] | None = Field(
+        None, description="The level of a bernoulli outcome that counts as 1: by default the second."
+    )
     # No JSON value is callable, so code can only be given from Python.
     function: SkipJsonSchema[Callable[..., Any] | None] = None
 
@@ -83,12 +94,14 @@ class TargetSpec(Fields):
         if len(forms) != 1:
             given = f", not {' and '.join(forms)} together" if forms else ""
             raise ValueError(
-                f"A target needs exactly one of name, density, log_density, model and stan{given}."
+                f"A target needs exactly one of name, density, log_density, model, stan and formula{given}."
             )
         if self.name is None and self.params:
             raise ValueError('Only a named target has "params". Give a written one its numbers as "data".')
         if self.name is not None and (self.variables or self.data):
             raise ValueError('A named target takes "params", not "variables" or "data".')
-        if self.stan is not None and self.variables:
-            raise ValueError('A Stan program declares its own parameters, so it takes no "variables".')
+        if self.variables and (own := {"stan": "Stan program", "formula": "formula"}.get(forms[0])):
+            raise ValueError(f'A {own} declares its own parameters, so it takes no "variables".')
+        for field in (field for field in _OF_FORMULAS if getattr(self, field) and self.formula is None):
+            raise ValueError(f'Only a "formula" takes "{field}" here.')
         return self

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from hastings_sampler.errors import suggest
+from hastings_sampler.headers import names_for
 from hastings_sampler.table import Column
 from hastings_service.tables.cells import Cells, Flags, Integers, Values
 from hastings_service.tables.columns import interpret_cells, interpret_values
 from hastings_service.tables.errors import TableError, quote
-from hastings_service.tables.names import names_for
 from hastings_service.tables.numbers import read_numbers
 from hastings_service.tables.options import Decimal
 

@@ -76,10 +76,7 @@ def test_columns_become_named_coefficients_and_priors_can_be_replaced():
         "beta_site_west",
         "beta_smoker",
     )
-    assert target.settings["priors"] == {
-        "intercept": "intercept ~ cauchy(0, 5)",
-        "beta": "beta ~ laplace(0, 2)",
-    }
+    assert target.settings["priors"] == params["priors"]
     assert target.settings["success"] == "lived"
     beta = [0.1, 0.2, -0.3, 0.4]
     eta = -1 + 0.1 * np.arange(1, 7) + [0, 0.2, -0.3] * 2 + 0.4 * TABLE["smoker"].values
@@ -119,7 +116,7 @@ def test_a_regression_predicts_by_column_and_through_derived():
         (
             {"X": ["site"], "y": "outcome", "priors": {"beta": "normal(); y = 1"}},
             ("priors", "beta"),
-            "one expression",
+            "one distribution",
         ),
         ({"X": ["site"], "y": "outcome", "predict": {"site": "wets"}}, ("predict", "site"), "'west'"),
         ({"X": ["site", "smoker"], "y": "outcome", "predict": {"site": "west"}}, ("predict",), "'smoker'"),
