@@ -1,7 +1,5 @@
 """Who may use the service: API keys, the rate of requests, and the checks on Host and Origin."""
 
-import hashlib
-import hmac
 import math
 import time
 from collections.abc import Callable, Collection
@@ -11,32 +9,25 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from hastings_service.problems import ProblemError
+from hastings_worker.api_keys import LOCAL_OWNER, ApiKey, fingerprint
 from hastings_worker.settings import is_loopback
-
-# Who owns everything on a service that has no keys.
-LOCAL_OWNER = "local"
 
 
 class Keyring:
-    """Turns a key into its owner: a digest, so that the key itself is never stored."""
+    """Turns a key into its owner."""
 
-    def __init__(self, keys: Collection[str]) -> None:
-        self._owners = [_digest(key) for key in keys]
+    def __init__(self, keys: Collection[ApiKey]) -> None:
+        self._owners = {fingerprint(key.secret): key.owner for key in keys}
 
     def owner_of(self, key: str | None) -> str:
         if not self._owners:
             return LOCAL_OWNER
         if key is None:
             raise _unauthorized("This service needs an API key. Send the header 'Authorization: Bearer KEY'.")
-        owner = _digest(key)
-        # Every key is compared, so the time taken doesn't tell which one matched.
-        if not sum(hmac.compare_digest(owner, known) for known in self._owners):
+        # The time that this takes can tell only of fingerprints, which don't lead back to keys.
+        if (owner := self._owners.get(fingerprint(key))) is None:
             raise _unauthorized("The API key is not one of this service's.")
         return owner
-
-
-def _digest(key: str) -> str:
-    return hashlib.sha256(key.encode()).hexdigest()[:32]
 
 
 def _unauthorized(detail: str) -> ProblemError:

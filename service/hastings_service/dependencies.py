@@ -35,7 +35,7 @@ class ServiceState:
         self.waiting = WaitingRoom(Changes(settings))
         self.bodies = BodyReader(2 * max(settings.max_body_bytes, settings.max_dataset_bytes))
         self.checks = CheckPool()
-        self.keyring = Keyring([key.get_secret_value() for key in settings.api_keys])
+        self.keyring = Keyring(settings.keys)
         self.rate_limiter = RateLimiter(settings.requests_per_second)
         self.metrics = RequestMetrics()
 

@@ -17,6 +17,7 @@ _STORE_REFUSALS: dict[type[Exception], tuple[int, str]] = {
     errors.ConflictError: (409, "conflict"),
     errors.QueueFullError: (429, "queue_full"),
     errors.UnavailableError: (503, "store_unavailable"),
+    errors.ArchiveGapError: (503, "missing_from_archive"),
     errors.FormatError: (503, "unknown_format"),
     errors.StoreFullError: (507, "store_full"),
 }

@@ -56,5 +56,5 @@ def run_to_end(store, draws=10):
 
 def leftovers(store):
     """The keys, beyond the store's own accounts, that are in Redis."""
-    accounts = {"format", "totals", "counters", "statuses", "bytes", "served", "workers", "held"}
+    accounts = {"format", "totals", "counters", "statuses", "bytes", "pinned", "served", "workers", "held"}
     return [name for name in store.redis.keys("hastings:*") if name.decode().split(":")[1] not in accounts]

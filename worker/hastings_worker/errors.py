@@ -37,6 +37,10 @@ class UnavailableError(StoreError):
     """Redis can't be reached. A write may or may not have happened."""
 
 
+class ArchiveGapError(StoreError):
+    """The archive lacks an object that was moved to it."""
+
+
 class FormatError(StoreError):
     """The data was written in a format that this release doesn't know."""
 

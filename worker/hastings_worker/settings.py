@@ -1,12 +1,15 @@
 """Every option and limit of the service, each also read from a HASTINGS_* variable."""
 
 import ipaddress
+import re
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ByteSize,
     Field,
@@ -19,10 +22,14 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from hastings_sampler.limits import Limits
 from hastings_sampler.threads import machine_cores
+from hastings_worker.api_keys import LOCAL_OWNER, ApiKey
 from hastings_worker.errors import StartupError
 
 PREFIX = "HASTINGS_"
 _PORT = 8000
+MAX_EXPIRY_SECONDS = 10**10
+# In the data folder.
+SOCKET, ARCHIVE = "redis.sock", "archive"
 
 
 def _split_commas(value: object) -> object:
@@ -34,6 +41,24 @@ def _split_commas(value: object) -> object:
 def _unless_link(port: object) -> object:
     """Kubernetes sets HASTINGS_PORT to tcp://HOST:PORT if there is a Service of that name."""
     return _PORT if str(port).startswith("tcp://") else port
+
+
+def _check_archive_url(url: str) -> str:
+    parts = urlsplit(url)
+    is_folder = parts.scheme == "file" and not parts.netloc and parts.path.startswith("/")
+    is_bucket = parts.scheme == "s3" and re.fullmatch(r"[\w.-]+", parts.netloc)
+    if not (is_folder or is_bucket) or parts.query or parts.fragment:
+        raise ValueError(
+            "write it as file:///FOLDER, or as s3://BUCKET/PREFIX with the rest in AWS_* variables"
+        )
+    return url
+
+
+def _check_keys(entries: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
+    keys = {ApiKey.parse(entry.get_secret_value()) for entry in entries}
+    if len({key.secret for key in keys}) < len(keys):
+        raise ValueError("a key is listed twice, with different owners or quotas")
+    return entries
 
 
 Words = Annotated[tuple[str, ...], NoDecode, BeforeValidator(_split_commas)]
@@ -53,14 +78,18 @@ class Settings(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "text"] = "auto"
 
-    api_keys: Secrets = ()
+    api_keys: Annotated[Secrets, AfterValidator(_check_keys)] = ()
     cors_origins: Words = ()
     allowed_hosts: Words = ()
 
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("hastings"))
     fsync: Literal["changes", "second", "always"] = "changes"
+    redis_bytes: Size | None = None
+    archive_url: Annotated[str, AfterValidator(_check_archive_url)] | None = None
     storage_bytes: Size | None = None
+    quota_bytes: Size | None = None
+    expire_after: Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)] | None = None
 
     slice_seconds: PositiveFloat = 0.1
     slice_bytes: Size = ByteSize(16 << 20)
@@ -88,6 +117,15 @@ class Settings(BaseSettings):
     @property
     def limits(self) -> Limits:
         return Limits(**{field.name: int(getattr(self, field.name)) for field in fields(Limits)})
+
+    @property
+    def keys(self) -> list[ApiKey]:
+        return [ApiKey.parse(entry.get_secret_value()) for entry in self.api_keys]
+
+    def quotas(self) -> dict[str, int | None]:
+        """By owner: the largest that any of its keys names, or else the default."""
+        named = {key.owner: key.quota for key in sorted(self.keys, key=lambda key: key.quota or 0)}
+        return {owner: quota or self.quota_bytes for owner, quota in (named or {LOCAL_OWNER: None}).items()}
 
     def stated_limits(self) -> dict[str, int]:
         """Every limit that a client can meet, by the name of its setting."""

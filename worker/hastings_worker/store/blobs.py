@@ -8,15 +8,30 @@ blob that was never accepted, and it soon expires.
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hastings_worker.store.keys import key
 
 # Just under an allocator size class: a full MiB and its header would waste a quarter of the next class.
 PIECE_BYTES = (1 << 20) - 64
+# The most in one object of the archive.
+OBJECT_BYTES = 32 * PIECE_BYTES
 STAGING_SECONDS = 120
+# About the most that is read in one round trip.
+TRIP_BYTES = 4 << 20
 
-# A key, and the first and last byte wanted of it.
-Span = tuple[str, int, int]
+
+class Span(NamedTuple):
+    """Bytes of a blob that lie in one piece."""
+
+    blob: str
+    start: int
+    length: int
+
+    def in_redis(self) -> tuple[str, int, int]:
+        """The key, and the first and last byte wanted of it."""
+        number, offset = divmod(self.start, PIECE_BYTES)
+        return key("blob", self.blob, number), offset, offset + self.length - 1
 
 
 @dataclass(frozen=True)
@@ -34,12 +49,15 @@ class NewBlob:
             yield key("blob", self.name, number), self.data[start : start + PIECE_BYTES]
 
 
+def size_of(reference: str) -> int:
+    return int(reference.partition(":")[2])
+
+
 def spans(reference: str, start: int = 0, stop: int | None = None) -> Iterator[Span]:
-    """Where bytes `start` to `stop` of a blob are."""
+    """Bytes `start` to `stop` of a blob, or to its end if that is sooner."""
     name, _, size = reference.partition(":")
-    stop = int(size) if stop is None else stop
+    stop = int(size) if stop is None else min(stop, int(size))
     while start < stop:
-        number, offset = divmod(start, PIECE_BYTES)
-        length = min(stop - start, PIECE_BYTES - offset)
-        yield key("blob", name, number), offset, offset + length - 1
+        length = min(stop - start, PIECE_BYTES - start % PIECE_BYTES)
+        yield Span(name, start, length)
         start += length

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import Buffer
 
 from hastings_worker.store.blobs import Span, spans
 
@@ -125,7 +126,7 @@ class Read:
             for line in self._inner.wanted:
                 yield (row * self._inner.size + line) * self._line + self._within.start, len(self._within)
 
-    def decode(self, parts: Sequence[bytes]) -> Array:
+    def decode(self, parts: Sequence[Buffer]) -> Array:
         """The wanted values, from the bytes of `spans`."""
         values = np.frombuffer(b"".join(parts), "<f8").reshape(self._shape)
         if self._shape[2] > len(self._within):

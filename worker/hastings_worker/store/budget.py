@@ -1,27 +1,31 @@
-"""How many bytes of jobs and datasets the store accepts."""
+"""The operator's limits on storage, as lua/budget.lua takes them."""
 
-from functools import cached_property
+from pydantic_core import to_json
 
-from hastings_worker.store.connection import Connection, translated_errors
+from hastings_worker.settings import Settings
+from hastings_worker.store import keys
+from hastings_worker.store.archive import Archive
 
-# The rest of Redis's memory is for slices on their way in, replies on their way out and allocator waste.
-SHARE_OF_REDIS_MEMORY = 0.7
-# Rewriting its log can double what Redis holds, for a while.
-SHARE_OF_MACHINE_MEMORY = 0.5
+# A bucket has no size, and a slip in a spec shouldn't run up a bill without end.
+BUCKET_BYTES = 1 << 40
 
 
 class StorageBudget:
-    def __init__(self, connection: Connection, configured: int | None) -> None:
-        self._connection = connection
-        self._configured = configured
+    def __init__(self, archive: Archive, settings: Settings) -> None:
+        self._archive = archive
+        self._configured = settings.storage_bytes
+        self._quotas = to_json(
+            {keys.digest(owner): quota or 0 for owner, quota in settings.quotas().items()}
+        ).decode()
 
-    @cached_property
-    def bytes(self) -> int:
-        """The configured size, unless Redis's own limit can't hold it."""
-        with translated_errors():
-            memory = self._connection.redis.info("memory")
-        if self._configured and not memory["maxmemory"]:
-            return int(self._configured)
-        limit = memory["maxmemory"] or SHARE_OF_MACHINE_MEMORY * memory["total_system_memory"]
-        most = int(SHARE_OF_REDIS_MEMORY * limit)
-        return min(most, int(self._configured or most))
+    def policy(self) -> dict[str, object]:
+        """0 is no limit: `bytes` is then as many as Redis's memory holds at the time."""
+        policy = {
+            "bytes": self._configured or 0,
+            "in_memory": self._archive.url is None,
+            "quotas": self._quotas,
+        }
+        if self._configured or self._archive.url is None:
+            return policy
+        free = self._archive.objects.free_bytes()
+        return policy | ({"bytes": BUCKET_BYTES} if free is None else {"disk_free": free})

@@ -17,7 +17,7 @@ from pydantic_core import to_json
 from hastings_sampler.rounds import STATISTICS
 from hastings_worker import errors
 from hastings_worker.store import keys
-from hastings_worker.store.blobs import PIECE_BYTES, STAGING_SECONDS, NewBlob, Span
+from hastings_worker.store.blobs import OBJECT_BYTES, PIECE_BYTES, STAGING_SECONDS, TRIP_BYTES, NewBlob, Span
 from hastings_worker.store.durability import Durability
 from hastings_worker.store.slices import LONGEST_QUEUE, SliceQueue
 
@@ -26,12 +26,30 @@ from hastings_worker.store.slices import LONGEST_QUEUE, SliceQueue
 Access = Literal["read", "write", "release"]
 
 _FLAGS = {"read": " flags=no-writes", "write": "", "release": " flags=allow-oom"}
-_LUA_FILES = ("common", "storage", "queue", "lifecycle", "jobs", "datasets", "tasks", "views")
+_LUA_FILES = (
+    "common",
+    "budget",
+    "storage",
+    "queue",
+    "lifecycle",
+    "jobs",
+    "datasets",
+    "expiry",
+    "archive",
+    "migration",
+    "tasks",
+    "views",
+)
 _LUA_CONSTANTS = {
     "FORMAT_VERSION": keys.FORMAT_VERSION,
     "PREFIX": keys.PREFIX,
     "CHANGES_CHANNEL": keys.CHANGES_CHANNEL,
     "PIECE_BYTES": PIECE_BYTES,
+    "OBJECT_BYTES": OBJECT_BYTES,
+    "STAGING_SECONDS": STAGING_SECONDS,
+    "RECORD_OVERHEAD": keys.RECORD_OVERHEAD,
+    "SHARE_OF_REDIS_MEMORY": keys.SHARE_OF_REDIS_MEMORY,
+    "SHARE_OF_MACHINE_MEMORY": keys.SHARE_OF_MACHINE_MEMORY,
     "STATISTICS": len(STATISTICS),
 }
 # The Lua program refuses with one of these words before its message.
@@ -42,6 +60,7 @@ _REFUSALS: dict[str, type[errors.StoreError]] = {
     "LIMIT": errors.LimitError,
     "CROWDED": errors.QueueFullError,
     "FULL": errors.StoreFullError,
+    "LAPSED": errors.UnavailableError,
     "FORMAT": errors.FormatError,
     "FENCED": errors.LeaseLostError,
 }
@@ -209,12 +228,12 @@ class Connection:
             self.redis.unlink(*(name for blob in blobs for name, _ in blob.pieces()))
 
     def fetch(self, spans: Sequence[Span]) -> list[bytes]:
-        """The bytes of each span, in one round trip."""
-        pipeline = self.redis.pipeline(transaction=False)
-        for span in spans:
-            pipeline.execute_command("GETRANGE", *span)
+        """The bytes of each span, or none if it is not in Redis. Replies take Redis's memory until they are
+        read, so each round trip is of bounded size."""
+        pipeline, parts, size = self.redis.pipeline(transaction=False), list[bytes](), 0
         with translated_errors():
-            parts: list[bytes] = pipeline.execute()
-        if not all(parts):
-            raise errors.NotFoundError("It was deleted while it was being read.")
-        return parts
+            for span in spans:
+                pipeline.execute_command("GETRANGE", *span.in_redis())
+                if (size := size + span.length) >= TRIP_BYTES:
+                    parts, size = parts + pipeline.execute(), 0
+            return parts + pipeline.execute()

@@ -6,18 +6,19 @@ little-endian float64.
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json, to_json
 
 from hastings_sampler.table import Column, Table
+from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
-from hastings_worker.store.blobs import NewBlob, spans
+from hastings_worker.store.blobs import NewBlob
 from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection
-from hastings_worker.store.records import Dataset, new_id
+from hastings_worker.store.reading import BlobReader
+from hastings_worker.store.records import Dataset, Expiry, new_id
 
 
 def _encode_table(table: Table) -> bytes:
@@ -32,8 +33,8 @@ def _encode_table(table: Table) -> bytes:
     return b"".join([header, padding, b"\n", *values])
 
 
-def load_table(connection: Connection, reference: str) -> Table:
-    data = b"".join(connection.fetch(list(spans(reference))))
+def load_table(blobs: BlobReader, reference: str) -> Table:
+    data = blobs.whole(reference)
     offset = data.index(b"\n") + 1
     table = {}
     for name, rows, header, kind, levels, flaw in from_json(data[:offset]):
@@ -42,38 +43,41 @@ def load_table(connection: Connection, reference: str) -> Table:
     return table
 
 
-def read_ranges(connection: Connection, reference: str, ranges: Sequence[range]) -> list[bytes]:
-    """Ranges of a blob's bytes, each clipped at its end."""
-    size = int(reference.partition(":")[2])
-    wanted = [list(spans(reference, each.start, min(each.stop, size))) for each in ranges]
-    parts = iter(connection.fetch(list(chain.from_iterable(wanted))))
-    return [b"".join(islice(parts, len(each))) for each in wanted]
-
-
 def _decode_dataset(reply: list[bytes]) -> Dataset:
-    dataset_id, description, size, created_at, _ = reply
-    return Dataset(dataset_id.decode(), from_json(description), int(size), encoding.decode_time(created_at))
+    dataset_id, description, size, created_at, expires_at, _ = reply
+    times = encoding.decode_time(created_at), encoding.decode_time(expires_at) if expires_at else None
+    return Dataset(dataset_id.decode(), from_json(description), int(size), *times)
 
 
 class Datasets:
-    def __init__(self, connection: Connection, budget: StorageBudget) -> None:
-        self._connection = connection
+    def __init__(
+        self, connection: Connection, blobs: BlobReader, budget: StorageBudget, settings: Settings
+    ) -> None:
         self._call = connection.call
+        self._commit = connection.commit
+        self._blobs = blobs
+        self._archive = blobs.archive
         self._budget = budget
+        self._expire_after = settings.expire_after
 
-    def add(self, owner: str, table: Table, description: Mapping[str, Any]) -> Dataset:
-        size = sum(column.values.nbytes for column in table.values())
-        self._call("write", "require_dataset_room", bytes=size, budget=self._budget.bytes)
-        blob = NewBlob(memoryview(_encode_table(table)))
-        reply = self._connection.commit(
-            "add_dataset",
-            texts=[to_json(description)],
-            blobs=[blob],
-            owner=keys.digest(owner),
-            id=new_id(),
-            table=blob.reference,
-            budget=self._budget.bytes,
-        )
+    def add(
+        self, owner: str, table: Table, description: Mapping[str, Any], expiry: Expiry | None = None
+    ) -> Dataset:
+        size, policy = sum(column.values.nbytes for column in table.values()), self._budget.policy()
+        self._call("write", "require_dataset_room", owner=keys.digest(owner), bytes=size, policy=policy)
+        dataset_id, blob = new_id(), NewBlob(memoryview(_encode_table(table)))
+        with self._archive.placing(dataset_id, [blob]) as (staying, packs):
+            reply = self._commit(
+                "add_dataset",
+                texts=[to_json(description)],
+                blobs=staying,
+                packs=packs,
+                owner=keys.digest(owner),
+                id=dataset_id,
+                table=blob.reference,
+                expire_after=encoding.encode_expiry(expiry, self._expire_after),
+                policy=policy,
+            )
         return _decode_dataset(reply)
 
     def get(self, owner: str, dataset_id: str) -> Dataset:
@@ -81,14 +85,27 @@ class Datasets:
 
     def reader(self, owner: str, dataset_id: str) -> Callable[[Sequence[range]], list[bytes]]:
         *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)
-        return partial(read_ranges, self._connection, reference.decode())
+        return partial(self._blobs.ranges, reference.decode())
 
     def table(self, owner: str, dataset_id: str) -> Table:
         *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)
-        return load_table(self._connection, reference.decode())
+        return load_table(self._blobs, reference.decode())
 
     def delete(self, owner: str, dataset_id: str) -> None:
-        self._call("release", "delete_dataset", owner=keys.digest(owner), id=dataset_id)
+        self._commit("delete_dataset", access="release", owner=keys.digest(owner), id=dataset_id)
+        self._archive.after_deletion()
+
+    def expire(self, owner: str, dataset_id: str, expiry: Expiry) -> None:
+        """Count from now. It stays for as long as any job uses it."""
+        seconds = encoding.encode_expiry(expiry, None)
+        self._commit(
+            "set_expiry",
+            access="release",
+            owner=keys.digest(owner),
+            kind="dataset",
+            id=dataset_id,
+            seconds=seconds,
+        )
 
     def list(self, owner: str) -> list[Dataset]:
         """Newest first."""

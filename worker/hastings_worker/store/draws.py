@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from hastings_sampler.rounds import STATISTICS
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store import blocks
+from hastings_worker.store.blobs import TRIP_BYTES
 from hastings_worker.store.blocks import OUTLINE_DRAWS, Array, Axis, Block, Read
 from hastings_worker.store.connection import Connection
+from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Layout
 
 PIECE_VALUES = 2 << 20
-_BYTES_PER_TRIP = 4 << 20
 _SPANS_PER_TRIP = 2000
 
 Numbers = NDArray[np.int64]
@@ -48,7 +49,8 @@ def _or_all(numbers: Sequence[int] | None, size: int) -> Sequence[int]:
 
 
 class Draws:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, blobs: BlobReader) -> None:
+        self._blobs = blobs
         self._connection = connection
 
     def read(
@@ -179,12 +181,12 @@ class Draws:
         for block in found:
             trip.append((block, read := plan(block)))
             size, requests = size + read.bytes, requests + len(read.spans)
-            if size >= _BYTES_PER_TRIP or requests >= _SPANS_PER_TRIP:
+            if size >= TRIP_BYTES or requests >= _SPANS_PER_TRIP:
                 yield from self._make_trip(trip)
                 trip, size, requests = [], 0, 0
         yield from self._make_trip(trip)
 
     def _make_trip(self, trip: list[tuple[Block, Read]]) -> Iterator[tuple[Block, Array]]:
-        parts = iter(self._connection.fetch([span for _, read in trip for span in read.spans]))
+        parts = iter(self._blobs.fetch([span for _, read in trip for span in read.spans]))
         for block, read in trip:
             yield block, read.decode(list(islice(parts, len(read.spans))))

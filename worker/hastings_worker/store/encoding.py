@@ -12,6 +12,7 @@ from hastings_worker.store import keys
 from hastings_worker.store.connection import without_none
 from hastings_worker.store.records import (
     Definition,
+    Expiry,
     Failure,
     Idempotency,
     Job,
@@ -21,12 +22,10 @@ from hastings_worker.store.records import (
     Waiting,
 )
 
-# What Redis spends on a job's keys, small fields and index entries.
-JOB_OVERHEAD = 4096
 _COLUMN_FIELDS = {"columns", "discrete"}
 _WAITING_MESSAGES = {
     "no_worker": "No worker is up. Start one with `hastings worker`.",
-    "store_full": "Redis's memory or disk is full. The job goes on when there is room.",
+    "store_full": "Redis's memory or disk is full, or the archive fails. The job goes on when there is room.",
 }
 
 
@@ -47,6 +46,10 @@ def decode_time(seconds: str | bytes) -> datetime:
     return datetime.fromtimestamp(float(seconds), UTC)
 
 
+def encode_expiry(asked: Expiry | None, default: float | None) -> float | None:
+    return default if asked is None else None if asked == "never" else asked
+
+
 def encode_idempotency(idempotency: Idempotency | None, kind: str) -> dict[str, str] | None:
     """`kind` makes a key that is used for a job and then for a batch count as a different request."""
     if idempotency is None:
@@ -57,7 +60,8 @@ def encode_idempotency(idempotency: Idempotency | None, kind: str) -> dict[str, 
 class Submission:
     """Jobs as the script takes them. A batch's variants mostly share their columns, which are sent once."""
 
-    def __init__(self, jobs: Iterable[NewJob], batch: str | None) -> None:
+    def __init__(self, jobs: Iterable[NewJob], batch: str | None, expire_after: float | None) -> None:
+        self._expire_after = expire_after
         self.texts: list[bytes] = []
         self._places: dict[Hashable, int] = {}
         self.jobs = [self._encode(new, batch) for new in jobs]
@@ -73,10 +77,11 @@ class Submission:
         columns = self._place_columns(new.definition)
         places = [len(self.texts), len(self.texts) + 1, columns]
         self.texts += [new.spec, to_json(new.definition, exclude=_COLUMN_FIELDS)[:-1]]
-        used = JOB_OVERHEAD + sum(len(self.texts[place]) for place in places)
+        used = keys.RECORD_OVERHEAD + sum(len(self.texts[place]) for place in places)
         fields = {
             "batch": batch,
             "dataset": new.dataset,
+            "expire_after": None if new.definition.helper else self._expire_after,
             "shards": len(new.definition.shards),
             "goal": encode_goal(new.goal),
             "round_kind": new.round.kind,
@@ -88,7 +93,13 @@ class Submission:
             "used": used,
             "allowance": used + new.working_bytes,
         }
-        entry = {"id": new.id, "texts": places, "terms": _terms(new, batch), "parent": new.definition.parent}
+        entry = {
+            "id": new.id,
+            "texts": places,
+            "terms": _terms(new, batch),
+            "parent": new.definition.parent,
+            "pinned": used + new.working_bytes - new.burn_in_bytes,
+        }
         return without_none(entry | {"fields": without_none(fields)})
 
 
@@ -136,6 +147,8 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         created_at=decode_time(fields["created_at"]),
         started_at=decode_time(fields["started_at"]) if "started_at" in fields else None,
         ended_at=decode_time(fields["ended_at"]) if ended else None,
+        expire_after=float(fields["expire_after"]) if "expire_after" in fields else None,
+        expires_at=decode_time(fields["expires_at"]) if "expires_at" in fields else None,
         worker_seconds=float(fields.get("spent", 0)),
         stored_bytes=int(fields["used"]),
         settings=from_json(fields["settings"]),

@@ -12,11 +12,13 @@ from hastings_sampler.rounds import Until
 from hastings_worker.errors import LimitError, NotFoundError, StoreFullError
 from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
+from hastings_worker.store.archive import Archive
 from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, as_fields
 from hastings_worker.store.records import (
     Batch,
     Definition,
+    Expiry,
     Idempotency,
     Job,
     JobFilter,
@@ -52,21 +54,33 @@ def _parse_cursor(cursor: str) -> int:
 
 
 class Jobs:
-    def __init__(self, connection: Connection, budget: StorageBudget, settings: Settings) -> None:
+    def __init__(
+        self, connection: Connection, archive: Archive, budget: StorageBudget, settings: Settings
+    ) -> None:
+        self._archive = archive
         self._call = connection.call
         self._commit = connection.commit
         self._budget = budget
         self._settings = settings
 
-    def submit(self, owner: str, new: NewJob, idempotency: Idempotency | None = None) -> str:
+    def submit(
+        self, owner: str, new: NewJob, idempotency: Idempotency | None = None, expiry: Expiry | None = None
+    ) -> str:
         """Store and queue a job. Gives its id: the earlier job's, if this is a retry."""
-        return self.submit_together(owner, [new], None, idempotency)
+        return self.submit_together(owner, [new], None, idempotency, expiry)
 
     def submit_together(
-        self, owner: str, jobs: Sequence[NewJob], batch: str | None, idempotency: Idempotency | None
+        self,
+        owner: str,
+        jobs: Sequence[NewJob],
+        batch: str | None,
+        idempotency: Idempotency | None,
+        expiry: Expiry | None,
     ) -> str:
         """Accept all of the jobs or none. Gives the id of the batch, or without one, of the first job."""
-        submission = encoding.Submission(jobs, batch)
+        submission = encoding.Submission(
+            jobs, batch, encoding.encode_expiry(expiry, self._settings.expire_after)
+        )
         accepted: bytes = self._commit(
             "submit",
             texts=submission.texts,
@@ -74,7 +88,7 @@ class Jobs:
             jobs=submission.jobs,
             batch=batch,
             idempotency=encoding.encode_idempotency(idempotency, "batch" if batch else "job"),
-            budget=self._budget.bytes,
+            policy=self._budget.policy(),
             max_queued_jobs=self._settings.max_queued_jobs,
         )
         return accepted.decode()
@@ -144,7 +158,15 @@ class Jobs:
 
     def capacity(self, owner: str) -> int:
         """The most bytes that the owner could ever reserve."""
-        return self._budget.bytes
+        most: int = self._call("read", "get_quota", owner=keys.digest(owner), policy=self._budget.policy())
+        return most
+
+    def expire(self, owner: str, job_id: str, expiry: Expiry) -> None:
+        """Count from now if it has ended, or else from when it does."""
+        seconds = encoding.encode_expiry(expiry, None)
+        self._commit(
+            "set_expiry", access="release", owner=keys.digest(owner), kind="job", id=job_id, seconds=seconds
+        )
 
     def cancel(self, owner: str, job_id: str) -> None:
         """End the job now, keeping its draws. A worker checks them afterwards."""
@@ -153,7 +175,8 @@ class Jobs:
 
     def cancel_many(self, owner: str, ids: Sequence[str]) -> int:
         return sum(
-            self._call("release", "cancel", owner=keys.digest(owner), ids=group) for group in _groups(ids)
+            self._commit("cancel", access="release", owner=keys.digest(owner), ids=group)
+            for group in _groups(ids)
         )
 
     def extend(
@@ -167,7 +190,7 @@ class Jobs:
             more=more if isinstance(more, int) else None,
             goal=None if isinstance(more, int) else encoding.encode_goal(more),
             idempotency=encoding.encode_idempotency(idempotency, "extension"),
-            budget=self._budget.bytes,
+            policy=self._budget.policy(),
             max_queued_jobs=self._settings.max_queued_jobs,
             max_draws=self._settings.max_draws,
             max_steps=self._settings.max_steps,
@@ -178,10 +201,14 @@ class Jobs:
             raise NotFoundError(_NO_SUCH_JOB)
 
     def delete_many(self, owner: str, ids: Sequence[str], *, only_ended: bool = False) -> int:
-        return sum(
-            self._call("release", "delete", owner=keys.digest(owner), ids=group, only_ended=only_ended)
+        deleted: int = sum(
+            self._commit(
+                "delete", access="release", owner=keys.digest(owner), ids=group, only_ended=only_ended
+            )
             for group in _groups(ids)
         )
+        self._archive.after_deletion()
+        return deleted
 
     def delete_ended(self, owner: str, wanted: JobFilter) -> int:
         ids = [job_id for job_id, _ in self._search(owner, wanted, None, _GROUP)]
@@ -218,10 +245,16 @@ class Batches:
             gathered.append(replace(new, definition=definition))
         return gathered
 
-    def submit(self, owner: str, jobs: Sequence[NewJob], idempotency: Idempotency | None = None) -> Batch:
+    def submit(
+        self,
+        owner: str,
+        jobs: Sequence[NewJob],
+        idempotency: Idempotency | None = None,
+        expiry: Expiry | None = None,
+    ) -> Batch:
         if not 1 <= len(jobs) <= (most := self._settings.max_batch_jobs):
             raise LimitError(f"A batch has from 1 to {most:,} variants, not {len(jobs):,}.")
-        return self.get(owner, self._jobs.submit_together(owner, jobs, new_id(), idempotency))
+        return self.get(owner, self._jobs.submit_together(owner, jobs, new_id(), idempotency, expiry))
 
     def get(self, owner: str, batch_id: str) -> Batch:
         ids, counts, created_at = self._call("read", "get_batch", owner=keys.digest(owner), id=batch_id)

@@ -10,6 +10,13 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | state:ID                  | hash   | for each task: its checkpoint, report, counts and strikes        |
 | blocks:ID:PHASE:SHARD     | zset   | "first-draw count blob" of each block, scored by its end         |
 | blob:NAME:N               | string | piece N of a block, a checkpoint or a table                      |
+| archived                  | hash   | "pack offset" of each blob that is in the archive, by its name   |
+| resident                  | zset   | jobs and datasets that may have blobs in Redis, oldest first     |
+| folders                   | hash   | the folder in the archive of each job or dataset that has one    |
+| writing, trash            | zset   | packs not yet accepted; paths to remove; both by when due        |
+| moving, unwritable        | string | for a moment: a move has begun; a write to the archive failed    |
+| backups                   | zset   | backups that keep the trash, by when they will be given up       |
+| expiring                  | zset   | "job:ID" and "dataset:ID", by when they expire                   |
 | batch:ID, dataset:ID      | hash   | the owner and description of one                                 |
 | index:OWNER:TERM          | zset   | the jobs with a status, label, batch or dataset, oldest first    |
 | datasets:OWNER            | zset   | an owner's datasets, oldest first                                |
@@ -21,18 +28,22 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | workers                   | zset   | workers, scored by when they will be given up for dead           |
 | held:WORKER, struck:WORKER| hash   | the task that a worker holds; the one it lost by falling silent  |
 | totals, counters          | hash   | sizes of the whole store; counts that only grow                  |
+| pinned                    | hash   | by owner, the bytes that never leave Redis                       |
 | statuses, bytes, served   | hash   | jobs by status; reserved bytes and worker time by owner          |
 """
 
 import hashlib
 
-# 2 adds the blocks of the phase "statistics". A store of format 1 is one that has none.
+# Raising it takes a step in lua/migration.lua.
 FORMAT_VERSION = 2
+# What Redis spends on a job's keys, small fields and index entries.
+RECORD_OVERHEAD = 4096
+# The rest of Redis's memory is for slices on their way in, replies on their way out and allocator waste.
+SHARE_OF_REDIS_MEMORY = 0.7
+# Rewriting its log can double what Redis holds, for a while.
+SHARE_OF_MACHINE_MEMORY = 0.5
 PREFIX = "hastings:"
 CHANGES_CHANNEL = PREFIX + "changes"
-RQ_QUEUE = "hastings"
-# The id of the RQ job that every entry of the RQ queue names.
-RQ_TICKET = "hastings-slice"
 
 
 def key(*parts: str | int) -> str:

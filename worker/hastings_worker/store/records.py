@@ -11,6 +11,8 @@ from hastings_sampler.rounds import STATISTICS, Goal, Round
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Phase = Literal["burn_in", "sampling", "checking"]
+# The seconds for which a job that has ended, or a dataset, is kept.
+Expiry = float | Literal["never"]
 
 # A job under `until` reserves at most this many when it is submitted, and more as it goes.
 _FIRST_DRAWS_RESERVED = 1024
@@ -63,6 +65,8 @@ class NewJob:
     id: str = field(default_factory=new_id)
     # Whether its draws are sure to have statistics.
     statistics: bool = False
+    # The part of `working_bytes` that is for kept burn-in.
+    burn_in_bytes: int = 0
 
     @property
     def draw_bytes(self) -> int:
@@ -128,6 +132,8 @@ class Job(Layout):
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None
+    expire_after: float | None
+    expires_at: datetime | None
     worker_seconds: float
     stored_bytes: int
     settings: dict[str, Any]
@@ -176,6 +182,7 @@ class Dataset:
     description: dict[str, Any]
     bytes: int
     created_at: datetime
+    expires_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -183,12 +190,12 @@ class Usage:
     budget_bytes: int
     reserved_bytes: int
     own_bytes: int
+    # The most that the owner may hold, and how much it can add now.
+    quota_bytes: int
+    free_bytes: int
+    archived_bytes: int
     jobs: dict[Status, int]
     datasets: int
-
-    @property
-    def free_bytes(self) -> int:
-        return max(0, self.budget_bytes - self.reserved_bytes)
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,15 @@ from hastings_worker.errors import StartupError
 from hastings_worker.settings import Settings
 from hastings_worker.store import keys
 from hastings_worker.store.address import connect
+from hastings_worker.store.archive import Archive
 from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection, translated_errors
 from hastings_worker.store.datasets import Datasets
 from hastings_worker.store.draws import Draws
 from hastings_worker.store.jobs import Batches, Jobs
+from hastings_worker.store.migration import migrate
 from hastings_worker.store.permissions import require_permissions
+from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Health, Metrics, Usage
 from hastings_worker.store.tasks import Tasks
 
@@ -40,18 +43,20 @@ class Store:
         self._connection = Connection(
             client or connect(settings.require_redis_url()), wait_for_disk=settings.fsync != "second"
         )
-        self._budget = StorageBudget(self._connection, settings.storage_bytes)
+        self.archive = Archive(self._connection, settings)
+        self._blobs = BlobReader(self._connection, self.archive)
+        self._budget = StorageBudget(self.archive, settings)
         self.redis = self._connection.redis
-        self.jobs = Jobs(self._connection, self._budget, settings)
+        self.jobs = Jobs(self._connection, self.archive, self._budget, settings)
         self.batches = Batches(self._connection, self.jobs, settings)
-        self.datasets = Datasets(self._connection, self._budget)
-        self.draws = Draws(self._connection)
+        self.datasets = Datasets(self._connection, self._blobs, self._budget, settings)
+        self.draws = Draws(self._connection, self._blobs)
 
     def close(self) -> None:
         self.redis.close()
 
     def tasks(self, worker: str) -> Tasks:
-        return Tasks(self._connection, worker, self._settings.lease_seconds)
+        return Tasks(self._connection, self._blobs, worker, self._settings.lease_seconds)
 
     def sweep(self) -> list[str]:
         """Recover the tasks of workers whose leases ran out, and replace the RQ jobs that were lost with
@@ -64,8 +69,17 @@ class Store:
         return recovered
 
     def usage(self, owner: str) -> Usage:
-        counts = from_json(self._connection.call("read", "usage", owner=keys.digest(owner)))
-        return Usage(budget_bytes=self._budget.bytes, **counts)
+        counts = from_json(
+            self._connection.call("read", "usage", owner=keys.digest(owner), policy=self._budget.policy())
+        )
+        # Lua writes a large number with an exponent.
+        return Usage(jobs=counts.pop("jobs"), **{name: int(count) for name, count in counts.items()})
+
+    def expire(self) -> bool:
+        """Delete some of the jobs and datasets whose time has come. Gives whether to go on."""
+        if due := self._connection.call("read", "has_expired"):
+            self._connection.call("release", "expire")
+        return bool(due)
 
     def health(self) -> Health:
         overview = from_json(self._connection.call("read", "overview"))
@@ -76,10 +90,9 @@ class Store:
         return [name.decode() for name in self._connection.call("read", "list_workers")]
 
     def metrics(self) -> Metrics:
-        overview = from_json(self._connection.call("read", "overview"))
+        overview = from_json(self._connection.call("read", "overview", policy=self._budget.policy()))
         counters, jobs = overview.pop("counters"), overview.pop("jobs")
-        gauges = overview | {"budget_bytes": self._budget.bytes}
-        return Metrics({name: float(counters.get(name, 0)) for name in _COUNTERS}, gauges, jobs)
+        return Metrics({name: float(counters.get(name, 0)) for name in _COUNTERS}, overview, jobs)
 
     def check_server(self) -> None:
         """Refuse a Redis that can't hold this release's data, and warn of one that may lose it."""
@@ -94,6 +107,7 @@ class Store:
             raise StartupError(
                 "This Redis evicts keys when it is full. Set its maxmemory-policy to noeviction."
             )
-        self.health()
+        migrate(self._connection)
+        self.archive.check()
         with translated_errors():
             self._connection.durability.warn(info)

@@ -13,11 +13,12 @@ from hastings_sampler.limits import Limits
 from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Slice
 from hastings_sampler.table import Table
 from hastings_worker.store import keys
-from hastings_worker.store.blobs import NewBlob, spans
+from hastings_worker.store.blobs import NewBlob
 from hastings_worker.store.blocks import Array, encode_block
 from hastings_worker.store.connection import Access, Connection, translated_errors, without_none
 from hastings_worker.store.datasets import load_table
 from hastings_worker.store.encoding import as_json, decode_goal
+from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Failure, Layout
 
 _LEAD = "lead"
@@ -116,7 +117,8 @@ class Tasks:
     """One worker's tasks. Each commit is atomic, raises LeaseLostError if the task is no longer this
     worker's, and gives the job's next task if the worker can go on and one waits."""
 
-    def __init__(self, connection: Connection, worker: str, lease_seconds: float) -> None:
+    def __init__(self, connection: Connection, blobs: BlobReader, worker: str, lease_seconds: float) -> None:
+        self._blobs = blobs
         self._connection = connection
         self._call = connection.call
         self._worker = worker
@@ -168,14 +170,14 @@ class Tasks:
     def recipe(self, job_id: str) -> Recipe:
         spec, definition, table = self._call("read", "get_recipe", id=job_id)
         fixed = from_json(definition)
-        loaded = load_table(self._connection, table.decode()) if table else None
+        loaded = load_table(self._blobs, table.decode()) if table else None
         layout = Layout(job_id, tuple(fixed["columns"]), tuple(fixed["shards"]))
         return Recipe(from_json(spec), fixed["seed"], loaded, Limits(**fixed["limits"]), layout)
 
     def checkpoint(self, claim: Claim) -> bytes | None:
         if claim.checkpoint is None:
             return None
-        return b"".join(self._connection.fetch(list(spans(claim.checkpoint))))
+        return self._blobs.whole(claim.checkpoint)
 
     def reports(self, job_id: str) -> list[ShardReport | None]:
         return [text and _decode_report(text) for text in self._call("read", "get_reports", id=job_id)]
@@ -187,7 +189,7 @@ class Tasks:
 
     def commit_slice(self, claim: Claim, effort: Effort, result: Slice, view: ShardView) -> Claim | None:
         checkpoint = NewBlob(memoryview(result.checkpoint))
-        blobs, blocks = [checkpoint], dict[str, dict[str, object]]()
+        blobs, blocks = list[NewBlob](), dict[str, dict[str, object]]()
         phases = {"draws": result.draws, "burn_in": result.burn_in_draws, "statistics": _stacked(result)}
         for phase, values in phases.items():
             if values.size:
@@ -208,7 +210,11 @@ class Tasks:
             "shown": without_none({"settings": view.settings and as_json(view.settings), "note": view.note}),
         }
         texts = [to_json(result.report), as_json(view.acceptance_rates).encode()]
-        return self._commit("write", "commit_slice", claim, effort, request | blocks, texts, blobs)
+        with self._blobs.archive.placing(claim.job, blobs) as (staying, packs):
+            request |= {**blocks, "packs": packs}
+            return self._commit(
+                "write", "commit_slice", claim, effort, request, texts, [checkpoint, *staying]
+            )
 
     def commit_unfinished_check(
         self, claim: Claim, effort: Effort, check: Round, state: bytes

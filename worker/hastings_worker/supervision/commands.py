@@ -7,8 +7,9 @@ import secrets
 import socket
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 
 from pydantic import SecretStr
 
@@ -29,6 +30,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 _CONNECT_SECONDS = 10
 _SWEEP_SECONDS = 1
+_HOUSEKEEPING_SECONDS = 0.25
 
 
 class Api(Child):
@@ -79,7 +81,7 @@ def serve(settings: Settings, api_command: Sequence[str]) -> None:
             redis.has_answered = True
         # Workers sweep too, but there may be none that has begun to.
         stack.callback(repeat(_SWEEP_SECONDS, store.sweep))
-        _run(supervisor, [Api("api", api_command, _environment(settings)), *_workers(store, settings)])
+        _run(supervisor, store, [Api("api", api_command, _environment(settings)), *_workers(store, settings)])
 
 
 def run_workers(settings: Settings) -> None:
@@ -89,7 +91,7 @@ def run_workers(settings: Settings) -> None:
         raise StartupError("With --workers 0 there is nothing to run.")
     with closing(Store(settings)) as store, Supervisor() as supervisor:
         _wait_for_store(supervisor, store, _CONNECT_SECONDS)
-        _run(supervisor, _workers(store, settings))
+        _run(supervisor, store, _workers(store, settings))
 
 
 def _environment(settings: Settings) -> dict[str, str]:
@@ -124,7 +126,15 @@ def _wait_for_store(supervisor: Supervisor, store: Store, seconds: float) -> Non
                 raise StartupError(f"Can't use Redis: {error.__cause__}") from error
 
 
-def _run(supervisor: Supervisor, children: Sequence[Child]) -> None:
+def _run(supervisor: Supervisor, store: Store, children: Sequence[Child]) -> None:
     supervisor.add_stage(children)
-    while supervisor.tend():
+    with ExitStack() as stack:
+        for step in (store.expire, store.archive.move, store.archive.empty_trash):
+            stack.callback(repeat(_HOUSEKEEPING_SECONDS, partial(_until_done, step)))
+        while supervisor.tend():
+            pass
+
+
+def _until_done(step: Callable[[], bool]) -> None:
+    while step():
         pass

@@ -14,15 +14,14 @@ from urllib.parse import quote
 
 from hastings_worker.chores import repeat
 from hastings_worker.errors import StartupError
-from hastings_worker.settings import Settings
-from hastings_worker.store.budget import SHARE_OF_MACHINE_MEMORY, SHARE_OF_REDIS_MEMORY
+from hastings_worker.settings import ARCHIVE, SOCKET, Settings
 from hastings_worker.store.durability import LOG_FOLDER, sync_log
+from hastings_worker.store.keys import SHARE_OF_MACHINE_MEMORY, SHARE_OF_REDIS_MEMORY
 from hastings_worker.supervision.children import Child, describe_exit
 from hastings_worker.supervision.redis_program import find_redis_server
 
 log = logging.getLogger(__name__)
 
-SOCKET = "redis.sock"
 _LOG = "redis.log"
 _LONGEST_SOCKET_PATH = 100
 # Room for slices and replies in flight, however small the budget.
@@ -44,16 +43,15 @@ def usable_memory(limit_files: Iterable[Path] = _MEMORY_LIMITS) -> int:
 
 def redis_options(settings: Settings) -> dict[str, str]:
     """Paths are relative to the data folder."""
-    if settings.storage_bytes is None:
-        memory = SHARE_OF_MACHINE_MEMORY * usable_memory()
-    else:
-        memory = settings.storage_bytes / SHARE_OF_REDIS_MEMORY + _SPARE_MEMORY
+    memory = SHARE_OF_MACHINE_MEMORY * usable_memory()
+    if settings.storage_bytes is not None:
+        memory = min(memory, settings.storage_bytes / SHARE_OF_REDIS_MEMORY + _SPARE_MEMORY)
     return {
         "port": "0",
         "unixsocket": SOCKET,
         "unixsocketperm": "600",
         "logfile": _LOG,
-        "maxmemory": str(int(memory)),
+        "maxmemory": str(int(settings.redis_bytes or memory)),
         "maxmemory-policy": "noeviction",
         "save": "",
         "appendonly": "yes",
@@ -97,6 +95,8 @@ def private_redis(settings: Settings) -> Iterator[PrivateRedis]:
     with ExitStack() as stack:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if settings.archive_url is None:
+                (folder / ARCHIVE).mkdir(exist_ok=True)
             lock = stack.enter_context((folder / "lock").open("ab"))
         except OSError as error:
             raise StartupError(f"Can't use {folder} as the data folder: {error.strerror}.") from error

@@ -1,7 +1,6 @@
 -- What clients do to jobs and batches: submit, cancel, extend and delete.
 
-local THINNING_ADVICE = 'Ask for fewer draws or chains (a larger "thin" covers as many steps with fewer draws), '
-  .. 'or delete jobs or datasets that you no longer need.'
+local THINNING_ADVICE = 'Ask for fewer draws or chains (a larger "thin" covers as many steps with fewer draws)'
 -- A batch's jobs fall due one after another, so that a single job submitted later passes most of them.
 local DELAY_PER_VARIANT = 0.05
 
@@ -36,6 +35,7 @@ local function create(owner, new, texts, delay)
     call('ZADD', index_key(owner, term), job.number, job.id)
   end
   set_reserved(job, bytes_needed(job, job.planned, 0))
+  set_pinned(owner, job.key, new.pinned)
   set_status(job, 'queued')
   begin_round(job, job.round_kind, job.round_draws, delay)
 end
@@ -50,7 +50,7 @@ function operations.submit(request, texts)
     require_same_request(request_digest, request)
     return id
   end
-  local bytes = 0
+  local bytes, pinned = 0, 0
   for _, new in ipairs(request.jobs) do
     if new.fields.dataset then
       require_owner(request.owner, 'dataset', new.fields.dataset)
@@ -59,9 +59,10 @@ function operations.submit(request, texts)
       require_owner(request.owner, 'job', new.parent)
     end
     bytes = bytes + new.fields.allowance + new.fields.planned * new.fields.draw_bytes
+    pinned = pinned + new.pinned
   end
   require_queue_room(request, #request.jobs)
-  require_room(bytes, request.budget, THINNING_ADVICE)
+  require_room(request, bytes, pinned, THINNING_ADVICE)
 
   for i, new in ipairs(request.jobs) do
     create(request.owner, new, texts, (i - 1) * DELAY_PER_VARIANT)
@@ -120,9 +121,10 @@ function operations.extend(request)
   end
   require_queue_room(request, 1)
   local bytes = bytes_needed(job, total, 0)
-  require_room(bytes - job.reserved, request.budget, THINNING_ADVICE)
+  require_room(request, bytes - job.reserved, 0, THINNING_ADVICE)
 
   stop_work(job)
+  stop_expiry('job', job.id)
   forget_strikes_and_progress(job)
   set_reserved(job, bytes)
   set_status(job, 'queued')
@@ -161,7 +163,7 @@ local function delete(job)
     drop_blob(call('HGET', job.state, 'checkpoint:' .. shard))
     drop_blocks(job, shard)
   end
-  local terms, batch = unpack(call('HMGET', job.key, 'terms', 'batch'))
+  local terms, batch, dataset = unpack(call('HMGET', job.key, 'terms', 'batch', 'dataset'))
   for _, term in ipairs(cjson.decode(terms)) do
     call('ZREM', index_key(job.owner, term), job.id)
   end
@@ -170,6 +172,13 @@ local function delete(job)
   end
   forget_status(job)
   set_reserved(job, 0)
+  set_pinned(job.owner, job.key, 0)
+  stop_expiry('job', job.id)
+  forget_holder(job.id)
+  local dataset_expires_at = dataset and call('HGET', key('dataset', dataset), 'expires_at')
+  if dataset_expires_at then
+    call('ZADD', key('expiring'), dataset_expires_at, 'dataset:' .. dataset)
+  end
   call('DEL', job.state, key('spec', job.id), key('summary', job.id))
   delete_with_idempotency(job.key)
   call('PUBLISH', CHANGES_CHANNEL, job.id .. ' ended')

@@ -35,15 +35,32 @@ local function begin_round(job, kind, draws, delay)
   enqueue(job, shards, delay)
 end
 
+-- `kind` is 'job' or 'dataset'.
+local function start_expiry(kind, id)
+  local seconds = call('HGET', key(kind, id), 'expire_after')
+  if seconds then
+    call('HSET', key(kind, id), 'expires_at', now() + seconds)
+    call('ZADD', key('expiring'), now() + seconds, kind .. ':' .. id)
+  end
+end
+
+local function stop_expiry(kind, id)
+  call('HDEL', key(kind, id), 'expires_at')
+  call('ZREM', key('expiring'), kind .. ':' .. id)
+end
+
 -- `failure` is the JSON of a code and a message.
 local function finish(job, status, failure)
   if not has_ended(job.status) then
     set_status(job, status)
     update(job, { ended_at = now(), failure = failure or false })
     count('jobs_' .. status)
+    start_expiry('job', job.id)
   end
   update(job, { halted = false, phase = false, progress = job.status == 'succeeded' and 1 or job.progress })
   set_reserved(job, job.used)
+  set_pinned(job.owner, job.key, job_footprint(job))
+  offer_to_archive(job.id)
 end
 
 local function stop_work(job)

@@ -1,7 +1,11 @@
--- Blobs, and the storage budget.
+-- Blobs, and the blocks and checkpoints that they hold.
 
 -- What Redis spends on a key and an index entry, beyond the value.
 local BLOB_OVERHEAD = 256
+
+local function blob_name(reference)
+  return string.match(reference, '^%x+')
+end
 
 local function blob_size(reference)
   return tonumber(string.match(reference, ':(%d+)$'))
@@ -12,79 +16,72 @@ local function blob_cost(reference)
 end
 
 local function each_piece(reference, visit)
-  if reference then
-    local name = string.match(reference, '^(%x+):')
-    for piece = 0, math.ceil(blob_size(reference) / PIECE_BYTES) - 1 do
-      visit(key('blob', name, piece))
-    end
+  for piece = 0, math.ceil(blob_size(reference) / PIECE_BYTES) - 1 do
+    visit(key('blob', blob_name(reference), piece))
   end
 end
 
-local function require_staged(reference)
-  each_piece(reference, function(piece)
-    if call('EXISTS', piece) == 0 then
-      refuse('FULL', 'Redis had no room for the data. Delete jobs or datasets, or give it more memory.')
-    end
-  end)
+-- "pack offset", if the blob is in the archive.
+local function place_of(reference)
+  return call('HGET', key('archived'), blob_name(reference))
+end
+
+local function set_place(reference, pack, offset)
+  call('HSET', key('archived'), blob_name(reference), string.format('%s %.0f', pack, offset))
+  call('HINCRBY', key('totals'), 'archived', blob_size(reference))
+end
+
+local function require_writing(pack)
+  if not call('ZSCORE', key('writing'), pack) then
+    refuse('LAPSED', 'The archive took too long to store the data. Try again shortly.')
+  end
+end
+
+-- `packs` has, by their references, the new blobs that were written to the archive and not to Redis.
+local function require_staged(reference, packs)
+  if reference and packs and packs[reference] then
+    require_writing(packs[reference])
+  elseif reference then
+    each_piece(reference, function(piece)
+      if call('EXISTS', piece) == 0 then
+        refuse('FULL', 'Redis had no room for the data. Delete jobs or datasets, or give it more memory.')
+      end
+    end)
+  end
+end
+
+local function accept_packs(packs)
+  for reference, pack in pairs(packs or {}) do
+    call('ZREM', key('writing'), pack)
+    set_place(reference, pack, 0)
+  end
 end
 
 local function keep_blob(reference)
   each_piece(reference, function(piece) call('PERSIST', piece) end)
 end
 
+-- In the archive, its bytes stay until its holder is deleted.
 local function drop_blob(reference)
-  each_piece(reference, function(piece) call('DEL', piece) end)
-end
-
-local function describe_bytes(bytes)
-  for _, unit in ipairs({ 'bytes', 'KiB', 'MiB', 'GiB', 'TiB' }) do
-    if bytes < 1024 then
-      return string.format('%.4g %s', bytes, unit)
-    end
-    bytes = bytes / 1024
-  end
-  return string.format('%.4g PiB', bytes)
-end
-
-local function free_bytes(budget)
-  return math.max(0, budget - get_number(key('totals'), 'reserved'))
-end
-
--- The last refusal of whatever adds data. Workers go by the budget that it records.
-local function require_room(bytes, budget, advice)
-  if bytes > free_bytes(budget) then
-    refuse('FULL', 'This needs ' .. describe_bytes(bytes) .. ' of storage, and ' .. describe_bytes(free_bytes(budget))
-      .. ' of ' .. describe_bytes(budget) .. ' is free. ' .. advice)
-  end
-  call('HSET', key('totals'), 'budget', budget)
-  call('SET', key('format'), FORMAT_VERSION)
-end
-
-local function charge(owner, bytes)
-  call('HINCRBY', key('totals'), 'reserved', bytes)
-  call('HINCRBY', key('bytes'), owner, bytes)
-end
-
-local function set_reserved(job, bytes)
-  if bytes ~= job.reserved then
-    charge(job.owner, bytes - job.reserved)
-    update(job, { reserved = bytes })
+  if reference and call('HDEL', key('archived'), blob_name(reference)) == 1 then
+    call('HINCRBY', key('totals'), 'archived', -blob_size(reference))
+  elseif reference then
+    each_piece(reference, function(piece) call('DEL', piece) end)
   end
 end
 
--- What a job will hold at this count of draws, if all but its draws grows by `growth`.
-local function bytes_needed(job, draws, growth)
-  local others = math.max(job.allowance, job.used - job.used_by_draws + growth)
-  return others + math.max(draws * job.draw_bytes, job.used_by_draws)
+-- A holder is a job or a dataset.
+local function offer_to_archive(holder)
+  call('ZADD', key('resident'), 'NX', now(), holder)
 end
 
--- Raise a running job's reservation to `bytes`, if the whole store then stays within `ceiling`.
-local function try_to_reserve(job, bytes, ceiling)
-  if bytes - job.reserved > free_bytes(ceiling) then
-    return false
+local function forget_holder(holder)
+  call('ZREM', key('resident'), holder)
+  local folder = call('HGET', key('folders'), holder)
+  if folder then
+    call('HDEL', key('folders'), holder)
+    call('ZADD', key('trash'), now(), folder)
   end
-  set_reserved(job, math.max(bytes, job.reserved))
-  return true
 end
 
 local function replace_checkpoint(job, task, reference)
@@ -109,6 +106,7 @@ local function append_block(job, phase, shard, block)
   local stop = phase == 'statistics' and get_number(job.state, 'draws:' .. shard)
     or call('HINCRBY', job.state, phase .. ':' .. shard, block.draws)
   keep_blob(block.blob)
+  offer_to_archive(job.id)
   call('ZADD', key('blocks', job.id, phase, shard), stop,
     string.format('%.0f %.0f %s', stop - block.draws, block.draws, block.blob))
   update(job, {
@@ -125,6 +123,19 @@ local function drop_blocks(job, shard)
     end
     call('DEL', index)
   end
+end
+
+-- What stays in Redis of a job whose blobs have all moved.
+local function job_footprint(job)
+  local bytes = RECORD_OVERHEAD + call('HSTRLEN', job.key, 'definition')
+    + call('STRLEN', key('spec', job.id)) + call('STRLEN', key('summary', job.id))
+  for shard = 0, job.shards - 1 do
+    bytes = bytes + call('HSTRLEN', job.key, 'rates:' .. shard) + call('HSTRLEN', job.state, 'report:' .. shard)
+    for _, phase in ipairs(PHASES) do
+      bytes = bytes + BLOB_OVERHEAD * call('ZCARD', key('blocks', job.id, phase, shard))
+    end
+  end
+  return bytes
 end
 
 -- For each shard asked for, the blocks that hold any of draws `start` to `stop`.

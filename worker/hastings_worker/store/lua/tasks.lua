@@ -4,17 +4,13 @@
 -- can commit, so a worker that wakes after its task was given away changes nothing.
 
 local MAX_STRIKES = 3
--- Checkpoints and burn-in can't be sized in advance. To hold them, a running job may pass the budget by this
--- much, which still leaves Redis short of its own limit.
-local OVERRUN_FACTOR, OVERRUN_BYTES = 1.15, 16 * 2 ^ 20
+-- Checkpoints and burn-in can't be sized in advance. To hold them, a running job may pass its owner's quota by
+-- this much, which still leaves Redis short of its own limit.
+local OVERRUN_SHARE, OVERRUN_BYTES = 0.15, 16 * 2 ^ 20
 
 local CLAIM_FIELDS = {
   'status', 'goal', 'round_kind', 'round_draws', 'thin', 'checked', 'halted', 'spent', 'spent_before_goal',
 }
-
-local function stored_budget()
-  return get_number(key('totals'), 'budget')
-end
 
 local function failure_of(code, message)
   return cjson.encode({ code = code, message = message })
@@ -91,8 +87,9 @@ local function committing(apply)
     end
     require_staged(request.checkpoint)
     for _, phase in ipairs(PHASES) do
-      require_staged(request[phase] and request[phase].blob)
+      require_staged(request[phase] and request[phase].blob, request.packs)
     end
+    accept_packs(request.packs)
     local job, task = end_lease(request.worker.name)
     call('HDEL', job.state, 'strikes:' .. task)
     update(job, { spent = job.spent + request.seconds })
@@ -142,7 +139,6 @@ local function note_statistics(job, names)
       chains = chains + size
     end
     update(job, { draw_bytes = 8 * chains * (#definition.columns + 1 + STATISTICS) })
-    call('SET', key('format'), FORMAT_VERSION)
   end
   for _, name in ipairs(names) do
     call('HSET', job.key, 'has:' .. name, 1)
@@ -157,7 +153,7 @@ local function reserve_slice(job, shard, request)
   local draw_bytes = (request.draws and request.draws.bytes or 0) + (request.statistics and request.statistics.bytes or 0)
   local draws = math.max(job.planned, (job.used_by_draws + draw_bytes) / job.draw_bytes)
   local bytes = math.ceil(bytes_needed(job, draws, growth - draw_bytes))
-  return try_to_reserve(job, bytes, stored_budget() * OVERRUN_FACTOR + OVERRUN_BYTES)
+  return try_to_reserve(job, bytes, function(room, quota) return room + OVERRUN_SHARE * quota + OVERRUN_BYTES end)
 end
 
 -- A round under `until` that was too large to reserve takes its room slice by slice.
@@ -198,7 +194,7 @@ operations.commit_slice = committing(function(job, shard, request, texts)
   call('HSET', job.key, 'rates:' .. shard, texts[2])
   update(job, request.shown)
   publish_progress(job)
-  if is_unreserved(job) and free_bytes(stored_budget()) == 0 then
+  if is_unreserved(job) and room_for(job) <= 0 then
     halt_for_room(job)
   elseif not request.done then
     enqueue(job, { shard })
@@ -217,8 +213,7 @@ end
 
 -- A round under `until` may never be finished, so it doesn't reserve more than half of the room that is left.
 local function begin_sampling(job, round)
-  local ceiling = stored_budget() - free_bytes(stored_budget()) / 2
-  if round.draws > job.planned and try_to_reserve(job, bytes_needed(job, round.draws, 0), ceiling) then
+  if round.draws > job.planned and try_to_reserve(job, bytes_needed(job, round.draws, 0), function(room) return room / 2 end) then
     update(job, { planned = round.draws })
   end
   update(job, { thin = round.thin or false })

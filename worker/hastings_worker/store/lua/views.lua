@@ -12,7 +12,7 @@ local function store_is_full()
   local info = call('INFO', 'memory', 'persistence')
   local limit = tonumber(string.match(info, '\nmaxmemory:(%d+)'))
   -- Workers stall as soon as one more slice doesn't fit, which is a little short of the limit.
-  return string.find(info, 'aof_last_write_status:err', 1, true) ~= nil
+  return string.find(info, 'aof_last_write_status:err', 1, true) ~= nil or call('EXISTS', key('unwritable')) == 1
     or (limit > 0 and tonumber(string.match(info, '\nused_memory:(%d+)')) > 0.95 * limit)
 end
 
@@ -124,8 +124,18 @@ function operations.get_batch(request)
   return { call('ZRANGE', members, 0, -1), cjson.encode(counts), call('HGET', key('batch', request.id), 'created_at') }
 end
 
+function operations.get_quota(request)
+  return select(2, room_of(STORED, request.owner, read_policy(request.policy)))
+end
+
 function operations.usage(request)
+  local policy = read_policy(request.policy)
+  local room, quota = room_of(STORED, request.owner, policy)
   return cjson.encode({
+    budget_bytes = budget_of(STORED, policy),
+    quota_bytes = quota,
+    free_bytes = math.max(0, room),
+    archived_bytes = get_number(key('totals'), 'archived'),
     reserved_bytes = get_number(key('totals'), 'reserved'),
     own_bytes = get_number(key('bytes'), request.owner),
     datasets = call('ZCARD', key('datasets', request.owner)),
@@ -139,8 +149,10 @@ function operations.list_workers()
   return call('ZRANGE', key('workers'), now(), '+inf', 'BYSCORE')
 end
 
-function operations.overview()
+function operations.overview(request)
   return cjson.encode({
+    budget_bytes = request.policy and budget_of(STORED, read_policy(request.policy)),
+    archived_bytes = get_number(key('totals'), 'archived'),
     workers = live_workers(),
     queued_slices = get_number(key('totals'), 'queued_slices'),
     reserved_bytes = get_number(key('totals'), 'reserved'),

@@ -1,0 +1,164 @@
+"""Blobs that Redis has no room for.
+
+A blob keeps its reference wherever it is. The archive has a folder for each holder, which is a job or a
+dataset, and in that the packs: the bytes of some blobs in turn, as objects 0, 1, ... of OBJECT_BYTES each.
+
+A pack is noted in Redis, then written, and then accepted by one script, which records where its blobs are and
+drops them from Redis. So a blob is always in one place or both. A pack that is never accepted goes to the
+trash, as the folder of a deleted holder does, and Redis forgets trash only after it has been removed.
+"""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from typing_extensions import Buffer
+
+from hastings_worker import errors
+from hastings_worker.settings import ARCHIVE, PREFIX, SOCKET, Settings
+from hastings_worker.store.blobs import OBJECT_BYTES, NewBlob, size_of, spans
+from hastings_worker.store.connection import Connection
+from hastings_worker.store.records import new_id
+
+if TYPE_CHECKING:
+    from hastings_worker.store.objects import Objects
+
+log = logging.getLogger(__name__)
+
+# Smaller blobs always enter Redis, and so reach the archive many to an object.
+_LEAST_BYPASSING_BYTES = 64 << 10
+# A blob enters Redis if this many of its size would fit, as others may be on their way.
+_WRITERS = 4
+# Redis is asked again how much it can spare after a second, or once this share of that has been sent.
+_SHARE_SENT_UNASKED = 1 / 64
+_UNSET = f"Some of the data is in an archive. Set {PREFIX}ARCHIVE_URL to it, for every process."
+
+
+def _beside(socket: str) -> str | None:
+    """A private Redis's archive is in the folder of its socket, so workers need only the Redis URL."""
+    folder = Path(socket).parent.resolve() / ARCHIVE
+    return folder.as_uri() if Path(socket).name == SOCKET and folder.is_dir() else None
+
+
+class Archive:
+    def __init__(self, connection: Connection, settings: Settings) -> None:
+        self._connection = connection
+        self._call = connection.call
+        self.url = settings.archive_url or _beside(connection.redis.get_connection_kwargs().get("path", ""))
+        self._unasked_bytes, self._asked_at = 0.0, -math.inf
+
+    @cached_property
+    def objects(self) -> "Objects":
+        """Most processes never need the library."""
+        from hastings_worker.store.objects import Objects
+
+        if self.url is None:
+            raise errors.UnavailableError(_UNSET)
+        return Objects.at(self.url)
+
+    def check(self) -> None:
+        """Refuse to start without an archive that is in use, or with one that refuses us. Trouble that may
+        pass, or data that is lost for good, mustn't keep the rest from being served."""
+        place = self._call("read", "any_place")
+        if self.url is None:
+            if place:
+                raise errors.StartupError(_UNSET)
+            return
+        from hastings_worker.store.objects import try_writing
+
+        try:
+            try_writing(self.url)
+            if place:
+                self.objects.read(f"{place.decode().split()[0]}/0", [range(1)])
+        except errors.StoreError as error:
+            log.error(str(error), extra={"archive": self.url})
+
+    @contextmanager
+    def placing(
+        self, holder: str, blobs: Iterable[NewBlob]
+    ) -> Iterator[tuple[list[NewBlob], dict[str, str]]]:
+        """Write to the archive those that Redis is too short for. Gives the rest, and the packs of those by
+        their references, for a script to accept."""
+        staying, packs = [], {}
+        with ExitStack() as stack:
+            for blob in blobs:
+                if self._can_spare(len(blob.data)):
+                    staying.append(blob)
+                    continue
+                path, is_first = self._call("release", "begin_pack", holder=holder, name=blob.name)
+                packs[blob.reference] = path = path.decode()
+                parts = (
+                    blob.data[start : start + OBJECT_BYTES]
+                    for start in range(0, len(blob.data), OBJECT_BYTES)
+                )
+                stack.enter_context(self._written(path, is_first, [blob.reference], parts))
+            yield staying, packs
+
+    def _can_spare(self, size: int) -> bool:
+        if self.url is None or size < _LEAST_BYPASSING_BYTES:
+            return True
+        self._unasked_bytes -= size
+        if self._unasked_bytes >= 0 and time.monotonic() < self._asked_at + 1:
+            return True
+        spare: int = self._call("read", "spare_memory")
+        self._unasked_bytes, self._asked_at = _SHARE_SENT_UNASKED * spare, time.monotonic()
+        return _WRITERS * size <= spare
+
+    def move(self) -> bool:
+        """Move some of the oldest blobs if Redis is short. Gives whether to go on."""
+        if self.url is None or not (begun := self._call("release", "begin_move", name=new_id())):
+            return False
+        path, is_first, blobs = begun[0].decode(), begun[1], [each.decode() for each in begun[2]]
+        if blobs:
+            with suppress(errors.NotFoundError), self._written(path, is_first, blobs, self._parts(blobs)):
+                self._call("release", "finish_move", path=path, blobs=blobs)
+        return True
+
+    def _parts(self, blobs: Sequence[str]) -> Iterator[bytes]:
+        """The objects of a pack. Only a blob that is alone can need several."""
+        for start in range(0, size_of(blobs[0]), OBJECT_BYTES):
+            wanted = [span for blob in blobs for span in spans(blob, start, start + OBJECT_BYTES)]
+            if not all(parts := self._connection.fetch(wanted)):
+                raise errors.NotFoundError("It was deleted or moved meanwhile.")
+            yield b"".join(parts)
+
+    @contextmanager
+    def _written(
+        self, path: str, is_first: bool, blobs: Sequence[str], parts: Iterable[Buffer]
+    ) -> Iterator[None]:
+        """Write a pack, which the body then offers to a script."""
+        unwritable = False
+        try:
+            for number, part in enumerate(parts):
+                if is_first or number:
+                    # Durably, or a power cut could leave a folder that nothing knows of.
+                    self._connection.commit("renew_pack", access="release", path=path)
+                unwritable = True
+                self.objects.write(f"{path}/{number}", part)
+                unwritable = False
+            yield
+        except Exception:
+            with suppress(errors.StoreError):
+                self._call("release", "give_up_pack", path=path, blobs=blobs, unwritable=unwritable)
+            raise
+
+    def empty_trash(self) -> bool:
+        """Remove some of what was deleted or never accepted. Gives whether to go on."""
+        if self.url is None or not self._call("read", "has_trash"):
+            return False
+        # Durably, or a power cut could bring back a job whose draws are gone.
+        again, paths = self._connection.commit("take_trash", access="release")
+        for path in map(bytes.decode, paths):
+            self.objects.remove(path)
+            self._call("release", "forget_trash", path=path, again=again)
+        return True
+
+    def after_deletion(self) -> None:
+        """Free the room at once if that can be done. Housekeeping sees to the rest."""
+        with suppress(errors.StoreError):
+            self.empty_trash()

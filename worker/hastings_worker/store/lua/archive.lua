@@ -1,0 +1,203 @@
+-- Which blobs are in the archive, which go next, and what is to be removed from it. See archive.py.
+
+-- Above this share of Redis's limit the oldest blobs move. Above the next, large new ones never enter Redis.
+local MOVING_SHARE, BYPASSING_SHARE = 0.5, 0.7
+-- How long others leave a move, or a removal, to the process that began it.
+local TURN_SECONDS = 5
+local BACKUP_SECONDS = 60
+-- The most of each that one call looks at.
+local HOLDERS_PER_CALL, BLOCKS_PER_CALL = 16, 1000
+
+local function is_stored(holder)
+  return call('EXISTS', key('job', holder), key('dataset', holder)) > 0
+end
+
+local function begin_pack(holder, name)
+  local is_first = call('HSETNX', key('folders'), holder, holder .. '-' .. name)
+  local path = call('HGET', key('folders'), holder) .. '/' .. name
+  call('ZADD', key('writing'), now() + STAGING_SECONDS, path)
+  return path, is_first
+end
+
+local function discard_pack(path)
+  local folder, holder = string.match(path, '^((.+)%-%x+)/')
+  call('ZREM', key('writing'), path)
+  if not is_stored(holder) then
+    forget_holder(holder)
+  end
+  call('ZADD', key('trash'), now(), call('HGET', key('folders'), holder) == folder and path or folder)
+end
+
+-- Gives the pack's path, and whether its folder is new.
+function operations.begin_pack(request)
+  return { begin_pack(request.holder, request.name) }
+end
+
+function operations.renew_pack(request)
+  call('ZADD', key('writing'), 'XX', now() + STAGING_SECONDS, request.path)
+end
+
+-- A writer can't always know whether its pack was accepted, so this looks.
+function operations.give_up_pack(request)
+  if request.unwritable then
+    call('SET', key('unwritable'), 1, 'EX', 3 * TURN_SECONDS)
+  else
+    call('DEL', key('moving'))
+  end
+  for _, reference in ipairs(request.blobs) do
+    if string.match(place_of(reference) or '', '^%S+') == request.path then
+      return
+    end
+  end
+  discard_pack(request.path)
+end
+
+-- Visit a shard's blocks that are in Redis, until `visit` gives false. Gives whether it came to their end.
+local function each_resident_block(job, phase, shard, visit)
+  local index, cursor = key('blocks', job.id, phase, shard), 'moved:' .. phase .. ':' .. shard
+  local start, leading = get_number(job.state, cursor), true
+  local entries = call('ZRANGE', index, start, start + BLOCKS_PER_CALL - 1)
+  for i, entry in ipairs(entries) do
+    local reference = string.match(entry, '%S+$')
+    if not place_of(reference) then
+      leading = false
+      if not visit(reference) then
+        return false
+      end
+    elseif leading then
+      call('HSET', job.state, cursor, start + i)
+    end
+  end
+  return #entries < BLOCKS_PER_CALL
+end
+
+-- A running job's checkpoints are soon replaced, so they stay.
+local function each_resident_blob(holder, visit)
+  local function offer(reference)
+    return not reference or place_of(reference) or visit(reference)
+  end
+  local job = load_job(holder)
+  for shard = 0, job.shards - 1 do
+    for _, phase in ipairs(PHASES) do
+      if not each_resident_block(job, phase, shard, visit) then
+        return false
+      end
+    end
+    if has_ended(job.status) and not offer(call('HGET', job.state, 'checkpoint:' .. shard)) then
+      return false
+    end
+  end
+  return offer(call('HGET', key('dataset', holder), 'table'))
+end
+
+local function is_short()
+  local limit, used = memory()
+  return used > MOVING_SHARE * limit
+end
+
+-- Gives a pack's path, whether its folder is new, and its blobs: one of any size, or as many of the oldest
+-- holder's as fit in one object. It gives no blobs if it has yet to find some, and nothing if none should move.
+function operations.begin_move(request)
+  if not is_short() or call('EXISTS', key('resident')) == 0 or call('EXISTS', key('moving')) == 1 then
+    return nil
+  end
+  for _, holder in ipairs(call('ZRANGE', key('resident'), 0, HOLDERS_PER_CALL - 1)) do
+    local found, bytes = {}, 0
+    local complete = each_resident_blob(holder, function(reference)
+      bytes = bytes + blob_size(reference)
+      local fits = #found == 0 or bytes <= OBJECT_BYTES and #found < BLOCKS_PER_CALL
+      found[#found + 1] = fits and reference or nil
+      return fits
+    end)
+    if #found > 0 then
+      call('SET', key('moving'), 1, 'EX', TURN_SECONDS)
+      local path, is_first = begin_pack(holder, request.name)
+      return { path, is_first, found }
+    elseif complete then
+      call('ZREM', key('resident'), holder)
+    end
+  end
+  return { '', 0, {} }
+end
+
+-- Blobs that were deleted or moved by another meanwhile are passed over.
+function operations.finish_move(request)
+  require_writing(request.path)
+  local offset, moved = 0, false
+  for _, reference in ipairs(request.blobs) do
+    if call('EXISTS', key('blob', blob_name(reference), 0)) == 1 then
+      drop_blob(reference)
+      set_place(reference, request.path, offset)
+      moved = true
+    end
+    offset = offset + blob_size(reference)
+  end
+  call('ZREM', key('writing'), request.path)
+  call('DEL', key('moving'))
+  if not moved then
+    discard_pack(request.path)
+  end
+end
+
+function operations.spare_memory()
+  local limit, used = memory()
+  return BYPASSING_SHARE * limit - used
+end
+
+local function due_in(name)
+  return call('ZRANGE', key(name), '-inf', now(), 'BYSCORE', 'LIMIT', 0, HOLDERS_PER_CALL)
+end
+
+local function backup_runs()
+  return call('ZCOUNT', key('backups'), now(), '+inf') > 0
+end
+
+function operations.has_trash()
+  return not backup_runs() and #due_in('trash') + #due_in('writing') > 0
+end
+
+-- Gives the time at which others may take them again, and some paths to remove.
+function operations.take_trash()
+  for _, path in ipairs(due_in('writing')) do
+    discard_pack(path)
+  end
+  local again, paths = math.ceil(now() + TURN_SECONDS), backup_runs() and {} or due_in('trash')
+  for _, path in ipairs(paths) do
+    call('ZADD', key('trash'), again, path)
+  end
+  return { again, paths }
+end
+
+-- A path that has another time by now was written to again, or taken by another.
+function operations.forget_trash(request)
+  if tonumber(call('ZSCORE', key('trash'), request.path)) == request.again then
+    call('ZREM', key('trash'), request.path)
+  end
+end
+
+-- Keep the trash for a while, or no longer. Gives whether it has been kept since this backup's last call.
+function operations.keep_trash(request)
+  call('ZREMRANGEBYSCORE', key('backups'), '-inf', now())
+  local kept = call('ZREM', key('backups'), request.name)
+  if request.keep then
+    call('ZADD', key('backups'), now() + BACKUP_SECONDS, request.name)
+  end
+  return kept
+end
+
+-- Those that a snapshot taken since the trash has been kept may need.
+function operations.list_folders()
+  return { call('HVALS', key('folders')), call('ZRANGE', key('trash'), 0, -1) }
+end
+
+function operations.find_places(request)
+  local places = {}
+  for i, name in ipairs(request.names) do
+    places[i] = call('HGET', key('archived'), name)
+  end
+  return places
+end
+
+function operations.any_place()
+  return call('HRANDFIELD', key('archived'), 1, 'WITHVALUES')[2]
+end

@@ -1,0 +1,165 @@
+"""The archive's place: a folder or an S3 bucket, as objects that are written whole and read by ranges."""
+
+import logging
+import re
+import secrets
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import obstore
+from obstore.exceptions import BaseError, PermissionDeniedError, UnauthenticatedError
+from obstore.store import LocalStore, S3Store
+from typing_extensions import Buffer
+
+from hastings_worker import disk, errors
+
+log = logging.getLogger(__name__)
+
+# Paths come from Redis, and whoever can write to that mustn't reach other files.
+_PATH = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
+_DENIALS = PermissionDeniedError, UnauthenticatedError, PermissionError
+
+
+class Objects(ABC):
+    # Ranges that lie closer than this are read as one.
+    gap_bytes: int
+
+    def __init__(self, store: LocalStore | S3Store) -> None:
+        self._store = store
+
+    @staticmethod
+    def at(url: str) -> "Objects":
+        parts = urlsplit(url)
+        with _translated():
+            return Folder(Path(unquote(parts.path))) if parts.scheme == "file" else Bucket(url)
+
+    def write(self, path: str, data: Buffer) -> None:
+        """It is durable when this returns."""
+        with _translated():
+            # The parts of an upload in several would be left behind by a kill.
+            obstore.put(self._store, _checked(path), data, use_multipart=False)
+            self._sync(path)
+
+    def read(self, path: str, ranges: Sequence[range]) -> list[Buffer]:
+        starts, ends = [each.start for each in ranges], [each.stop for each in ranges]
+        with _translated(reading=True):
+            parts = obstore.get_ranges(
+                self._store, _checked(path), starts=starts, ends=ends, coalesce=self.gap_bytes
+            )
+            if list(map(len, parts)) != list(map(len, ranges)):
+                raise FileNotFoundError(f"{path} is cut short")
+        # A small part would keep the gaps around it in memory.
+        return [part if len(part) > self.gap_bytes else part.to_bytes() for part in parts]
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """Of the objects under a path."""
+        with _translated():
+            return {
+                each["path"]: each["size"]
+                for page in obstore.list(self._store, _checked(folder))
+                for each in page
+            }
+
+    def remove(self, folder: str) -> None:
+        """All that is under a path."""
+        with _translated():
+            self._remove(_checked(folder))
+
+    def free_bytes(self) -> int | None:
+        return None
+
+    @abstractmethod
+    def _sync(self, path: str) -> None: ...
+
+    @abstractmethod
+    def _remove(self, folder: str) -> None: ...
+
+
+class Folder(Objects):
+    gap_bytes = 16 << 10
+
+    def __init__(self, root: Path) -> None:
+        root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        super().__init__(LocalStore(root))
+        self._root = root
+
+    def free_bytes(self) -> int:
+        with _translated():
+            return shutil.disk_usage(self._root).free
+
+    def _sync(self, path: str) -> None:
+        for each in (Path(path), *Path(path).parents):
+            disk.sync(self._root / each)
+
+    def _remove(self, folder: str) -> None:
+        """A listing would leave out the temporary file of a write that was killed."""
+        while (self._root / folder).exists():
+            with suppress(FileNotFoundError):
+                shutil.rmtree(self._root / folder)
+        with suppress(FileNotFoundError):
+            disk.sync((self._root / folder).parent)
+
+
+class Bucket(Objects):
+    gap_bytes = 256 << 10
+
+    def __init__(self, url: str) -> None:
+        """The AWS_* variables give the credentials, the region and any other endpoint."""
+        super().__init__(
+            S3Store.from_url(url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)})
+        )
+
+    def _sync(self, path: str) -> None:
+        """S3 answers once the object is durable."""
+
+    def _remove(self, folder: str) -> None:
+        if paths := list(self.sizes(folder)):
+            obstore.delete(self._store, paths)
+
+
+def try_writing(url: str) -> None:
+    """Raises StartupError if waiting won't help."""
+    try:
+        objects, folder = Objects.at(url), secrets.token_hex(10)
+        objects.write(f"{folder}/0", b"0")
+        objects.remove(folder)
+    except errors.UnavailableError as error:
+        if isinstance(error.__cause__, (OSError, *_DENIALS)):
+            raise errors.StartupError(f"Can't use the archive {url}: {_cause(error.__cause__)}") from error
+        raise
+
+
+def _cause(error: BaseException) -> str:
+    return str(error).partition("\n\nDebug source")[0]
+
+
+def _checked(path: str) -> str:
+    if not _PATH.fullmatch(path):
+        raise errors.FormatError(
+            f"Redis names {path!r} as a place in the archive, which Hastings never writes."
+        )
+    return path
+
+
+@contextmanager
+def _translated(*, reading: bool = False) -> Iterator[None]:
+    """Users are told the kind of trouble, and only the log the addresses."""
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        if reading and isinstance(error, FileNotFoundError):
+            raise errors.ArchiveGapError(
+                "The archive lacks data that was moved to it. Every process needs the same "
+                "HASTINGS_ARCHIVE_URL, and a folder must be one that all hosts share."
+            ) from error
+        log.warning("the archive failed", extra={"cause": _cause(error)})
+        if "No space left" in str(error):
+            raise errors.StoreFullError("The archive's disk is full. Free some space on it.") from error
+        if isinstance(error, _DENIALS):
+            raise errors.UnavailableError("The archive refuses the service's credentials.") from error
+        raise errors.UnavailableError("The archive is not answering. Try again shortly.") from error
