@@ -26,6 +26,8 @@ from hastings_sampler.graph.node import OPEN
 
 # An element with this much work is sooner stored and loaded than computed again.
 _DEAR_WORK = 8
+# Data of this many elements don't stay in a core's own cache. They are fetched at least so many ahead.
+_UNCACHED, _AHEAD = 1 << 16, 2048
 
 
 class Functions(Protocol):
@@ -56,6 +58,8 @@ class Elements:
         self._rows: dict[Value, Buffer] = {}
         # The depth of the top region, and of the body of each open loop by its number.
         self.top = 0
+        # The rows of the open nest, if they are jammed.
+        self.jam: Value | None = None
         self.depths: dict[int, int] = {}
 
     def is_wide(self, node: Node) -> bool:
@@ -96,6 +100,8 @@ class Elements:
             assert node.value is not None
             return literal(node.value.item(), node.kind)
         if node in self.buffers:
+            if node.size >= _UNCACHED and node.op == "data" and node.ndim <= 2 and position[0] is self.jam:
+                self._fetch_ahead(node, position)
             return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape))
         outermost = max([self.top, *[self.depths[number] for number in node.loops]])
         if position and node in self.shared:
@@ -115,6 +121,16 @@ class Elements:
                     value = rule(self, node, position)
             known[node, position] = value
         return value
+
+    def _fetch_ahead(self, table: Node, position: Position) -> None:
+        """A jam reads across several rows at once, which the machine's own prefetching can't follow.
+
+        So the reading of each column fetches its share of a later jam.
+        """
+        builder, size, rows = self.builder, self.memory.size, as_value(position[0]).parts
+        width, column = (table.shape[1], position[1]) if table.ndim == 2 else (1, 0)
+        first = builder.add(builder.multiply(rows[0], size(width)), size(max(_AHEAD, 2 * len(rows) * width)))
+        self.memory.prefetch(self.buffers[table], builder.add(first, builder.multiply(column, len(rows))))
 
     def weight(self, *nodes: Node) -> int:
         """Roughly, the instructions that one element of each adds to the code."""

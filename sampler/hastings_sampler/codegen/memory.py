@@ -204,6 +204,15 @@ class Memory:
             value = builder.pure(text, kind, wide, max(buffer.depth, depth_of(args)))
         return builder.binary("icmp ne", value, 0, "boolean") if buffer.kind == "boolean" else value
 
+    def prefetch(self, buffer: Buffer, flat: Index) -> None:
+        """It may lie past the end."""
+        builder, address = self.builder, self.offset(buffer.address, flat)
+        text = f"call void @llvm.prefetch.p0(ptr {address.text}, i32 0, i32 3, i32 1)"
+        if text not in builder.frames[-1].known:
+            builder.frames[-1].known[text] = address
+            builder.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+            builder.emit(text)
+
     def store(self, buffer: Buffer, flat: Index, value: Value) -> None:
         if buffer.address.parts or as_value(flat).parts:
             for address, at, part in unjammed([buffer.address, as_value(flat), value]):

@@ -126,6 +126,7 @@ class Nest:
         work = sum(work + written_work(sum(shape), work) for shape, work in works.items())
         for offset in elements.unroller.over(self.length, work, independent=self.independent, count=count):
             row = elements.builder.add(offset, first)
+            elements.jam = row if isinstance(row, Value) and row.parts else None
             for shape, sinks in by_shape.items():
                 stores = not any(reduces_rows(sink.node) or is_change(sink) for sink in sinks)
                 independent = stores or self._spreads_within(shape)
