@@ -100,9 +100,7 @@ class Elements:
             assert node.value is not None
             return literal(node.value.item(), node.kind)
         if node in self.buffers:
-            if node.size >= _UNCACHED and node.op == "data" and node.ndim <= 2 and position[0] is self.jam:
-                self._fetch_ahead(node, position)
-            return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape))
+            return self._load(node, position)
         outermost = max([self.top, *[self.depths[number] for number in node.loops]])
         if position and node in self.shared:
             row = self.builder.frames[max(depth_of(position[:-1]), outermost)].known.get(
@@ -121,6 +119,14 @@ class Elements:
                     value = rule(self, node, position)
             known[node, position] = value
         return value
+
+    def _load(self, node: Node, position: Position) -> Value:
+        jammed = node.op == "data" and 1 <= node.ndim <= 2 and position[0] is self.jam
+        if jammed and node.size >= _UNCACHED:
+            self._fetch_ahead(node, position)
+        # A jam's rows of a table outnumber the registers, so they are sooner loaded again than kept.
+        again = jammed and node in self.shared and depth_of(position) == self.builder.depth
+        return self.memory.load(self.buffers[node], self.memory.ravel(position, node.shape), changing=again)
 
     def _fetch_ahead(self, table: Node, position: Position) -> None:
         """A jam reads across several rows at once, which the machine's own prefetching can't follow.

@@ -9,9 +9,12 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.codegen import avx512, routines
 from hastings_sampler.codegen.instructions import INSTRUCTIONS
+from hastings_sampler.codegen.schedule import is_filled
 from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE
+
+_MANY_TERMS = 256
 
 
 @cache
@@ -68,12 +71,21 @@ def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
             return _call_out(node)
         if node.op in ("add", "subtract") and node.kind == "real":
             return _fused(node)
+        if node.op == "scatter" and node.attr and node.args[1].size >= max(_MANY_TERMS, 4 * node.size):
+            return _added_last(node)
         if single and node.op == "data" and node.ndim == 2 and node.shape[0] > node.shape[1] > 1:
             return _by_columns(node)
         return node
 
     lowered = graph.rewrite(list(outputs.values()), rule)
     return dict(zip(outputs, routines.without_unread_vectors(lowered) if by_chain else lowered, strict=True))
+
+
+def _added_last(scatter: Node) -> Node:
+    """Added to zeros, the terms needn't be stored while they wait for the base."""
+    base, terms, *indices = scatter.args
+    zeros = graph.broadcast(graph.convert(0, base.kind), base.shape)
+    return scatter if is_filled(base) else base + graph.scatter(zeros, indices, terms, add=True)
 
 
 def _along_rows(a: Node, b: Node) -> tuple[Node, Node]:
