@@ -1,8 +1,10 @@
 """The API process: `python -m hastings_service.server`, set up by the HASTINGS_* variables."""
 
+import asyncio
 import gc
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import uvicorn
@@ -22,6 +24,8 @@ GRACE_SECONDS = 2
 KEEP_ALIVE_SECONDS = 75
 # How long a thread that checks a spec may keep the interpreter from the event loop.
 SWITCH_SECONDS = 0.001
+# Changes hold a thread each while they wait for Redis's disk, and must leave some for reads.
+STORE_THREADS = 256
 MAX_HEADER_BYTES = 128 << 10
 
 
@@ -62,6 +66,10 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._waiting = service.waiting
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS))
+        await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._waiting.close()

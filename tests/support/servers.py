@@ -88,13 +88,14 @@ class Process:
 class RedisServer(Process):
     """Set up as the private Redis is, but for `options`."""
 
-    def __init__(self, folder, prefix=(), **options):
+    def __init__(self, folder, prefix=(), program=None, **options):
         options = (
             redis_options(Settings())
             | {"logfile": ""}
             | {name.replace("_", "-"): str(value) for name, value in options.items()}
         )
-        super().__init__(folder, redis_command(options), prefix=prefix)
+        usual, *arguments = redis_command(options)
+        super().__init__(folder, [program or usual, *arguments], prefix=prefix)
         self.url = f"unix://{self._cleanup.enter_context(short_path(self.folder)) / SOCKET}"
         self.client = self._cleanup.enter_context(
             redis.Redis.from_url(self.url, password=options.get("requirepass"))

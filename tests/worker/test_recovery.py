@@ -14,7 +14,7 @@ from rq.serializers import JSONSerializer
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
 from tests.support.crowds import wait_together
-from tests.support.faults import Saboteur, Witness, mixed_specs, storm
+from tests.support.faults import Witness, mixed_specs, storm
 from tests.support.filling import survive_filling
 from tests.support.jobs import endless, finish, get, submit, wait_until, walk
 from tests.support.servers import RedisServer, Workers
@@ -33,8 +33,8 @@ def wait_until_held(store, client, job_id):
 
 
 def test_every_kind_of_fault_leaves_every_job_as_on_a_quiet_day(start_server):
-    server = start_server(workers=2, lease_seconds=1)
-    assert storm(server, mixed_specs(20, seed=1), len(Saboteur.FAULTS), seed=1) == []
+    server = start_server(workers=2, lease_seconds=1, redis_bytes="64MiB")
+    assert storm(server, mixed_specs(20, seed=1), None, seed=1).judge() == []
 
 
 def test_a_slice_that_ends_three_workers_fails_its_job_alone(start_server, store_of):

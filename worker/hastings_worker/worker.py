@@ -56,6 +56,12 @@ class SliceWorker(SimpleWorker):
         shift_of(self.name, self.connection)
         return super().work(*args, **options)
 
+    def unsubscribe(self) -> None:
+        """RQ wakes its listener before it tells it to stop, and can then wait a minute for it."""
+        if self.pubsub_thread:
+            self.pubsub_thread.stop(timeout=0)
+        super().unsubscribe()
+
 
 @cache
 def _warm_up() -> None:

@@ -1,5 +1,6 @@
 """From a URL to a client: of one server, or of whichever server the Sentinels name as the primary."""
 
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -22,6 +23,22 @@ def connect(url: str) -> redis.Redis:
 def connect_async(url: str) -> redis.asyncio.Redis:
     client: redis.asyncio.Redis = _client(redis.asyncio, url)
     return client
+
+
+def is_being_replaced(client: redis.Redis) -> bool:
+    """Whether a Sentinel is moving away from the server of this one-connection client. That server takes
+    writes, which will be lost, for some seconds more. At first only the Sentinel in charge knows."""
+    pool = client.connection_pool
+    if not isinstance(pool, redis.SentinelConnectionPool):
+        return False
+    connection: Any = client.connection
+    for sentinel in pool.sentinel_manager.sentinels:
+        with suppress(redis.RedisError, KeyError):
+            primary = sentinel.sentinel_masters()[pool.service_name]
+            moved = (primary["ip"], primary["port"]) != (connection.host, connection.port)
+            if moved or "failover_in_progress" in primary["flags"]:
+                return True
+    return False
 
 
 def _client(library: Any, url: str) -> Any:

@@ -12,6 +12,7 @@ import redis
 
 from hastings_worker import disk
 from hastings_worker.errors import StoreFullError, UnavailableError
+from hastings_worker.store.address import is_being_replaced
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,8 @@ class Durability:
         live = sum(replica["state"] == "online" and replica["lag"] <= _LONGEST_LAG for replica in replicas)
         if live and client.wait(live, 1000 * _PATIENCE_SECONDS) < live:
             raise UnavailableError("Redis's replicas did not confirm the change in time. Try again shortly.")
+        if is_being_replaced(client):
+            raise UnavailableError("Redis is failing over. Try again shortly.")
         waits = self._wait_for_disk and info["aof_enabled"] and _sync_policy(client) == "everysec"
         if waits and not _await_sync(client, info):
             raise UnavailableError("Redis did not sync the change to its disk in time. Try again shortly.")

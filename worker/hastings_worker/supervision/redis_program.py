@@ -46,7 +46,7 @@ def _installed_copy(cache: Path) -> Path:
             log.warning(f"No Redis {_OLDEST_VERSION}+ is on the PATH. Installing conda-forge's in {prefix}.")
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                asyncio.run(_install(prefix))
+                asyncio.run(install_package(_INSTALLED, prefix))
             except Exception as error:
                 raise StartupError(
                     f"Could not install Redis from conda-forge: {error}\n"
@@ -56,9 +56,9 @@ def _installed_copy(cache: Path) -> Path:
     return prefix / "bin" / "redis-server"
 
 
-async def _install(prefix: Path) -> None:
+async def install_package(wanted: str, prefix: Path) -> None:
     # Imported here because few starts need it, and it is large.
     from rattler import VirtualPackage, install, solve
 
-    records = await solve(["conda-forge"], [_INSTALLED], virtual_packages=VirtualPackage.detect())
+    records = await solve(["conda-forge"], [wanted], virtual_packages=VirtualPackage.detect())
     await install(records, prefix, show_progress=False)
