@@ -13,13 +13,15 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from typing_extensions import Buffer
 
 from hastings_worker import errors
+from hastings_worker.chores import repeat
 from hastings_worker.settings import ARCHIVE, PREFIX, SOCKET, Settings
 from hastings_worker.store.blobs import OBJECT_BYTES, NewBlob, size_of, spans
 from hastings_worker.store.connection import Connection
@@ -36,6 +38,7 @@ _LEAST_BYPASSING_BYTES = 64 << 10
 _WRITERS = 4
 # Redis is asked again how much it can spare after a second, or once this share of that has been sent.
 _SHARE_SENT_UNASKED = 1 / 64
+_RENEWAL_SECONDS = 5
 _UNSET = f"Some of the data is in an archive. Set {PREFIX}ARCHIVE_URL to it, for every process."
 
 
@@ -116,7 +119,7 @@ class Archive:
         path, is_first, blobs = begun[0].decode(), begun[1], [each.decode() for each in begun[2]]
         if blobs:
             with suppress(errors.NotFoundError), self._written(path, is_first, blobs, self._parts(blobs)):
-                self._call("release", "finish_move", path=path, blobs=blobs)
+                self._call("release", "finish_move", path=path, references=blobs)
         return True
 
     def _parts(self, blobs: Sequence[str]) -> Iterator[bytes]:
@@ -144,7 +147,7 @@ class Archive:
             yield
         except Exception:
             with suppress(errors.StoreError):
-                self._call("release", "give_up_pack", path=path, blobs=blobs, unwritable=unwritable)
+                self._call("release", "give_up_pack", path=path, references=blobs, unwritable=unwritable)
             raise
 
     def empty_trash(self) -> bool:
@@ -157,6 +160,27 @@ class Archive:
             self.objects.remove(path)
             self._call("release", "forget_trash", path=path, again=again)
         return True
+
+    @contextmanager
+    def copying(self, url: str) -> Iterator[None]:
+        """Copy to another archive all that a snapshot of Redis needs, if the body takes it."""
+        from hastings_worker.store.objects import Objects
+
+        keep_trash = partial(self._call, "release", "keep_trash", name=new_id())
+        keep_trash(keep=True)
+        stop = repeat(_RENEWAL_SECONDS, keep_trash)
+        try:
+            yield
+            folders, target = self._call("read", "list_folders"), Objects.at(url)
+            for folder in {path.decode().partition("/")[0] for path in chain(*folders)}:
+                for path, size in self.objects.sizes(folder).items():
+                    target.write(path, *self.objects.read(path, [range(size)]))
+            if not keep_trash():
+                raise errors.UnavailableError("Redis restarted or was away, so files may have been removed.")
+        finally:
+            stop()
+            with suppress(errors.StoreError):
+                keep_trash(keep=False)
 
     def after_deletion(self) -> None:
         """Free the room at once if that can be done. Housekeeping sees to the rest."""

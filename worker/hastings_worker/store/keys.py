@@ -15,7 +15,7 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | folders                   | hash   | the folder in the archive of each job or dataset that has one    |
 | writing, trash            | zset   | packs not yet accepted; paths to remove; both by when due        |
 | moving, unwritable        | string | for a moment: a move has begun; a write to the archive failed    |
-| backups                   | zset   | backups that keep the trash, by when they will be given up       |
+| backups:RUN_ID            | zset   | backups that keep the trash, by when they will be given up       |
 | expiring                  | zset   | "job:ID" and "dataset:ID", by when they expire                   |
 | batch:ID, dataset:ID      | hash   | the owner and description of one                                 |
 | index:OWNER:TERM          | zset   | the jobs with a status, label, batch or dataset, oldest first    |

@@ -152,7 +152,7 @@ def _translated(*, reading: bool = False) -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:
-        if reading and isinstance(error, FileNotFoundError):
+        if reading and (isinstance(error, FileNotFoundError) or "InvalidRange" in str(error)):
             raise errors.ArchiveGapError(
                 "The archive lacks data that was moved to it. Every process needs the same "
                 "HASTINGS_ARCHIVE_URL, and a folder must be one that all hosts share."

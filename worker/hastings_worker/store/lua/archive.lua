@@ -44,7 +44,7 @@ function operations.give_up_pack(request)
   else
     call('DEL', key('moving'))
   end
-  for _, reference in ipairs(request.blobs) do
+  for _, reference in ipairs(request.references) do
     if string.match(place_of(reference) or '', '^%S+') == request.path then
       return
     end
@@ -124,7 +124,7 @@ end
 function operations.finish_move(request)
   require_writing(request.path)
   local offset, moved = 0, false
-  for _, reference in ipairs(request.blobs) do
+  for _, reference in ipairs(request.references) do
     if call('EXISTS', key('blob', blob_name(reference), 0)) == 1 then
       drop_blob(reference)
       set_place(reference, request.path, offset)
@@ -148,12 +148,17 @@ local function due_in(name)
   return call('ZRANGE', key(name), '-inf', now(), 'BYSCORE', 'LIMIT', 0, HOLDERS_PER_CALL)
 end
 
+-- A snapshot has the hold of the backup that took it, which must mean nothing to the Redis that is restored.
+local function backups_key()
+  return key('backups', string.match(call('INFO', 'server'), 'run_id:(%x+)'))
+end
+
 local function backup_runs()
-  return call('ZCOUNT', key('backups'), now(), '+inf') > 0
+  return call('ZCOUNT', backups_key(), now(), '+inf') > 0
 end
 
 function operations.has_trash()
-  return not backup_runs() and #due_in('trash') + #due_in('writing') > 0
+  return #due_in('trash') + #due_in('writing') > 0 and not backup_runs()
 end
 
 -- Gives the time at which others may take them again, and some paths to remove.
@@ -175,14 +180,15 @@ function operations.forget_trash(request)
   end
 end
 
--- Keep the trash for a while, or no longer. Gives whether it has been kept since this backup's last call.
+-- `keep` begins or ends a backup's hold on the trash. Without it, this renews one, and gives whether it lasted.
 function operations.keep_trash(request)
-  call('ZREMRANGEBYSCORE', key('backups'), '-inf', now())
-  local kept = call('ZREM', key('backups'), request.name)
-  if request.keep then
-    call('ZADD', key('backups'), now() + BACKUP_SECONDS, request.name)
+  call('ZREMRANGEBYSCORE', backups_key(), '-inf', now())
+  local lasted = call('ZREM', backups_key(), request.name) == 1
+  if request.keep or lasted and request.keep == nil then
+    call('ZADD', backups_key(), now() + BACKUP_SECONDS, request.name)
+    call('EXPIRE', backups_key(), BACKUP_SECONDS)
   end
-  return kept
+  return lasted
 end
 
 -- Those that a snapshot taken since the trash has been kept may need.
