@@ -19,7 +19,7 @@ from hastings_service.faults import add_fault_handlers
 from hastings_service.observing import Observer
 from hastings_service.openapi import add_schemas
 from hastings_service.plots import routes as plots
-from hastings_service.routes import batches, datasets, events, jobs, operations, samples, targets
+from hastings_service.routes import batches, datasets, events, expiry, jobs, operations, samples, targets
 
 # The threads behind `asyncio.to_thread`, which mostly wait on Redis.
 STORE_THREADS = 32
@@ -49,7 +49,7 @@ def create_app(service: ServiceState) -> FastAPI:
     )
     app.state.service = service
     add_fault_handlers(app)
-    for module in (jobs, samples, plots, events, batches, datasets, targets, operations, dashboard):
+    for module in (jobs, samples, plots, events, batches, datasets, expiry, targets, operations, dashboard):
         app.include_router(module.router)
     return app
 

@@ -11,11 +11,13 @@ from hastings_service.exports import FormatName
 from hastings_service.problems import invalid
 from hastings_service.schemas import Status
 from hastings_service.tables import Decimal, Encoding
+from hastings_worker.settings import MAX_EXPIRY_SECONDS
 from hastings_worker.store import Idempotency, Job, JobFilter
 
 MAX_WAIT = 60
 MAX_PAGE = 1000
 
+Expiry = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)] | Literal["never"]
 Count = Annotated[int, Field(ge=0, le=2**53)]
 IdempotencyKey = Annotated[
     str | None,
@@ -61,6 +63,11 @@ async def _refuse_parameters(caller: Caller) -> None:
 NO_PARAMETERS = [Depends(_refuse_parameters)]
 
 
+class ExpiryQuery(Parameters):
+    expire_after: Expiry | None = None
+    """Seconds from a job's end, or a dataset's upload, until it is deleted. Or `never`."""
+
+
 class WaitQuery(Parameters):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT)
     """Seconds to hold the reply while the work has not ended."""
@@ -69,6 +76,10 @@ class WaitQuery(Parameters):
 class JobQuery(WaitQuery):
     include: Literal["spec"] | None = None
     """`spec` adds the spec as it was submitted."""
+
+
+class SubmitQuery(JobQuery, ExpiryQuery):
+    pass
 
 
 class FilterQuery(Parameters):
@@ -126,7 +137,7 @@ class SampleQuery(Parameters):
     """Seconds to hold the reply while there is no draw at `offset` and the job has not ended."""
 
 
-class DatasetQuery(Parameters):
+class DatasetQuery(ExpiryQuery):
     name: str | None = Field(default=None, max_length=255)
     """A name to show it by, such as the file's."""
     decimal: Decimal | None = None

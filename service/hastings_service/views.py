@@ -29,6 +29,8 @@ def show_job(job: Job) -> schemas.Job:
         created_at=show_time(job.created_at),
         started_at=show_time(job.started_at) if job.started_at else None,
         ended_at=show_time(job.ended_at) if job.ended_at else None,
+        expire_after=job.expire_after,
+        expires_at=show_time(job.expires_at) if job.expires_at else None,
         worker_seconds=job.worker_seconds,
         stored_bytes=job.stored_bytes,
         settings=job.settings,
@@ -56,4 +58,5 @@ def is_settled(job: Job) -> bool:
 
 def show_dataset(dataset: Dataset) -> schemas.Dataset:
     stored = {"id": dataset.id, "created_at": show_time(dataset.created_at), "stored_bytes": dataset.bytes}
-    return cast(schemas.Dataset, stored | dataset.description)
+    expiry = {"expires_at": show_time(dataset.expires_at) if dataset.expires_at else None}
+    return cast(schemas.Dataset, stored | expiry | dataset.description)

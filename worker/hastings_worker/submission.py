@@ -20,9 +20,12 @@ _WITH_STATISTICS = ("hmc", "nuts")
 
 def _working_bytes(plan: Plan) -> int:
     values = _CHECKPOINT_VALUES_PER_CHAIN + _CHECKPOINT_VALUES_PER_DIMENSION * plan.dimensions
-    if plan.keep_burn_in:
-        values += (len(plan.columns) + 1) * (_TUNED_BURN_IN_STEPS if plan.burn_in is None else plan.burn_in)
-    return 8 * plan.chains * values + _SUMMARY_BYTES_PER_COLUMN * len(plan.columns)
+    return 8 * plan.chains * values + _SUMMARY_BYTES_PER_COLUMN * len(plan.columns) + _burn_in_bytes(plan)
+
+
+def _burn_in_bytes(plan: Plan) -> int:
+    steps = _TUNED_BURN_IN_STEPS if plan.burn_in is None else plan.burn_in
+    return 8 * plan.chains * (len(plan.columns) + 1) * steps * plan.keep_burn_in
 
 
 def prepare(raw: Mapping[str, Any], spec: JobSpec, plan: Plan) -> NewJob:
@@ -44,5 +47,6 @@ def prepare(raw: Mapping[str, Any], spec: JobSpec, plan: Plan) -> NewJob:
         round=first,
         settings=engine.resolved_settings(plan, plan.goal, first, [None] * len(plan.shards)),
         working_bytes=_working_bytes(plan),
+        burn_in_bytes=_burn_in_bytes(plan),
         statistics=dict(spec.proposal_spec)["kind"] in _WITH_STATISTICS and not spec.tempering,
     )

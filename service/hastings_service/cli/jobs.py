@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
+from hastings_service.cli import storage
 from hastings_service.cli.errors import FAILED, REFUSED, CommandError
 from hastings_service.cli.inputs import check_destinations, read_file, with_dataset
 from hastings_service.cli.output import say, show, show_json, show_table
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 def run_on_server(spec: dict[str, Any], options: Namespace) -> None:
     with _connect(options) as client:
-        job = _submit_with_table(client, spec, options) if options.data else client.submit(spec)
+        job = _submit(client, spec, options)
         _see_through(job, options)
 
 
@@ -86,6 +87,16 @@ def delete(options: Namespace) -> None:
             show(f"{job.id} deleted")
 
 
+def expire(options: Namespace) -> None:
+    with _connect(options) as client:
+        show(f"{options.id} {storage.expire(client, options.id, options.after)}")
+
+
+def usage(options: Namespace) -> None:
+    with _connect(options) as client:
+        (show_json if options.json else storage.show_usage)(client.usage())
+
+
 @contextmanager
 def _connect(options: Namespace) -> Iterator[Client]:
     try:
@@ -98,11 +109,18 @@ def _connect(options: Namespace) -> Iterator[Client]:
         raise CommandError(str(error), FAILED) from error
 
 
-def _submit_with_table(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
-    dataset = client.upload(read_file(options.data), name=options.data.name, **table_options(options))
+def _submit(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
+    if not options.data:
+        return client.submit(spec, expire_after=options.expire_after)
+    dataset = client.upload(
+        read_file(options.data),
+        name=options.data.name,
+        expire_after=options.expire_after,
+        **table_options(options),
+    )
     say_dropped(dataset)
     try:
-        return client.submit(with_dataset(spec, dataset["id"]))
+        return client.submit(with_dataset(spec, dataset["id"]), expire_after=options.expire_after)
     except ApiError:
         with suppress(ClientError):
             client.delete_dataset(dataset["id"])
@@ -164,6 +182,7 @@ def _facts(job: Job) -> list[tuple[str, str]]:
         "error": state["error"] and f"{state['error']['code']}: {state['error']['message']}",
         "notes": " ".join(state["notes"]),
         "created (UTC)": _time(state["created_at"]),
+        "expires (UTC)": state["expires_at"] and _time(state["expires_at"]),
         "draws": f"{state['draws_available']:,} in each of {state['chains']:,} chains",
         "worker time": f"{state['worker_seconds']:.2f} s",
         "labels": _labels(state["labels"]),

@@ -43,6 +43,7 @@ def _run(command: ArgumentParser) -> None:
         "spec", metavar="SPEC", help="a JSON, TOML or Stan file, or - for JSON on standard input"
     )
     _option(command, "url", "URL", "a server to sample on, instead of this process")
+    _option(command, "expire-after", "SECONDS", "have the server delete the job this long after it ends")
     _option(command, "data", "FILE", "the target's data: a CSV or Parquet table, or JSON", Path)
     _option(command, "settings", "FILE", "more fields of the spec, such as its seed, in JSON or TOML", Path)
     _option(command, "predict", "TABLE", "new rows for a ready-made regression to predict", Path)
@@ -86,6 +87,29 @@ def _extend(command: ArgumentParser) -> None:
     _option(command, "ess", "N", "or the effective sample size to reach", _positive)
     _file_options(command)
     _summary_options(command)
+
+
+def _expire(command: ArgumentParser) -> None:
+    command.add_argument("id", metavar="ID", help="a job's or a dataset's id")
+    command.add_argument("after", metavar="SECONDS", help="from now, or from the job's end; or never")
+    _url_option(command)
+
+
+def _usage(command: ArgumentParser) -> None:
+    _url_option(command)
+    _json_option(command)
+
+
+def _backup(command: ArgumentParser) -> None:
+    command.add_argument("folder", metavar="FOLDER", type=Path, help="the new data folder")
+    command.add_argument("--data-dir", metavar="FOLDER", help="that of the running `hastings serve`")
+    command.add_argument("--redis-url", metavar="URL", help="or the Redis that it uses")
+
+
+def _keys(command: ArgumentParser) -> None:
+    command.add_argument(
+        "--replace", metavar="OWNER", help="print the variable with a fresh key for this owner"
+    )
 
 
 def _several_jobs(command: ArgumentParser) -> None:
@@ -158,4 +182,8 @@ _COMMANDS = {
     "extend": ("jobs", "extend", _extend, "Go on with a job's chains, and print the new summary."),
     "cancel": ("jobs", "cancel", _several_jobs, "Stop jobs, keeping their draws."),
     "delete": ("jobs", "delete", _several_jobs, "Delete jobs and their draws."),
+    "expire": ("jobs", "expire", _expire, "Say when a job or a dataset is to be deleted."),
+    "usage": ("jobs", "usage", _usage, "Show what your key stores, and its quota."),
+    "backup": ("operating", "backup", _backup, "Copy all that a running service stores to a new folder."),
+    "keys": ("operating", "keys", _keys, "List the owners in HASTINGS_API_KEYS, or replace a key."),
 }

@@ -17,15 +17,15 @@ API_COMMAND = (sys.executable, "-m", "hastings_service.server")
 
 def serve(options: Namespace) -> None:
     with _starting():
-        supervision.serve(_settings(options), API_COMMAND)
+        supervision.serve(read_settings(options), API_COMMAND)
 
 
 def worker(options: Namespace) -> None:
     with _starting():
-        supervision.run_workers(_settings(options))
+        supervision.run_workers(read_settings(options))
 
 
-def _settings(options: Namespace) -> Settings:
+def read_settings(options: Namespace) -> Settings:
     given = {name: getattr(options, name, None) for name in Settings.model_fields}
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})

@@ -13,7 +13,7 @@ from hastings_service import schemas
 from hastings_service.client.batch import Batch
 from hastings_service.client.connection import Connection, path_of, spelt_for_stan
 from hastings_service.client.errors import ClientError
-from hastings_service.client.job import Job
+from hastings_service.client.job import Expiry, Job
 from hastings_service.tables import Decimal, Encoding
 
 if TYPE_CHECKING:
@@ -57,13 +57,21 @@ class Client:
     def close(self) -> None:
         self._connection.http.close()
 
-    def submit(self, spec: Spec, *, key: str | None = None) -> Job:
+    def submit(self, spec: Spec, *, key: str | None = None, expire_after: Expiry | None = None) -> Job:
         """Queue a job. With a `key` of your own, submitting again gives the same job, from any process."""
-        return Job(self._connection, self._connection.post("/v1/jobs", spelt_for_stan(spec), key=key))
+        state = self._connection.post("/v1/jobs", spelt_for_stan(spec), key=key, expire_after=expire_after)
+        return Job(self._connection, state)
 
-    def run(self, spec: Spec, *, timeout: float | None = None, progress: bool = True) -> Job:
+    def run(
+        self,
+        spec: Spec,
+        *,
+        timeout: float | None = None,
+        progress: bool = True,
+        expire_after: Expiry | None = None,
+    ) -> Job:
         """Submit a job and wait for it. Raises JobFailedError unless it succeeds."""
-        return self.submit(spec).wait(timeout, progress=progress)
+        return self.submit(spec, expire_after=expire_after).wait(timeout, progress=progress)
 
     def job(self, job_id: str) -> Job:
         return Job(self._connection, self._connection.get(path_of("jobs", job_id)))
@@ -84,10 +92,19 @@ class Client:
             if (cursor := page["next_cursor"]) is None:
                 return
 
-    def submit_batch(self, spec: Spec, variants: Iterable[Spec], *, key: str | None = None) -> Batch:
+    def submit_batch(
+        self,
+        spec: Spec,
+        variants: Iterable[Spec],
+        *,
+        key: str | None = None,
+        expire_after: Expiry | None = None,
+    ) -> Batch:
         """Queue a job for each variant, which is a JSON merge patch on `spec`."""
         document = {"spec": dict(spec), "variants": list(map(dict, variants))}
-        return self.batch(self._connection.post("/v1/batches", document, key=key)["id"])
+        return self.batch(
+            self._connection.post("/v1/batches", document, key=key, expire_after=expire_after)["id"]
+        )
 
     def batch(self, batch_id: str) -> Batch:
         return Batch(self._connection, batch_id)
@@ -101,6 +118,7 @@ class Client:
         encoding: Encoding | None = None,
         header_row: int | None = None,
         drop_missing: Sequence[str] = (),
+        expire_after: Expiry | None = None,
     ) -> schemas.Dataset:
         """Store a CSV or Parquet file, given by its path or its bytes, or a data frame."""
         if isinstance(table, str | PathLike):
@@ -108,7 +126,9 @@ class Client:
         else:
             body = table if isinstance(table, bytes) else table.to_parquet()
         options = {"name": name, "decimal": decimal, "encoding": encoding, "header_row": header_row}
-        dataset = self._connection.upload("/v1/datasets", body, drop_missing=drop_missing, **options)
+        dataset = self._connection.upload(
+            "/v1/datasets", body, drop_missing=drop_missing, expire_after=expire_after, **options
+        )
         return cast("schemas.Dataset", dataset)
 
     def dataset(self, dataset_id: str) -> schemas.Dataset:
@@ -116,6 +136,11 @@ class Client:
 
     def datasets(self) -> list[schemas.Dataset]:
         return cast("list[schemas.Dataset]", self._connection.get("/v1/datasets")["datasets"])
+
+    def expire_dataset(self, dataset_id: str, after: Expiry) -> schemas.Dataset:
+        """Have it deleted this many seconds from now or, if jobs use it then, with the last of them."""
+        path = f"{path_of('datasets', dataset_id)}/expire"
+        return cast("schemas.Dataset", self._connection.post(path, after=after))
 
     def delete_dataset(self, dataset_id: str) -> None:
         self._connection.delete(path_of("datasets", dataset_id))

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 STREAMED_VALUES = 1 << 21
 
+Expiry = float | Literal["never"]
+
 
 class Selection(TypedDict, total=False):
     """Which draws to read. An array's name stands for all its elements, and `log_density` is a column too."""
@@ -81,6 +83,11 @@ class Job:
         """Go on with the same chains, for `draws` more of each or `until` a precision."""
         goal = {name: value for name, value in (("draws", draws), ("until", until)) if value is not None}
         self.state = self._connection.post(f"{self._path}/extend", goal, key=key)
+        return self
+
+    def expire(self, after: Expiry) -> Self:
+        """Have the job deleted this many seconds from now or, if it has not ended, from its end."""
+        self.state = self._connection.post(f"{self._path}/expire", after=after)
         return self
 
     def delete(self) -> None:

@@ -46,7 +46,9 @@ async def upload_dataset(caller: Caller, query: Annotated[DatasetQuery, Query()]
         table, description = await caller.off_loop(
             _read, body, query, caller.settings.limits, extra_seconds=extra_seconds
         )
-        dataset = await caller.ask(caller.store.datasets.add, table, {"name": query.name, **description})
+        dataset = await caller.ask(
+            caller.store.datasets.add, table, {"name": query.name, **description}, query.expire_after
+        )
     return JsonReply(show_dataset(dataset), 201, {"Location": f"{router.prefix}/{dataset.id}"})
 
 
@@ -100,7 +102,7 @@ def _refuse_forms(content_type: str, body: bytes) -> None:
 
 def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Description]:
     try:
-        table = read_table(body, limits=limits, **query.model_dump(exclude={"name"}))
+        table = read_table(body, limits=limits, **query.model_dump(exclude={"name", "expire_after"}))
     except TableError as error:
         raise invalid(("body",), str(error), "invalid_table") from None
     return table, describe(table)

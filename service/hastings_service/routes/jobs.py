@@ -19,6 +19,7 @@ from hastings_service.queries import (
     IdempotencyKey,
     JobQuery,
     ListQuery,
+    SubmitQuery,
     WaitQuery,
     idempotency,
 )
@@ -38,10 +39,10 @@ router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses
     openapi_extra=json_body(JobSpec, examples.JOBS),
 )
 async def submit_job(
-    caller: Caller, query: Annotated[JobQuery, Query()], key: IdempotencyKey = None
+    caller: Caller, query: Annotated[SubmitQuery, Query()], key: IdempotencyKey = None
 ) -> Response:
     """Check a spec and queue its job. `Location` is the job's address."""
-    job_id = await _submit(caller, key)
+    job_id = await _submit(caller, key, query)
     log.info("job accepted", extra={"job": job_id})
     return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
@@ -108,11 +109,11 @@ async def extend_job(
     return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
 
-async def _submit(caller: Visit, key: str | None) -> str:
+async def _submit(caller: Visit, key: str | None, query: SubmitQuery) -> str:
     """Apart from its route, as `_extend` is, so that a request that waits doesn't hold on to its body."""
     async with caller.body() as body:
         new = await caller.off_loop(lambda: caller.checker().job(parse_json(body)))
-        return await caller.ask(caller.store.jobs.submit, new, idempotency(key, body))
+        return await caller.ask(caller.store.jobs.submit, new, idempotency(key, body), query.expire_after)
 
 
 async def _extend(caller: Visit, job_id: str, key: str | None) -> None:

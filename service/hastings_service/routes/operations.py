@@ -43,9 +43,15 @@ def get_usage(caller: Caller) -> Response:
         used_bytes=usage.reserved_bytes,
         available_bytes=usage.free_bytes,
         own_bytes=usage.own_bytes,
+        quota_bytes=usage.quota_bytes,
+        archived_bytes=usage.archived_bytes,
     )
     limits = caller.settings.stated_limits()
-    return JsonReply(schemas.Usage(storage=storage, jobs=usage.jobs, datasets=usage.datasets, limits=limits))
+    return JsonReply(
+        schemas.Usage(
+            owner=caller.owner, storage=storage, jobs=usage.jobs, datasets=usage.datasets, limits=limits
+        )
+    )
 
 
 @router.get("/metrics", response_class=PlainTextResponse)

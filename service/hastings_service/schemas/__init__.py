@@ -49,6 +49,8 @@ class Job(TypedDict):
     created_at: str
     started_at: str | None
     ended_at: str | None
+    expire_after: float | None
+    expires_at: str | None
     worker_seconds: float
     stored_bytes: int
     settings: dict[str, Any]
@@ -84,6 +86,7 @@ class Dataset(Description):
     id: str
     name: str | None
     created_at: str
+    expires_at: str | None
     stored_bytes: int
 
 
@@ -117,15 +120,21 @@ class Proposals(TypedDict):
 
 
 class Storage(TypedDict):
-    """`used_bytes` counts what everyone has stored or reserved, and `own_bytes` only this key's share."""
+    """`used_bytes` counts what everyone has stored or reserved, and `own_bytes` only this key's share.
+
+    This key can add `available_bytes` now, and never hold more than `quota_bytes`.
+    """
 
     budget_bytes: int
     used_bytes: int
     available_bytes: int
     own_bytes: int
+    quota_bytes: int
+    archived_bytes: int
 
 
 class Usage(TypedDict):
+    owner: str
     storage: Storage
     jobs: dict[Status, int]
     datasets: int
