@@ -29,7 +29,8 @@ class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
             add_schemas(
-                super().openapi(), [JobSpec, Extension, batches.BatchRequest, targets.LogDensityRequest]
+                super().openapi(),
+                [JobSpec, Extension, batches.BatchRequest, targets.TargetRequest, targets.LogDensityRequest],
             )
         return super().openapi()
 

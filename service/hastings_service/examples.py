@@ -33,6 +33,10 @@ BATCHES: dict[str, object] = {
     },
 }
 
+DESCRIPTIONS: dict[str, object] = {
+    "A formula": {"target": {"formula": "y ~ x", "data": {"x": [1, 2, 3, 4], "y": [2.1, 3.9, 6.2, 7.7]}}},
+}
+
 LOG_DENSITIES: dict[str, object] = {
     "A named target": {"target": _GAMMA, "points": [[0.5], [2.0], [-1.0]]},
     "A model": {"target": _RATE, "points": [[2.5], [3.0]]},

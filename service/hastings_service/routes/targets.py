@@ -1,4 +1,4 @@
-"""The catalogues of targets and proposals, and a target's log density at given points."""
+"""The catalogues of targets and proposals, and what can be told of a target without sampling it."""
 
 from typing import Annotated
 
@@ -22,25 +22,43 @@ router = APIRouter(prefix="/v1", tags=["targets"], responses=problem_responses()
 MAX_POINTS = 1_000_000
 
 
-class LogDensityRequest(BaseModel):
-    """A point has a value for each coordinate, in the order of the reply's columns. There may be none."""
-
+class TargetRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     target: SkipValidation[TargetSpec]
+
+
+class LogDensityRequest(TargetRequest):
+    """A point has a value for each coordinate, in the order of the reply's columns. There may be none."""
+
     points: list[Annotated[list[float], Field(fail_fast=True)]] = Field(max_length=MAX_POINTS, fail_fast=True)
 
 
 @router.get("/targets", response_model=schemas.Targets)
 def list_targets() -> Response:
-    """Every named target, with its parameters, its formula and a spec that runs."""
-    return JsonReply(schemas.Targets(targets=catalogue.targets()))
+    """Every named target, with its parameters, its formula and a spec that runs; and the families."""
+    return JsonReply(schemas.Targets(targets=catalogue.targets(), families=catalogue.families()))
 
 
 @router.get("/proposals", response_model=schemas.Proposals)
 def list_proposals() -> Response:
     """Every kind of proposal, with its fields and a spec that runs."""
     return JsonReply(schemas.Proposals(proposals=catalogue.proposals()))
+
+
+@router.post(
+    "/describe",
+    response_model=schemas.TargetDescription,
+    responses=problem_responses(408, 413),
+    openapi_extra=json_body(TargetRequest, examples.DESCRIPTIONS),
+)
+async def describe_target(caller: Caller) -> Response:
+    """The columns and settings that a job of this target would have, such as a formula's priors."""
+    async with caller.body() as body:
+        target = await caller.off_loop(
+            lambda: caller.checker().target(parse_model(TargetRequest, parse_json(body)).target)
+        )
+    return JsonReply(schemas.TargetDescription(columns=list(target.columns), settings=dict(target.settings)))
 
 
 @router.post(

@@ -111,8 +111,16 @@ class LogDensities(TypedDict):
     log_density: list[float | None]
 
 
+class TargetDescription(TypedDict):
+    """`settings` are what a job reports as `settings.target`."""
+
+    columns: list[str]
+    settings: dict[str, Any]
+
+
 class Targets(TypedDict):
     targets: list[dict[str, Any]]
+    families: list[dict[str, Any]]
 
 
 class Proposals(TypedDict):

@@ -27,6 +27,9 @@ def test_every_example_runs(client, document):
     for body in examples(document, "/v1/batches"):
         batch = fetch(client, client.post("/v1/batches", json=body).headers["location"], wait=60)
         assert batch["counts"]["succeeded"] == len(body["variants"])
+    for body in examples(document, "/v1/describe"):
+        described, job = (client.post(path, json=body).json() for path in ("/v1/describe", "/v1/jobs"))
+        assert described == {"columns": job["columns"], "settings": job["settings"]["target"]}
     for body in examples(document, "/v1/log-density"):
         assert len(client.post("/v1/log-density", json=body).json()["log_density"]) == len(body["points"])
     table = document["paths"]["/v1/datasets"]["post"]["requestBody"]["content"]["text/csv"]["example"]
