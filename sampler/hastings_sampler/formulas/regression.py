@@ -55,7 +55,9 @@ class Regression:
         else:
             center = (LINKS[self.link].function(y.mean()) if family.outcome == "unit" else 0) - offset.mean()
         center = float(shown(center))
-        return center, 1.0 if self.intercept else math.hypot(center, 1), float(y.std())
+        # The first and last of several categories lie further apart than two do.
+        unit = 2.0 if family.outcome in ("ordered", "factor") else 1.0
+        return center, unit if self.intercept else math.hypot(center, unit), float(y.std())
 
 
 def read_regression(
