@@ -34,7 +34,8 @@ def shown(value: float) -> str:
 class Parameter(NamedTuple):
     # From the outcomes and their spread, on the scale on which the family's noise is added.
     prior: Callable[[Array, float], str]
-    bounds: Mapping[str, float] = {"lower": 0}
+    lower: int = 0
+    upper: int | None = None
 
 
 def _near(guess: Callable[[Array], float]) -> Parameter:
@@ -43,9 +44,9 @@ def _near(guess: Callable[[Array], float]) -> Parameter:
 
 
 _SIGMA = {"sigma": Parameter(lambda y, spread: f"exponential(scale={shown(spread)})")}
-_NU = {"nu": Parameter(lambda y, spread: "gamma(2, rate=0.1)", {"lower": 1})}
+_NU = {"nu": Parameter(lambda y, spread: "gamma(2, rate=0.1)", lower=1)}
 _SIZE = {"shape": Parameter(lambda y, spread: "lognormal(1, 2)")}
-_ZI = {"zi": Parameter(lambda y, spread: "beta(1, 1)", {"lower": 0, "upper": 1})}
+_ZI = {"zi": Parameter(lambda y, spread: "beta(1, 1)", upper=1)}
 _CHANCES = ("logit", "probit", "cloglog")
 
 

@@ -12,6 +12,7 @@ from hastings_sampler.graph import Array, Node, Random
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.factors import column_in
 from hastings_sampler.language.functions import ELEMENTWISE_FUNCTIONS
+from hastings_sampler.language.meanings import Meaning
 from hastings_sampler.language.names import Names
 from hastings_sampler.language.parser import parse_expression, parse_model
 from hastings_sampler.language.scope import BuildBudget, Scope
@@ -114,6 +115,9 @@ class Frame:
     def levels(self, text: str) -> Column:
         with self._scope(text) as scope:
             return column_in(Lowering(scope), parse_expression(scope.source, self.limits.max_nesting))
+
+    def plus(self, values: Mapping[str, Node], meanings: Mapping[str, Meaning] = {}) -> "Frame":
+        return replace(self, data=self.data.plus(values, meanings=meanings))
 
     def after(self, lines: Sequence[str]) -> "Frame":
         """With the names that these statements assign."""

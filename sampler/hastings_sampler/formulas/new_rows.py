@@ -1,13 +1,13 @@
 """Predictions, from the model's own statements run on other rows. Their faults are ValueErrors."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.errors import suggest
+from hastings_sampler.formulas import statements
 from hastings_sampler.formulas.frame import Frame, headers, unused
 from hastings_sampler.formulas.groups import Group
 from hastings_sampler.formulas.model import Model
@@ -22,9 +22,11 @@ class Prediction(NamedTuple):
 
     mean: Node
     draw: Node
+    # By group, those that the fit has not seen.
+    new_levels: dict[str, list[str]]
 
 
-def aligned(rows: Table, regression: Regression, *, groups: bool) -> dict[str, Column]:
+def aligned(rows: Table, regression: Regression, *, groups: bool) -> Frame:
     """The columns that a prediction reads, with the fit's names, types and levels."""
     fit, names, columns = regression.frame.table, headers(rows), dict[str, Column]()
     for name in regression.predictors if groups else regression.ungrouped:
@@ -35,23 +37,34 @@ def aligned(rows: Table, regression: Regression, *, groups: bool) -> dict[str, C
         # A new group may have a name where the others have numbers.
         is_id = fit[name].type == "integer" and name not in regression.ungrouped
         columns[name] = rows[found] if is_id else rows[found].like(fit[name])
-    return columns
+    lengths = {len(column.values) for column in (columns or rows).values()} or {1}
+    if len(lengths) > 1 or 0 in lengths:
+        raise ValueError("The columns need one length, above 0.")
+    return Frame.of(columns, lengths.pop(), regression.frame.limits)
 
 
 def predict(
     model: Model, frame: Frame, variables: Mapping[str, Node], random: Random, *, groups: bool
 ) -> Prediction:
-    frame = replace(frame, data=frame.data.plus(variables)).after(model.design())
+    frame = frame.plus(variables).after(statements.design(model))
     _check_levels(model.regression, frame)
     _check_finite(model, frame)
     indices: list[str | None] = [None] * len(model.regression.groups)
+    new_levels = {}
     for number, group in enumerate(model.regression.groups if groups else ()):
+        column = frame.levels(group.index).with_levels(group.levels, new_levels=True)
+        if new := column.levels[len(group.levels) :]:
+            new_levels[group.name] = list(new)
         indices[number] = index = unused("level", frame.data)
-        frame = _with_levels(model, group, index, frame, random)
-    shape = (frame.rows, *[len(model.categories)] * bool(model.categories))
-    eta = graph.broadcast(frame.lower(model.predictor(indices)), shape)
-    frame = replace(frame, data=frame.data.plus({model.names["eta"]: eta}))
-    return Prediction(frame.lower(model.mean()), frame.lower(model.draw(), random))
+        frame = _with_levels(model, group, len(new), frame, random).plus({index: graph.data(column.values)})
+    count = len(model.outcome.categories)
+    eta = frame.lower(statements.predictor(model, indices))
+    frame = frame.plus(
+        {model.names["eta"]: graph.broadcast(eta, (frame.rows, count) if count else (frame.rows,))}
+    )
+    return Prediction(
+        frame.lower(statements.mean(model)), frame.lower(statements.draw(model), random), new_levels
+    )
 
 
 def _check_levels(regression: Regression, frame: Frame) -> None:
@@ -80,18 +93,14 @@ def _check_finite(model: Model, frame: Frame) -> None:
             raise ValueError(f"`{term}` is {values[row, column]:g} in row {row + 1} of the new rows.")
 
 
-def _with_levels(model: Model, group: Group, index: str, frame: Frame, random: Random) -> Frame:
-    """The group's effects gain a row for each new level, and `index` picks each row's."""
-    column = frame.levels(group.index).with_levels(group.levels, new_levels=True)
-    effects = frame.data[name := model.names[f"r_{group.name}"]]
-    if new := len(column.levels) - len(group.levels):
-        sd = frame.data[model.names[f"sd_{group.name}"]]
-        noise = random.normal((new, sd.size))
-        for matrix, run in model.blocks(group).items():
-            mixed = noise[:, run.start : run.stop] @ graph.cholesky(frame.data[model.names[matrix]]).T
-            noise = graph.concatenate([noise.T[: run.start], mixed.T, noise.T[run.stop :]]).T
-        effects = graph.concatenate([effects, noise * sd])
-    meanings = {name: Meaning(axes=(None, tuple(model.labels(group))))}
-    return replace(
-        frame, data=frame.data.plus({name: effects, index: graph.data(column.values)}, meanings=meanings)
-    )
+def _with_levels(model: Model, group: Group, count: int, frame: Frame, random: Random) -> Frame:
+    """The group's effects gain this many rows, drawn from their population."""
+    effects = frame.data[name := model.names[f"r_{group.stem}"]]
+    if count:
+        sd = frame.data[model.names[f"sd_{group.stem}"]]
+        noise = random.normal((sd.size, count))
+        for matrix, run in group.blocks.items():
+            mixed = graph.cholesky(frame.data[model.names[matrix]]) @ noise[run.start : run.stop]
+            noise = graph.concatenate([noise[: run.start], mixed, noise[run.stop :]])
+        effects = graph.concatenate([effects, noise.T * sd])
+    return frame.plus({name: effects}, {name: Meaning(axes=(None, tuple(group.labels)))})

@@ -39,6 +39,8 @@ class Outcome:
     discrete: bool
     # Where it has them, `values` are positions among these. Of two, the second counts as 1.
     levels: tuple[str, ...] = ()
+    # Those that have a linear predictor of their own: all but the first of levels without an order.
+    categories: tuple[str, ...] = ()
     trials: Piece | None = None
     # The columns that new rows need for their trials.
     needs: tuple[Tree, ...] = ()
@@ -135,7 +137,8 @@ def _categories(tree: Tree, frame: Frame, *, ordered: bool) -> Outcome:
     pieces = list(enumerate(map(found.indicator, found.levels)))[1:]
     text = " + ".join(f"{number} * ({piece.text})" for number, piece in pieces)
     values = np.sum([float(number) * piece.values for number, piece in pieces], axis=0)
-    return Outcome(found.label, text, values, True, tuple(found.levels))
+    names = tuple(found.levels)
+    return Outcome(found.label, text, values, True, names, () if ordered else names[1:])
 
 
 def _censored(outcome: Outcome, tree: Tree, frame: Frame) -> Outcome:

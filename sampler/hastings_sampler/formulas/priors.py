@@ -1,5 +1,6 @@
 """A regression's parameters, with their default priors and those that replace them by name."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,6 +23,10 @@ def scaled(template: str, scales: Array) -> Default:
     return lambda elements: template.format(listed([shown(scales[number]) for number in elements]))
 
 
+def alike(text: str) -> Default:
+    return lambda elements: text
+
+
 def listed(items: Sequence[str]) -> str:
     return items[0] if len(items) == 1 else f"[{', '.join(items)}]"
 
@@ -33,8 +38,8 @@ class Parameter:
     name: str
     declaration: dict[str, Any]
     columns: Sequence[str]
-    # Text is a prior for it as a whole. None is for group effects, which have their population.
-    default: Default | str | None = None
+    # None for group effects, which have their population.
+    default: Default | None
     # Wider names that its prior may be given by, as `sd` is for `sd_Subject`, and narrower ones.
     kind: str = ""
     parts: Mapping[str, Sequence[int]] = field(default_factory=dict)
@@ -69,18 +74,11 @@ def _distribution(text: str, loc: Location, limits: Limits) -> str:
     rule = "A prior is one distribution, such as `normal(0, 1)` or `normal(0, 1) T[0, ]`."
     try:
         statement, *others = parse_model(source, limits.max_nesting)
-    except LanguageError as error:
-        raise refuse(loc, rule if rule[11:27] in str(error) else f"{rule} {error}") from None
+    except LanguageError:
+        raise refuse(loc, rule) from None
     if others or not isinstance(statement, Sampling):
         raise refuse(loc, rule)
     return " ".join(source.text[statement.distribution.span.start : statement.span.end].split())
-
-
-def _with_rows(text: str, parameter: Parameter) -> str:
-    """`lkj(2)` needs no size here."""
-    if parameter.kind == "cor" and text.startswith("lkj(") and "," not in text:
-        return f"lkj({len(parameter.declaration['shape'][0])}, {text.removeprefix('lkj(')}"
-    return text
 
 
 def choose(
@@ -97,7 +95,12 @@ def choose(
     texts = {name: _distribution(text, (*loc, name), limits) for name, text in given.items()}
     priors = Priors()
     for parameter in parameters:
-        for key, chosen in _shares(parameter, texts).items():
+        shares = _shares(parameter, texts)
+        if parameter.kind == "cor":
+            key = max(shares, key=len)
+            _add_matrix(priors, parameter, key, texts.get(key), (*loc, key))
+            continue
+        for key, chosen in shares.items():
             _add(priors, parameter, chosen, key, texts.get(key), (*loc, key))
     return priors
 
@@ -118,18 +121,22 @@ def _shares(parameter: Parameter, texts: Mapping[str, str]) -> dict[str, list[in
 def _add(
     priors: Priors, parameter: Parameter, chosen: list[int], key: str, text: str | None, loc: Location
 ) -> None:
-    default, is_whole = parameter.default, len(chosen) == len(parameter.columns)
-    # No distribution of one element is that of a matrix.
-    is_joint = parameter.kind == "cor" and (text is None or text.startswith("lkj("))
-    left = (
-        parameter.variable if is_joint or (is_whole and not callable(default)) else parameter.elements(chosen)
+    assert parameter.default is not None
+    if text is None:
+        priors.reported |= {parameter.columns[element]: parameter.default([element]) for element in chosen}
+        priors.statements[f"{parameter.elements(chosen)} ~ {parameter.default(chosen)}"] = None
+    else:
+        left = parameter.variable if len(chosen) == len(parameter.columns) else parameter.elements(chosen)
+        priors.reported[key], priors.statements[f"{left} ~ {text}"] = text, loc
+
+
+def _add_matrix(priors: Priors, parameter: Parameter, key: str, text: str | None, loc: Location) -> None:
+    """Correlations have one prior between them, which needs no size here."""
+    assert parameter.default is not None
+    name, _, eta = (given := text or parameter.default([])).partition("(")
+    if name.strip() != "lkj" or "," in eta:
+        raise refuse(loc, "The prior of correlations is `lkj(eta)`: 1 is flat, and more favours small ones.")
+    priors.reported[key or parameter.name] = given
+    priors.statements[f"{parameter.variable} ~ lkj({math.isqrt(len(parameter.columns))}, {eta}"] = (
+        loc if text else None
     )
-    if text is not None:
-        priors.reported[key] = text
-        priors.statements[f"{parameter.variable if is_whole else left} ~ {_with_rows(text, parameter)}"] = loc
-    elif callable(default):
-        priors.reported |= {parameter.columns[element]: default([element]) for element in chosen}
-        priors.statements[f"{left} ~ {default(chosen)}"] = None
-    elif default is not None:
-        priors.reported[parameter.name] = default
-        priors.statements[f"{left} ~ {_with_rows(default, parameter)}"] = None

@@ -68,7 +68,7 @@ def read_regression(
     fixed = list(designer.columns(terms))
     sizes = _sizes(fixed, frame, intercept=terms.intercept, separately=separately)
     offsets = [Piece("", *frame.numbers(tree)) for tree in terms.offsets]
-    groups = read_groups(terms.bars, designer)
+    groups = read_groups(terms.bars, designer, outcome.categories)
     for group in groups:
         if len(group.levels) == frame.rows and "sigma" in FAMILIES[family].parameters:
             raise group.written.fault(

@@ -1,11 +1,12 @@
 """Targets that are regression formulas, and what they give after a fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.target import Quantity, Target, variable_input
 from hastings_sampler.errors import Location, SpecError, refuse, suggest
+from hastings_sampler.formulas import statements
 from hastings_sampler.formulas.families import FAMILIES
 from hastings_sampler.formulas.frame import Frame, headers, mentioned
 from hastings_sampler.formulas.model import Model
@@ -44,7 +45,9 @@ class FormulaTarget(Target):
 
     def log_likelihood(self) -> Node:
         """Of each row."""
-        return replace(self.model.regression.frame, data=self.written).lower(self.model.log_likelihood())
+        return replace(self.model.regression.frame, data=self.written).lower(
+            statements.log_likelihood(self.model)
+        )
 
     def predict(
         self, rows: Table | None, random: Random, *, groups: bool = True, loc: Location = ("predict",)
@@ -53,13 +56,7 @@ class FormulaTarget(Target):
         frame, variables = self.model.regression.frame, {v.name: variable_input(v) for v in self.variables}
         try:
             if rows is not None:
-                columns = aligned(rows, self.model.regression, groups=groups)
-                if (
-                    len(lengths := {len(x.values) for x in (columns or rows).values()} or {1}) > 1
-                    or 0 in lengths
-                ):
-                    raise ValueError("The columns need one length, above 0.")
-                frame = Frame.of(columns, lengths.pop(), frame.limits)
+                frame = aligned(rows, self.model.regression, groups=groups)
             return predict(self.model, frame, variables, random, groups=groups)
         except ValueError as error:
             raise refuse(loc, str(error)) from None
@@ -86,6 +83,12 @@ def formula_target(spec: TargetSpec, table: Table | None, limits: Limits) -> For
         outcome = read_outcome(left, family, None if spec.success is None else str(spec.success), frame)
         _check_terms(terms, left, right, family)
         regression = read_regression(frame, family, link, outcome, terms, separately="beta" in spec.priors)
+    for group in regression.groups:
+        # A prior that is given is for the effects as they are written.
+        if not {"sd", "cor", f"sd_{group.name}", f"cor_{group.name}"} & {
+            x.partition("[")[0] for x in spec.priors
+        }:
+            group.centre()
     target = regression_target(Model(regression, used), spec.priors, _PRIORS)
     return replace(target, settings={"formula": source.text, **target.settings, **dropped})
 
@@ -139,29 +142,33 @@ def regression_target(model: Model, priors: Mapping[str, str], loc: Location) ->
 
 
 def _written(model: Model, priors: Priors, *, likelihood: bool = True) -> FormulaTarget:
-    regression, names = model.regression, model.names
-    lines = [*model.design(), *model.observations(), *priors.statements]
-    for group in regression.groups:
-        lines += [f"{names[f'r_{group.name}']}{run} ~ {prior}" for run, prior in model.populations(group)]
-    lines.append(f"{names['eta']} = {model.predictor([group.index for group in regression.groups])}")
-    lines += [model.likelihood()] * likelihood
+    lines = statements.whole(model, priors.statements, likelihood=likelihood)
     variables = [parameter.declaration for parameter in model.parameters]
-    spec = TargetSpec.model_validate({"variables": variables, "model": lines})
+    spec, frame = TargetSpec.model_validate({"variables": variables, "model": lines}), model.regression.frame
     try:
-        target = written_target(spec, regression.frame.table, regression.frame.limits)
+        target = written_target(spec, frame.table, frame.limits)
     except SpecError as error:
         # The text is ours, so a place in it would mean nothing.
         fault = error.problems[0]
         given = priors.statements.get(lines[fault.line - 1]) if fault.line and "model" in fault.loc else None
         message = fault.msg.partition(": ")[2].partition("\n")[0] if fault.line else fault.msg
         raise refuse(given or _FORMULA, message) from None
-    plain = {each.name: getattr(target, each.name) for each in fields(target)}
-    plain |= {
+    uncentred = list(_uncentred(model, target.names))
+    plain = {each.name: getattr(target, each.name) for each in fields(target)} | {
         "labels": tuple(column for parameter in model.parameters for column in parameter.columns),
         "names": Names(target.names).plus(_by_result(model, target)),
         "settings": _settings(model, priors) | {"variables": variables, "model": lines},
+        "quantities": lambda random: uncentred,
     }
     return FormulaTarget(**plain, model=model, priors=priors, written=Names(target.names))
+
+
+def _uncentred(model: Model, values: Mapping[str, Node]) -> Iterator[Quantity]:
+    for group in (group for group in model.regression.groups if group.centres):
+        labels = tuple(group.labels)
+        for kind, axes in (("sd", (labels,)), ("cor", (labels, labels)), ("r", (group.levels, labels))):
+            name = f"{kind}_{group.name}"
+            yield Quantity(name, values[model.names[name]], axes=axes)
 
 
 def _by_result(model: Model, target: Target) -> dict[str, Node]:
