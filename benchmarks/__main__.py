@@ -13,6 +13,7 @@ TIMINGS = [
     "steps",
     "effective",
     "matrices",
+    "large_models",
     "python_target",
     "diagnostics",
     "http_latency",

@@ -53,9 +53,9 @@ def by_stanli(case, seed, chains=1, draws=DRAWS, **settings):
     import stanli
 
     reading, model = cpu_timed(stanli.Model, stan_code=case["program"], data=case["data"], fast_math=True)
-    settings |= {"chains": chains, "warmup": WARM_UP, "samples": draws, "parallel_chains": 1}
+    settings = {"chains": chains, "warmup": WARM_UP, "samples": draws, "parallel_chains": 1} | settings
     with contextlib.redirect_stdout(_Phases()) as phases:
-        seconds, fit = cpu_timed(model.sample, seed=seed, refresh=WARM_UP, **settings)
+        seconds, fit = cpu_timed(model.sample, seed=seed, refresh=settings["warmup"], **settings)
     columns = model.constrained_names
     places = {name: place for place, name in enumerate(fit.names)}
     kept = fit.draws()[..., [places[name] for name in columns]]

@@ -79,6 +79,19 @@ def test_a_bad_matrix_gives_nan_quietly_and_leaves_the_next_chain_alone(capfd):
     assert capfd.readouterr() == ("", "")
 
 
+def test_a_factor_of_many_panels_is_triangular_and_gives_the_inverse_as_a_gradient():
+    size, a = 777, graph.placeholder("a", (777, 777))
+    matrix = np.exp(-((np.arange(size) - np.arange(size)[:, None]) ** 2) / 900) + 1e-6 * np.eye(size)
+    slope = graph.gradient(2 * graph.sum(graph.log(graph.diagonal(graph.cholesky(a)))), [a])[0]
+    early = matrix - 2 * np.diag(np.arange(size) == 100)
+    found = Kernel({"factor": graph.cholesky(a), "slope": slope})({"a": [early, matrix]})
+    factor, half = found["factor"][1], found["slope"][1] / 2
+    assert np.isnan(found["factor"][0]).all()
+    assert not np.triu(factor, 1).any()
+    np.testing.assert_allclose(factor @ factor.T, matrix, rtol=0, atol=1e-14)
+    np.testing.assert_allclose((half + half.T) @ matrix, np.eye(size), atol=1e-6)
+
+
 X, Y = np.random.default_rng(2).normal(size=(2, 130))
 STAN = """data { int N; array[N] real x; vector[N] y; } parameters { real<lower=0> sd, rho, noise; }
 model { matrix[N, N] K = gp_exp_quad_cov(x, sd, rho); %s }"""

@@ -6,16 +6,17 @@ copy of its first operand, and only reads the others.
 
 import ctypes
 import importlib
-from collections.abc import Callable
-from functools import cache
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from typing import Literal, NamedTuple
 
 from hastings_sampler.codegen.builder import Index, Value, as_value, literal
+from hastings_sampler.codegen.instructions import instruction
 from hastings_sampler.codegen.memory import Buffer, Memory, Slot
 from hastings_sampler.threads import notice_libraries
 
 # The columns that blocked algorithms take at a time.
-_PANEL = 32
+_NARROW_PANEL, _PANEL, _WIDE_PANEL = 16, 32, 96
 
 
 class Routine(NamedTuple):
@@ -46,7 +47,7 @@ def _address(name: str) -> int:
 class Fortran:
     def __init__(self, memory: Memory) -> None:
         self.memory, self.builder = memory, memory.builder
-        self._status: Value | None = None
+        self._failures = self._reference(0)
 
     def __call__(self, name: str, flags: str, *arguments: Index | float) -> None:
         """Each letter of `flags` is one of the first arguments."""
@@ -75,16 +76,27 @@ class Fortran:
     def work(self, cells: int) -> tuple[Value, int]:
         return self.at(self.memory.allocate((cells,), "real", False))
 
-    def status(self) -> Value:
-        """LAPACK's `info`, for a call whose failure leaves no result."""
-        self._status = self._reference(0)
-        return self._status
+    def checked(self, name: str, flags: str, *arguments: Index | float) -> None:
+        """A call that takes LAPACK's `info` too, and whose failure leaves no result."""
+        builder, info = self.builder, self._reference(0)
+        self(name, flags, *arguments, info)
+        either = builder.binary("or", self._read(info), self._read(self._failures))
+        builder.emit(f"store {builder.typed(either)}, ptr {self._failures.text}")
 
-    def failed(self) -> Value | None:
-        if self._status is None:
-            return None
-        status = self.builder.assign(f"load i64, ptr {self._status.text}", "integer", False)
-        return self.builder.binary("icmp ne", status, 0, "boolean")
+    def failed(self) -> Value:
+        return self.builder.binary("icmp ne", self._read(self._failures), 0, "boolean")
+
+    def _read(self, cell: Value) -> Value:
+        return self.builder.assign(f"load i64, ptr {cell.text}", "integer", False)
+
+    def panels(self, start: Index, stop: Index, most: int) -> Iterator[tuple[Index, Index, Index]]:
+        """The first index, the width and the end of each."""
+        builder = self.builder
+        with builder.loop(length := builder.binary("sub", stop, start), most) as (done, _):
+            width = instruction(
+                builder, "at_most", [builder.binary("sub", length, done), as_value(most)], "integer"
+            )
+            yield builder.add(start, done), width, builder.add(builder.add(start, done), width)
 
 
 def _turned(flipped: bool) -> str:
@@ -105,8 +117,31 @@ def gram(call: Fortran, c: Buffer, a: Buffer, flipped: bool) -> None:
 
 
 def cholesky(call: Fortran, a: Buffer) -> None:
-    """From the upper triangle to the factor's transpose, which OpenBLAS finds sooner than the factor."""
-    call("dpotrf", "L", a.shape[0], *call.at(a), call.status())
+    """From the upper triangle to the factor's transpose.
+
+    Right-looking by wide panels, and left-looking by narrow ones within them. That leaves more of the work to
+    products than OpenBLAS's own `dpotrf` does, and takes about four fifths of its time.
+    """
+    size, minus, at = call.memory.size(a.shape[0]), partial(call.builder.binary, "sub"), partial(call.at, a)
+    for top, height, bottom in call.panels(0, size, _WIDE_PANEL):
+        for first, width, end in call.panels(top, bottom, _NARROW_PANEL):
+            above, corner, inner = at(top, first), at(first, first), minus(width, 1)
+            call(
+                "dgemm",
+                "NT",
+                minus(size, first),
+                width,
+                minus(first, top),
+                -1.0,
+                *above,
+                *above,
+                1.0,
+                *corner,
+            )
+            call("dlaset", "U", inner, inner, 0.0, 0.0, *at(call.builder.add(first, 1), first))
+            call.checked("dpotrf", "L", width, *corner)
+            call("dtrsm", "RLTN", minus(size, end), width, 1.0, *corner, *at(first, end))
+        call("dsyrk", "LN", minus(size, bottom), height, -1.0, *at(top, bottom), 1.0, *at(bottom, bottom))
 
 
 def solve_triangle(call: Fortran, b: Buffer, a: Buffer, lower: bool, flipped: bool, by_columns: bool) -> None:
@@ -126,24 +161,25 @@ def cholesky_cotangent(call: Fortran, s: Buffer, u: Buffer) -> None:
     inverse, which S is where C is diag(1 / L), and nearly all of them are in products.
     """
     size, builder, at = s.shape[0], call.builder, call.at
-    products = call.memory.allocate((_PANEL, size), "real", False)
-    with builder.loop(call.memory.size(size), _PANEL) as (done, _):
-        end = builder.binary("sub", call.memory.size(size), done)
-        width = builder.assign(builder.call("smin", "i64", [end, as_value(_PANEL)]), "integer", False)
-        first = builder.binary("sub", end, width)
+    most = _PANEL if size < 8 * _WIDE_PANEL else _WIDE_PANEL
+    products, inverse = call.memory.allocate((most, size), "real", False), (call.work(most**2)[0], most)
+    for done, width, after in call.panels(0, call.memory.size(size), most):
+        end, first = (builder.binary("sub", call.memory.size(size), count) for count in (done, after))
         s11, s21, l11, l21 = at(s, first, first), at(s, end, first), at(u, first, first), at(u, first, end)
         call("dsymm", "LU", done, width, 1.0, *at(s, end, end), *l21, 0.0, *at(products))
         with builder.loop(width) as (j, _):
             call("daxpy", "", done, -1.0, at(products, j)[0], 1, *at(s, end, builder.add(first, j)))
-        call("dtrsm", "LLTN", width, done, 1.0, *l11, *s21)
+        call("dlacpy", "L", width, width, *l11, *inverse)
+        call.checked("dtrtri", "LN", width, *inverse)
+        call("dtrmm", "LLTN", width, done, 1.0, *inverse, *s21)
         call("dgemm", "TT", width, width, done, -1.0, *l21, *s21, 1.0, *s11)
         # The corner is L11^-T P L11^-1, where P is the lower triangle of L11' C11 and its mirror image.
         call("dtrmm", "RLNN", width, width, 1.0, *l11, *s11)
         with builder.loop(width) as (j, _):
             row = builder.add(first, j)
             call("dcopy", "", j, at(s, row, first)[0], 1, *at(s, first, row))
-        call("dtrsm", "LLTN", width, width, 1.0, *l11, *s11)
-        call("dtrsm", "RLNN", width, width, 1.0, *l11, *s11)
+        call("dtrmm", "LLTN", width, width, 1.0, *inverse, *s11)
+        call("dtrmm", "RLNN", width, width, 1.0, *inverse, *s11)
 
 
 def lu(call: Fortran, table: Buffer) -> None:
@@ -162,7 +198,7 @@ def invert(call: Fortran, table: Buffer) -> None:
     """What `lu` made becomes the inverse."""
     size = table.shape[1]
     work = call.work(2 * _PANEL * size)
-    call("dgetri", "", size, *call.at(table), call.at(table, size)[0], *work, call.status())
+    call.checked("dgetri", "", size, *call.at(table), call.at(table, size)[0], *work)
 
 
 def qr(call: Fortran, table: Buffer) -> None:
@@ -179,7 +215,7 @@ def eigen(call: Fortran, table: Buffer, vectors: bool) -> None:
     size = table.shape[1]
     work = *call.work((2 * size * vectors + 2 * _PANEL + 6) * size), *call.work(5 * size + 3)
     values = call.at(table, size)[0]
-    call("dsyevd", "VL" if vectors else "NL", size, *call.at(table), values, *work, call.status())
+    call.checked("dsyevd", "VL" if vectors else "NL", size, *call.at(table), values, *work)
 
 
 def svd(call: Fortran, table: Buffer, vectors: bool) -> None:
@@ -188,4 +224,4 @@ def svd(call: Fortran, table: Buffer, vectors: bool) -> None:
     height = (table.shape[0] - 1 - width) // 2
     results = at(table, 2 * height + width)[0], *at(table, 2 * height), *at(table, height)
     work = *call.work(4 * width**2 * vectors + 2 * _PANEL * (height + width)), call.work(8 * width)[0]
-    call("dgesdd", "S" if vectors else "N", width, height, *at(table), *results, *work, call.status())
+    call.checked("dgesdd", "S" if vectors else "N", width, height, *at(table), *results, *work)

@@ -9,6 +9,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.codegen import avx512, routines
 from hastings_sampler.codegen.instructions import INSTRUCTIONS
+from hastings_sampler.codegen.masks import with_indices
 from hastings_sampler.codegen.schedule import is_filled
 from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
@@ -78,7 +79,9 @@ def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
         return node
 
     lowered = graph.rewrite(list(outputs.values()), rule)
-    return dict(zip(outputs, routines.without_unread_vectors(lowered) if by_chain else lowered, strict=True))
+    if by_chain:
+        lowered = graph.rewrite(routines.without_unread_vectors(lowered), with_indices)
+    return dict(zip(outputs, lowered, strict=True))
 
 
 def _added_last(scatter: Node) -> Node:

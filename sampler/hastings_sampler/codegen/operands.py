@@ -18,9 +18,8 @@ def write_routine(elements: Elements, node: Node) -> None:
     else:
         copy(elements, start, result)
     node.attr.write(call, result, *(_contiguous(elements, each) for each in others), *node.attr.flags)
-    if (failed := call.failed()) is not None:
-        with elements.builder.only_if(failed, 0):
-            copy(elements, broadcast(math.nan, node.shape), result)
+    with elements.builder.only_if(call.failed(), 0):
+        copy(elements, broadcast(math.nan, node.shape), result)
     elements.buffers[node] = result
 
 
