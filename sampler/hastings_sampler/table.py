@@ -136,7 +136,9 @@ Table = Mapping[str, Column]
 
 
 class LazyTable(Table):
-    """Fetches a column when it is first used."""
+    """Fetches a column when it is first used. It is equal only to itself."""
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
 
     def __init__(self, headers: Mapping[str, str], fetch: Callable[[str], Column]) -> None:
         self.headers, self._fetch = headers, fetch
@@ -167,7 +169,7 @@ def changed(table: Table, change: Callable[[str, Column], Column]) -> Table:
 
 
 def place(file: str, row: int, header: str) -> str:
-    return f"{f'In {file[:100]}, row' if file else 'Row'} {row}, column {header[:60]!r}"
+    return f"Row {row}, column {header[:60]!r}{f' of {file[:255]}' if file else ''}"
 
 
 def label_of(value: object) -> str:

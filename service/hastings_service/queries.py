@@ -10,7 +10,6 @@ from hastings_service.dependencies import Caller
 from hastings_service.exports import FormatName
 from hastings_service.problems import invalid
 from hastings_service.schemas import Status
-from hastings_service.tables import Decimal, Encoding
 from hastings_worker.settings import MAX_EXPIRY_SECONDS
 from hastings_worker.store import Idempotency, Job, JobFilter
 
@@ -135,23 +134,3 @@ class SampleQuery(Parameters):
     format: Literal["json", FormatName] = "json"
     wait: float = Field(default=0, ge=0, le=MAX_WAIT)
     """Seconds to hold the reply while there is no draw at `offset` and the job has not ended."""
-
-
-class DatasetQuery(ExpiryQuery):
-    name: str | None = Field(default=None, max_length=255)
-    """A name to show it by, such as the file's."""
-    decimal: Decimal | None = None
-    """The decimal mark, for a CSV file that doesn't make it plain."""
-    encoding: Encoding = "utf-8"
-    header_row: Annotated[Count, Field(ge=1)] | None = None
-    """The row of a CSV file that names the columns, counted from 1."""
-    drop_missing: list[str] = []
-    """Leave out the rows that lack a value in these columns, repeated or between commas."""
-
-
-class RowQuery(Parameters):
-    columns: list[str] = Field(default=[], max_length=10_000)
-    """Names in the language, repeated or between commas. By default all."""
-    offset: Count = 0
-    """The first row, counted from 0."""
-    limit: Annotated[Count, Field(ge=1)] = 100

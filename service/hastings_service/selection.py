@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from hastings_sampler.errors import refuse, suggest
 
@@ -27,13 +27,26 @@ def select_names(columns: Sequence[str], asked: Sequence[str] | None, holder: st
         for alias in {name, name.partition("[")[0]}:
             known[alias].append(position)
 
-    def positions(name: str) -> list[int]:
-        if name not in known:
-            message = f"The {holder} has no column {name!r}.{suggest(name, known)}"
-            raise refuse(("query", "columns"), message)
-        return known[name]
+    most_commas = max(name.count(",") for name in columns)
+    names = (name for value in asked for name in _names(value, known, most_commas, holder))
+    return _distinct("columns", (known[name] for name in names))
 
-    return _distinct("columns", map(positions, _items(asked)))
+
+def _names(value: str, known: Collection[str], most_commas: int, holder: str) -> Iterator[str]:
+    """A level may hold commas, spaces and brackets, so each name is the longest known one that fits."""
+    pieces, start = value.split(","), 0
+    while start < len(pieces):
+        for stop in range(min(start + most_commas + 1, len(pieces)), start, -1):
+            text = ",".join(pieces[start:stop]).strip()
+            if (name := text if text in known else text.replace(" ", "")) in known:
+                yield name
+                break
+        else:
+            if name or not value.strip(", "):
+                name = next(_items([",".join(pieces[start:])]))
+                message = f"The {holder} has no column {name!r}.{suggest(name, known)}"
+                raise refuse(("query", "columns"), message)
+        start = stop
 
 
 def select_chains(count: int, asked: Sequence[str] | None) -> list[int]:
@@ -42,7 +55,7 @@ def select_chains(count: int, asked: Sequence[str] | None) -> list[int]:
         return list(range(count))
 
     def numbers(item: str) -> range:
-        match = _CHAINS.fullmatch(item)
+        match = _CHAINS.fullmatch(item.replace(" ", ""))
         chains = range(int(match[1]), int(match[2] or int(match[1]) + 1)) if match else None
         if not chains or chains.stop > count:
             message = f"{item!r} is not a chain from 0 to {count - 1}, or a range of them such as 0:{count}."
@@ -54,7 +67,7 @@ def select_chains(count: int, asked: Sequence[str] | None) -> list[int]:
 
 def _items(values: Sequence[str]) -> Iterator[str]:
     for value in values:
-        yield from _ITEM.findall(value.replace(" ", "")) or [value]
+        yield from map(str.strip, _ITEM.findall(value) or [value])
 
 
 def _distinct(parameter: str, groups: Iterable[Sequence[int]]) -> list[int]:

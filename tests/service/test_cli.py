@@ -169,7 +169,7 @@ def test_predicting_a_second_table(either):
     columns = json.loads(either(*words, "--show", "prediction", "--json").out)["columns"]
     assert [column["mean"] for column in columns.values()] == pytest.approx([22, 16], abs=0.1)
     Path("new.csv").write_text("x,Soil type\n1,c\n,b\n")
-    assert "--predict: Row 3, column 'x' has no value" in either(*words).err
+    assert "--predict: Row 3, column 'x' of new.csv has no value" in either(*words).err
 
 
 def test_a_plot_shows_the_interval(either, expected):
@@ -184,8 +184,8 @@ def test_a_plot_shows_the_interval(either, expected):
 def test_describe(hastings):
     Path("t.csv").write_text("Is ill,x\nno,1\nyes,\n")
     lines = [" ".join(line.split()) for line in hastings("describe", "t.csv").out.splitlines()]
-    assert "Is_ill Is ill boolean 0 = no, 1 = yes" in lines
-    assert lines[-1].startswith("x x integer Row 3, column 'x' has no value")
+    assert "Is_ill Is ill boolean no, yes" in lines
+    assert lines[-1].startswith("x x integer Row 3, column 'x' of t.csv has no value")
 
 
 @pytest.mark.parametrize(

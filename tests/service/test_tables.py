@@ -33,12 +33,12 @@ def lines(*rows):
     return "".join(f"{row}\n" for row in rows)
 
 
-def read(text, **options):
+def read(text, /, **options):
     return read_table(text.encode(), **options)
 
 
 def values(table):
-    assert [column.flaw for column in table.values() if column.flaw] == []
+    assert [column.fault for column in table.values() if column.fault] == []
     return {name: column.values.tolist() for name, column in table.items()}
 
 
@@ -157,8 +157,9 @@ def test_names():
 )
 def test_a_bad_value_marks_its_column_alone(cell):
     table = read(lines("Title", "", HEADER, ROWS[0], " ", "", f"2,{cell},no,south", *ROWS[2:]))
-    assert "Row 7, column 'weight'" in table["weight"].flaw
-    assert cell.strip('"') in table["weight"].flaw
+    assert "Row 7, column 'weight'" in table["weight"].fault
+    assert table["weight"].flaw is None or cell.strip('"') in table["weight"].flaw
+    assert (table["weight"].flaw is None) == (cell in ("", "NA", "NaN", "n/a", "-", "#DIV/0!"))
     assert table["dose"].values.tolist() == EXPECTED["dose"]
     assert table["dose"].flaw is None
 
@@ -177,15 +178,18 @@ def test_a_bad_value_marks_its_column_alone(cell):
         ("x;y\n1.234;1,5\n987;2\n", "doesn't show"),
         ('x,y\n"1,234",1.5\n987,2\n', "doesn't show"),
         ("x;y\n1,5;1\n2,5;2\n1.234;3\n", "Row 4, column 'x'"),
-        ("x,y\n01/02/2024,1\n03/01/2024,2\n", "a date"),
-        ("x,y\n12%,1\n5%,2\n", "unit"),
-        ("x,y\n$12.50,1\n$5,2\n", "unit"),
-        ("x\n1 2.5\n3 4.5\n", "several numbers"),
+        ("x,y\n01/02/2024,1\n03/01/2024,2\n", "option `dates`"),
+        ("x,y\n25/02/24,1\n26/02/24,2\n", "option `dates`"),
+        ("x,y\n2024-02-28,1\n2024-02-29,5\n2024-02-30,2\n", "Row 4, column 'x' holds '2024-02-30'"),
+        ("x,y\n13/01/2024,1\n14/01/2024,5\n01/15/2024,2\n", "Row 4, column 'x' holds '01/15/2024'"),
+        ("x,y\n12%,1\n5%,5\n7,2\n", "Row 4, column 'x' holds '7'"),
+        ("x\nclay\nloam\nCLAY\nclay\n", "Row 4, column 'x' holds 'CLAY', and there is also a level 'clay'"),
+        ("x\nclay.\nloam\nclay\nclay\n", "Row 2, column 'x' holds 'clay.'"),
         ("x,x\n1,2\n", "Several columns"),
     ],
 )
 def test_flaws(text, flaw):
-    assert flaw in read(text)["x"].flaw
+    assert flaw in read(text)["x"].fault
 
 
 @pytest.mark.parametrize(
@@ -202,10 +206,10 @@ def test_flaws(text, flaw):
         (lines(HEADER, ROWS[0], "", "2,no,south", *ROWS[2:]), "Row 4 .* has 3 .* header has 4"),
         (lines(HEADER, *(row.replace(".", ",") for row in ROWS)), "Row 2 .* has 5"),
         (CLEAN + "Source: clinic\n", "Row 6"),
-        (CLEAN + "Total,1240.2,,\n", "Row 6 starts with 'Total'"),
+        (CLEAN + "Total,1240.2,,\n", "Row 6 .'Total . 1240.2'. seems to be a total"),
         (CLEAN.replace("south", '"south'), "Row 3 opens a quotation"),
         (CLEAN.replace("south", '"south').replace("east", '"east"'), "Row 3 opens a quotation"),
-        ("PK\x03\x04", "Excel"),
+        ("PK\x03\x04", "not a workbook"),
         ("x\0\n\x001\0", "zero bytes"),
     ],
 )
@@ -226,7 +230,7 @@ def test_options_settle_what_the_file_does_not():
 
 
 def test_parquet_gives_what_csv_does():
-    site = pa.DictionaryArray.from_arrays([0, 1, 3, 0], ["north", "south", "unused", "east"])
+    site = pa.DictionaryArray.from_arrays([1, 2, 0, 1], ["east", "north", "south", "unused"])
     columns = {
         "dose": pa.array(EXPECTED["dose"], pa.uint8()),
         "weight": [decimal.Decimal(str(value)) for value in EXPECTED["weight"]],
@@ -236,7 +240,7 @@ def test_parquet_gives_what_csv_does():
     assert values(read_table(parquet(columns, row_group_size=3))) == EXPECTED
     as_text = dict(zip(EXPECTED, zip(*(row.split(",") for row in ROWS), strict=True), strict=True))
     table = read_table(parquet({name: pa.array(cells, pa.large_string()) for name, cells in as_text.items()}))
-    assert describe(table) == describe(read(CLEAN))
+    assert describe(table)["columns"] == describe(read(CLEAN))["columns"]
 
 
 @pytest.mark.parametrize("encoding", ["DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"])
@@ -248,13 +252,13 @@ def test_rows_are_dropped_only_when_asked_and_then_listed():
     text = lines("Is cured,dose,site,note", "yes,1,a,", ",,b,", "no,3,c,", "no,4,c,x")
     same = parquet({"Is cured": [True, None, False, False], "dose": [1, None, 3, 4], "site": list("abcc")})
     for body, row in ((text.encode(), 3), (same, 2)):
-        assert "drop_missing" in read_table(body)["dose"].flaw
+        assert "drop_missing" in read_table(body)["dose"].fault
         for asked in (["Is cured"], ["Is_cured, site"]):
             table = read_table(body, drop_missing=asked)
             assert (describe(table)["dropped"], describe(table)["dropped_rows"]) == (1, [row])
             table.pop("note", None)
             assert values(table) == {"Is_cured": [1, 0, 0], "dose": [1, 3, 4], "site": [0, 1, 1]}
-    assert "Row 2, column 'note'" in read(text, drop_missing=["dose"])["note"].flaw
+    assert "Row 2, column 'note'" in read(text, drop_missing=["dose"])["note"].fault
     with pytest.raises(TableError, match="nearest known name is 'dose'"):
         read(text, drop_missing=["dos"])
     with pytest.raises(TableError, match="no rows"):
@@ -264,11 +268,11 @@ def test_rows_are_dropped_only_when_asked_and_then_listed():
 def test_parquet_flaws():
     columns = {
         "nested": [{"a": 1, "b": "c"}] * 2,
-        "day": [datetime.date(2020, 1, 1)] * 2,
+        "day": [datetime.time(12)] * 2,
         "none": [None, None],
     }
     columns |= {"x": [1, None], "flag": [None, True], "word": ["a", None], "fine": [0.5, 1]}
-    flaws = {name: column.flaw for name, column in read_table(parquet(columns)).items()}
+    flaws = {name: column.fault for name, column in read_table(parquet(columns)).items()}
     assert flaws.pop("fine") is None
     assert flaws["x"].startswith("Row 2, column 'x' has no value.")
     assert flaws["word"].startswith("Row 2, column 'word' has no value.")
@@ -321,4 +325,4 @@ def test_any_text_is_read_or_refused(text):
     except TableError:
         return
     assert {len(column.values) for column in table.values()} == {describe(table)["rows"]}
-    assert all(column.flaw or np.isfinite(column.values).all() for column in table.values())
+    assert all(column.fault or np.isfinite(column.values).all() for column in table.values())

@@ -14,6 +14,7 @@ from hastings_sampler.language.meanings import gap_index
 from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.source import LanguageError, Span, blaming
 from hastings_sampler.language.syntax import Expression, Name, quoted
+from hastings_sampler.table import DROP_ADVICE
 
 
 class Operands(ABC):
@@ -72,8 +73,8 @@ class Operands(ABC):
             assert seen is not None
             raise LanguageError(
                 expression.span,
-                f"{column.place(gap_index(seen, column))} has no value. To leave out such rows in this job, "
-                f'give the target "drop_missing": true. Or pick the others: `{name}[not missing({name})]`.',
+                f"{column.place(gap_index(seen, column))} has no value.{DROP_ADVICE} "
+                f"Or pick the others, as in `{name}[not missing({name})]`.",
             )
         filler = np.nan_to_num(column.values[np.argmin(column.gaps)])
         return ragged.padded(graph.where(present, values, graph.data(filler)), lengths)

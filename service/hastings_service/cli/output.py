@@ -18,9 +18,12 @@ def say(text: str) -> None:
 
 def as_flags(message: str) -> str:
     """A message about a table names options as the API spells them. Here `header_row` is --header-row."""
-    return re.sub(
-        "`(decimal|encoding|header_row|drop_missing)`", lambda name: "--" + name[1].replace("_", "-"), message
-    )
+    options = "separator|decimal|encoding|header_row|sheet|dates|totals|text|drop_missing"
+    return re.sub(f"`({options})`(?= names| would)|(?<=option )`({options})`", _as_flag, message)
+
+
+def _as_flag(name: re.Match[str]) -> str:
+    return "--" + name[0].strip("`").replace("_", "-")
 
 
 def show_json(document: object) -> None:

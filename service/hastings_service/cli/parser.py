@@ -123,9 +123,14 @@ def _one_job(command: ArgumentParser) -> None:
 
 
 def _table_options(command: ArgumentParser) -> None:
+    _option(command, "separator", "NAME", "comma, semicolon, tab, bar, space or none, where it isn't plain")
     _option(command, "decimal", "MARK", "point or comma, where the table doesn't make it plain")
     _option(command, "encoding", "NAME", "the table's encoding (default utf-8)", str.lower, "utf-8")
     _option(command, "header-row", "N", "the row that names the columns, counted from 1", _positive)
+    _option(command, "sheet", "NAME", "the sheet of a workbook that has several")
+    _option(command, "dates", "ORDER", "dmy, mdy or ymd, where the table doesn't make it plain")
+    _option(command, "totals", "WHAT", "keep or drop a row that seems to sum up the others")
+    _option(command, "text", "NAMES", "the columns whose cells are levels exactly as written")
     _option(command, "drop-missing", "NAMES", "leave out the rows that lack a value in these columns")
 
 

@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 import httpx
 
@@ -14,7 +14,7 @@ from hastings_service.client.batch import Batch
 from hastings_service.client.connection import Connection, path_of, spelt_for_stan
 from hastings_service.client.errors import ClientError
 from hastings_service.client.job import Expiry, Job
-from hastings_service.tables import Decimal, Encoding
+from hastings_service.tables import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -114,22 +114,31 @@ class Client:
         table: "str | PathLike[str] | bytes | pd.DataFrame",
         *,
         name: str | None = None,
-        decimal: Decimal | None = None,
-        encoding: Encoding | None = None,
-        header_row: int | None = None,
-        drop_missing: Sequence[str] = (),
+        like: str | None = None,
         expire_after: Expiry | None = None,
+        **options: Unpack[Reading],
     ) -> schemas.Dataset:
-        """Store a CSV or Parquet file, given by its path or its bytes, or a data frame."""
+        """Store a CSV file, workbook or Parquet file, given by its path or its bytes, or a data frame.
+
+        `like` is a dataset's id. This table is read as that one was, and gets its types and levels.
+        """
         if isinstance(table, str | PathLike):
             body, name = Path(table).read_bytes(), name or Path(table).name
         else:
             body = table if isinstance(table, bytes) else table.to_parquet()
-        options = {"name": name, "decimal": decimal, "encoding": encoding, "header_row": header_row}
         dataset = self._connection.upload(
-            "/v1/datasets", body, drop_missing=drop_missing, expire_after=expire_after, **options
+            "/v1/datasets", body, name=name, like=like, expire_after=expire_after, **options
         )
         return cast("schemas.Dataset", dataset)
+
+    def levels(self, dataset_id: str, column: str) -> list[str]:
+        """All of a column's levels, in their order."""
+        path, levels = f"{path_of('datasets', dataset_id)}/levels", list[str]()
+        while True:
+            page = self._connection.get(path, column=column, offset=len(levels))
+            levels += page["levels"]
+            if page["complete"]:
+                return levels
 
     def dataset(self, dataset_id: str) -> schemas.Dataset:
         return cast("schemas.Dataset", self._connection.get(path_of("datasets", dataset_id)))

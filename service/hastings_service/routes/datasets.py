@@ -1,20 +1,25 @@
 """Uploaded tables, which targets name by their id."""
 
 import re
+from dataclasses import replace
 from typing import Annotated
 
+import numpy as np
 from fastapi import APIRouter, Query, Response
+from pydantic import Field
 
-from hastings_sampler.limits import Limits
-from hastings_sampler.table import Column, Table
+from hastings_sampler.errors import suggest
+from hastings_sampler.table import Table
 from hastings_service import examples, schemas
-from hastings_service.dependencies import Caller
+from hastings_service.dependencies import Caller, Visit
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import DatasetQuery, RowQuery
+from hastings_service.queries import Count, ExpiryQuery, Parameters
 from hastings_service.replies import JsonReply
 from hastings_service.selection import select_names
-from hastings_service.tables import Description, TableError, describe, read_table
+from hastings_service.tables import Description, Like, Reading, TableError, describe, read_table
+from hastings_service.tables.options import DateOrder, Decimal, Encoding, Separator, Totals
 from hastings_service.views import show_dataset
+from hastings_worker.errors import NotFoundError
 
 router = APIRouter(prefix="/v1/datasets", tags=["datasets"], responses=problem_responses())
 
@@ -31,6 +36,50 @@ _TABLE_BODY = {
 }
 
 
+class DatasetQuery(ExpiryQuery):
+    name: str | None = Field(default=None, max_length=255)
+    """A name to show it by, such as the file's."""
+    like: str | None = Field(default=None, max_length=100)
+    """A dataset's id. This file is read as that one was, and its columns get the same types and levels."""
+    separator: Separator | None = None
+    """What separates the fields of a CSV file that doesn't make it plain."""
+    decimal: Decimal | None = None
+    """The decimal mark, for a file that doesn't make it plain."""
+    encoding: Encoding | None = None
+    """By default UTF-8."""
+    header_row: Annotated[Count, Field(ge=1)] | None = None
+    """The row that names the columns, counted from 1."""
+    sheet: str | None = Field(default=None, max_length=255)
+    """The name of a workbook's sheet, if it has several."""
+    dates: DateOrder | None = None
+    """The order of day, month and year, for a file that doesn't make it plain."""
+    totals: Totals | None = None
+    """What to do with a row that seems to sum up the others."""
+    text: list[str] = Field(default=[], max_length=10_000)
+    """Columns whose cells are levels exactly as written, repeated or between commas."""
+    drop_missing: list[str] = Field(default=[], max_length=10_000)
+    """Leave out the rows that lack a value in these columns, repeated or between commas."""
+
+
+class _Page(Parameters):
+    offset: Count = 0
+    """The first, counted from 0."""
+    limit: Annotated[Count, Field(ge=1)] = 100
+
+    def of(self, total: int, most: int) -> range:
+        return range(min(self.offset, total), total)[: min(self.limit, most)]
+
+
+class RowQuery(_Page):
+    columns: list[str] = Field(default=[], max_length=10_000)
+    """Names in the language, repeated or between commas. By default all."""
+
+
+class LevelQuery(_Page):
+    column: str
+    limit: Annotated[Count, Field(ge=1)] = PAGE_CELLS
+
+
 @router.post(
     "",
     status_code=201,
@@ -39,13 +88,11 @@ _TABLE_BODY = {
     openapi_extra={"requestBody": _TABLE_BODY},
 )
 async def upload_dataset(caller: Caller, query: Annotated[DatasetQuery, Query()]) -> Response:
-    """Store the CSV or Parquet file that is the body, and describe its columns."""
+    """Store the CSV file, workbook or Parquet file that is the body, and describe its columns."""
     async with caller.file() as body:
         _refuse_forms(caller.request.headers.get("content-type", ""), body)
         extra_seconds = len(body) // BYTES_PER_EXTRA_SECOND
-        table, description = await caller.off_loop(
-            _read, body, query, caller.settings.limits, extra_seconds=extra_seconds
-        )
+        table, description = await caller.off_loop(_read, body, query, caller, extra_seconds=extra_seconds)
         dataset = await caller.ask(
             caller.store.datasets.add, table, {"name": query.name, **description}, query.expire_after
         )
@@ -66,21 +113,40 @@ def get_dataset(dataset_id: str, caller: Caller) -> Response:
 
 @router.get("/{dataset_id}/rows", response_model=schemas.RowPage, responses=problem_responses(404))
 def get_rows(dataset_id: str, caller: Caller, query: Annotated[RowQuery, Query()]) -> Response:
-    """A page of the cells as they were read. A column that has a flaw is refused."""
-    table = caller.store.datasets.table(caller.owner, dataset_id)
-    names = list(table)
+    """A page of the cells as they were read. A flawed column that is asked for by name is refused."""
+    stored = caller.store.datasets.stored(caller.owner, dataset_id)
+    names = stored.names
     chosen = [names[place] for place in select_names(names, query.columns, "dataset")]
-    total = len(table[chosen[0]].values)
-    rows = range(min(query.offset, total), total)[: min(query.limit, max(1, PAGE_CELLS // len(chosen)))]
-    cells = [_cells(table[name], rows) for name in chosen]
+    for flaw in filter(None, (stored.described(name).flaw for name in chosen if query.columns)):
+        raise invalid(("query", "columns"), flaw)
+    rows = query.of(stored.rows, max(1, PAGE_CELLS // len(chosen)))
+    cells = [column.cells() for column in stored.page(chosen, rows)]
     page = schemas.RowPage(
         columns=chosen,
         offset=rows.start,
         next_offset=rows.stop,
-        complete=rows.stop == total,
+        complete=rows.stop == stored.rows,
+        row_numbers=stored.row_numbers(rows).tolist(),
         rows=[list(row) for row in zip(*cells, strict=True)],
     )
     return JsonReply(page)
+
+
+@router.get("/{dataset_id}/levels", response_model=schemas.LevelPage, responses=problem_responses(404))
+def get_levels(dataset_id: str, caller: Caller, query: Annotated[LevelQuery, Query()]) -> Response:
+    """A page of a column's levels in their order, or of the distinct values of ids or dates."""
+    stored = caller.store.datasets.stored(caller.owner, dataset_id)
+    if (name := query.column) not in stored.names:
+        raise invalid(("query", "column"), f"There is no column {name[:100]!r}.{suggest(name, stored.names)}")
+    if total := stored.level_count(name):
+        levels = stored.levels(name, page := query.of(total, PAGE_CELLS))
+    else:
+        column = stored.table()[name]
+        found = np.unique(column.values[np.isfinite(column.values)])
+        page = query.of(total := len(found), PAGE_CELLS)
+        levels = list(replace(column, values=found[page.start : page.stop]).distinct().levels)
+    ends = {"offset": page.start, "next_offset": page.stop, "complete": page.stop == total}
+    return JsonReply({"column": name, "level_count": total, **ends, "levels": levels})
 
 
 @router.delete("/{dataset_id}", status_code=204, responses=problem_responses(404, 409))
@@ -100,16 +166,17 @@ def _refuse_forms(content_type: str, body: bytes) -> None:
         )
 
 
-def _read(body: bytes, query: DatasetQuery, limits: Limits) -> tuple[Table, Description]:
+def _read(body: bytes, query: DatasetQuery, caller: Visit) -> tuple[Table, Description]:
+    datasets, like = caller.store.datasets, None
+    if query.like:
+        try:
+            options = datasets.get(caller.owner, query.like).description.get("options", {})
+            like = Like(datasets.table(caller.owner, query.like), options)
+        except NotFoundError as error:
+            raise invalid(("query", "like"), str(error)) from None
+    reading = query.model_dump(include={"name", *Reading.__annotations__})
     try:
-        table = read_table(body, limits=limits, **query.model_dump(exclude={"name", "expire_after"}))
+        table = read_table(body, like=like, limits=caller.settings.limits, **reading)
     except TableError as error:
         raise invalid(("body",), str(error), "invalid_table") from None
     return table, describe(table)
-
-
-def _cells(column: Column, rows: range) -> list[float | str]:
-    if column.flaw is not None:
-        raise invalid(("query", "columns"), column.flaw)
-    values = column.values[rows.start : rows.stop].tolist()
-    return [column.levels[int(value)] if column.type == "text" else value for value in values]

@@ -95,13 +95,26 @@ class Datasets(TypedDict):
 
 
 class RowPage(TypedDict):
-    """`rows` is [row][column], and text is spelt out. `complete` says that no row follows."""
+    """`rows` is [row][column], with text and dates spelt out and null for a gap.
+
+    `row_numbers` are the spreadsheet's, and `complete` says that no row follows.
+    """
 
     columns: list[str]
     offset: int
     next_offset: int
     complete: bool
-    rows: list[list[float | str]]
+    row_numbers: list[int]
+    rows: list[list[float | str | None]]
+
+
+class LevelPage(TypedDict):
+    column: str
+    level_count: int
+    offset: int
+    next_offset: int
+    complete: bool
+    levels: list[str]
 
 
 class LogDensities(TypedDict):

@@ -1,6 +1,6 @@
 """A column as a file holds it, before anything is made of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from hastings_sampler.table import Column, ColumnType
 from hastings_service.tables.errors import quote
 
 Flags = NDArray[np.bool_]
@@ -21,21 +22,30 @@ MISSING = r"(?i:|na|n/a|n\.a\.|<na>|-?nan|null|\\N|\?|\.+|-+|#n/a|#[a-z/0]+[!?]|
 
 
 @dataclass(frozen=True)
-class Cells:
+class _Stored:
+    header: str
+    # Each cell's row, as a spreadsheet numbers it.
+    rows: Integers
+    file: str = field(default="", kw_only=True)
+
+    def blank(self) -> Column:
+        return Column(self.header, "text", np.empty(0), file=self.file, rows=self.rows)
+
+
+@dataclass(frozen=True)
+class Cells(_Stored):
     """A column of text."""
 
-    header: str
     # Trimmed, and each used by some cell. A cell's text is `words[positions[i]]`.
     words: pa.Array
     positions: Integers
-    # Each cell's row, as a spreadsheet numbers it.
-    rows: Integers
+    # Whether the file declares that the words are levels, in this order.
+    ordered: bool = False
 
-    def first(self, flagged: Flags) -> tuple[str, str]:
-        """Where the first cell with a flagged word is, and that word in quotes."""
+    def first(self, flagged: Flags) -> str:
+        """The start of a sentence about the first cell with a flagged word."""
         index = int(flagged[self.positions].argmax())
-        word = self.words[int(self.positions[index])].as_py()
-        return place(int(self.rows[index]), self.header), quote(word)
+        return f"{self.blank().place(index)} holds {quote(self.words[int(self.positions[index])].as_py())}"
 
     def missing_words(self) -> Flags:
         missing = matching(self.words, MISSING)
@@ -51,13 +61,11 @@ class Cells:
 
 
 @dataclass(frozen=True)
-class Values:
+class Values(_Stored):
     """A column that the file holds as numbers, with NaN for a missing one."""
 
-    header: str
     values: Floats
-    rows: Integers
-    boolean: bool = False
+    type: ColumnType | None = None
     # The column's type in the file, if it is one that can't be read as numbers.
     foreign_type: str | None = None
 
@@ -66,10 +74,6 @@ class Values:
 
     def keep(self, kept: Flags) -> Self:
         return replace(self, values=self.values[kept], rows=self.rows[kept])
-
-
-def place(row: int, header: str) -> str:
-    return f"Row {row}, column {quote(header)}"
 
 
 def trim(words: pa.Array) -> pa.Array:

@@ -1,63 +1,46 @@
-"""What a column's cells are (numbers, yes and no, or levels), and what is wrong with them."""
+"""What a column's cells are (numbers, dates, yes and no, or levels), and what is wrong with them."""
 
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from hastings_sampler.table import Column
-from hastings_service.tables.cells import Cells, Flags, Floats, Values, matching, place
-from hastings_service.tables.errors import DROP_ADVICE, quote
+from hastings_sampler.table import Column, number_type
+from hastings_service.tables.cells import Cells, Flags, Values, matching
+from hastings_service.tables.dates import FIRST_SHORT_YEAR, Dates
+from hastings_service.tables.errors import quote
 from hastings_service.tables.numbers import NUMBER, Numbers
 
-LARGEST_EXACT_INTEGER = 2**53
-
 _TRUE, _FALSE = r"(?i:yes|true|y|t|1)", r"(?i:no|false|n|f|0)"
-_CURRENCY = r"\p{Sc}"
-_TIME = r"[0-9]{1,2}:[0-9]{2}(?::[0-9]{2}(?:[.,][0-9]+)?)?(?i: ?[ap]m)?"
-_DAY = (
-    r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{1,2}[-/. ](?:[0-9]{1,2}|[a-zA-Zäéû]{3,9})[-/. ][0-9]{2,4}"
-)
-# Text that stands for a quantity. Its position among sorted levels would be the wrong number.
-_QUANTITIES = {
-    "a date or time": rf"(?:{_DAY})(?:[T ]{_TIME}.*)?|{_TIME}",
-    "a number with a sign of its unit": rf"-?{_CURRENCY}\pZ?(?:{NUMBER})|(?:{NUMBER})\pZ?(?:%|{_CURRENCY})",
-    "a number with a unit": r"[-+]?[0-9]+[.,][0-9]+[^0-9.,-][^0-9]{0,8}",
-    "several numbers": rf"(?:{NUMBER})(?:\s+(?:{NUMBER}))+",
-}
-
-
-def _numeric_column(header: str, values: Floats, flaw: str | None) -> Column:
-    known = values[np.isfinite(values)]
-    whole = ((known == np.rint(known)) & (np.abs(known) <= LARGEST_EXACT_INTEGER)).all()
-    return Column(header, "integer" if whole and len(known) else "real", values, flaw=flaw)
+_AS_TEXT = "name the column in the option `text`"
 
 
 def interpret_values(stored: Values) -> Column:
+    column = replace(stored.blank(), type=stored.type or number_type(stored.values), values=stored.values)
     if stored.foreign_type:
-        flaw = f"Column {quote(stored.header)} holds {stored.foreign_type}. Save it as numbers or text."
-        return Column(stored.header, "text", stored.values, flaw=flaw)
-    column = _numeric_column(stored.header, stored.values, None)
-    if len(bad := np.flatnonzero(~np.isfinite(stored.values))):
-        fault = "has no value" if np.isnan(stored.values[bad[0]]) else "is infinite"
-        advice = DROP_ADVICE if stored.missing().any() else ""
-        column = replace(column, flaw=f"{place(int(stored.rows[bad[0]]), stored.header)} {fault}.{advice}")
-    return replace(column, type="boolean", levels=("false", "true")) if stored.boolean else column
+        where = f"Column {quote(stored.header)}{f' of {stored.file}' if stored.file else ''}"
+        return replace(column, flaw=f"{where} holds {stored.foreign_type}. Save it as numbers or text.")
+    for index in np.flatnonzero(np.isinf(stored.values))[:1]:
+        return replace(column, flaw=f"{column.place(index)} is infinite.")
+    return replace(column, levels=("false", "true")) if stored.type == "boolean" else column
 
 
-def interpret_cells(cells: Cells, numbers: Numbers) -> Column:
-    if np.isfinite(numbers.values).all():
-        return _numeric_column(cells.header, numbers.values[cells.positions], _ambiguity(cells, numbers))
-    missing = cells.missing_words()
-    column = _as_boolean(cells, missing) or _as_numeric(cells, numbers, missing) or _as_text(cells, missing)
-    if column.flaw or not missing.any():
+def as_numbers(cells: Cells, numbers: Numbers, unreadable: Flags | None = None) -> Column:
+    values = np.where(numbers.ambiguous, np.nan, numbers.values)[cells.positions]
+    column = replace(cells.blank(), type=number_type(values), values=values)
+    if unreadable is not None and unreadable.any():
+        return replace(column, flaw=_unreadable(cells, unreadable))
+    if not numbers.ambiguous.any():
         return column
-    where, word = cells.first(missing)
-    shown = "" if word == "''" else f" ({word})"
-    return replace(column, flaw=f"{where} has no value{shown}{_others(cells, missing)}.{DROP_ADVICE}")
+    flaw = (
+        f"{cells.first(numbers.ambiguous)}, and the file doesn't show whether that mark is decimal or "
+        "separates thousands. Set the option `decimal` to `point` or `comma`."
+    )
+    return replace(column, flaw=flaw)
 
 
-def _as_boolean(cells: Cells, missing: Flags) -> Column | None:
+def as_boolean(cells: Cells, missing: Flags) -> Column | None:
     true, false = matching(cells.words, _TRUE), matching(cells.words, _FALSE)
     if not (true | false | missing).all():
         return None
@@ -69,48 +52,76 @@ def _as_boolean(cells: Cells, missing: Flags) -> Column | None:
         cells.words[int(flags.argmax())].as_py() if flags.any() else default
         for flags, default in ((false, "false"), (true, "true"))
     )
-    return Column(cells.header, "boolean", np.where(missing, np.nan, true)[cells.positions], levels)
+    values = np.where(missing, np.nan, true)[cells.positions]
+    return replace(cells.blank(), type="boolean", values=values, levels=levels)
 
 
-def _as_numeric(cells: Cells, numbers: Numbers, missing: Flags) -> Column | None:
+def as_numeric(cells: Cells, numbers: Numbers, missing: Flags) -> Column | None:
     """Numbers with some words among them are a flawed column of numbers, and not levels."""
-    numeric = matching(cells.words, NUMBER)
+    numeric = matching(cells.words, NUMBER) | np.isfinite(numbers.values)
     other = ~numeric & ~missing
     fewer_cells = numeric[cells.positions].sum() < other[cells.positions].sum()
     if fewer_cells and _count_distinct(cells, numeric) < _count_distinct(cells, other):
         return None
-    unreadable = ~np.isfinite(numbers.values) & ~missing
-    flaw = _unreadable(cells, unreadable) if unreadable.any() else _ambiguity(cells, numbers)
-    return _numeric_column(cells.header, numbers.values[cells.positions], flaw)
+    return as_numbers(cells, numbers, ~np.isfinite(numbers.values) & ~missing)
 
 
-def _as_text(cells: Cells, missing: Flags) -> Column:
-    present = cells.words.filter(~missing)
-    for kind, pattern in _QUANTITIES.items() if matching(present, ".*[0-9].*").any() else ():
-        if matching(present, pattern).mean() > 0.5:
-            where, word = cells.first(matching(cells.words, pattern))
-            flaw = f"{where} holds {word}, which is {kind}. Save the column as plain numbers."
-            return Column(cells.header, "text", np.full(len(cells.rows), np.nan), flaw=flaw)
-    levels = pc.unique(present).sort()
-    codes = np.asarray(pc.index_in(cells.words, levels), dtype=np.float64)
-    return Column(cells.header, "text", codes[cells.positions], tuple(levels.to_pylist()))
+def as_dates(cells: Cells, dates: Dates, missing: Flags) -> Column:
+    """`dates` are those of the words that aren't missing."""
+    values, ambiguous = np.full(len(missing), np.nan), np.zeros_like(missing)
+    values[~missing], ambiguous[~missing] = dates.values, dates.ambiguous
+    flaw = None
+    if (unreadable := np.isnan(values) & ~missing).any():
+        flaw = (
+            f"{cells.first(unreadable)}, which is not a date as the others are{_others(cells, unreadable)}."
+        )
+    elif ambiguous.any():
+        flaw = (
+            f"{cells.first(ambiguous)}, and the file doesn't show which date that is. Set the option `dates` "
+            f"to `dmy`, `mdy` or `ymd`; a year of two digits is then from {FIRST_SHORT_YEAR} to "
+            f"{FIRST_SHORT_YEAR + 99}. If these are not dates, {_AS_TEXT}."
+        )
+    values = np.where(ambiguous, np.nan, values)[cells.positions]
+    return replace(cells.blank(), type="date", values=values, flaw=flaw)
+
+
+def as_text(cells: Cells, missing: Flags) -> Column:
+    words = pc.utf8_normalize(cells.words, "NFC")
+    levels = pc.unique(words.filter(~missing))
+    levels = levels if cells.ordered else levels.sort()
+    codes = np.asarray(pc.index_in(words, levels), dtype=np.float64)[cells.positions]
+    return replace(cells.blank(), values=codes, levels=tuple(levels.to_pylist()), ordered=cells.ordered)
+
+
+def with_twins_marked(column: Column, settled: int = 0) -> Column:
+    """Two levels that differ only in case, spacing or a last stop may be one. The first few are `settled`."""
+    keys = pc.utf8_lower(pa.array(column.levels, pa.large_string()))
+    keys = pc.utf8_rtrim(pc.replace_substring_regex(keys, r"[\pZ\s]+", " "), ".,;: ")
+    groups = np.asarray(pc.dictionary_encode(keys).indices)
+    twins = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    if not len(doubtful := twins[twins >= settled]):
+        return column
+    counts = np.bincount(column.values[~column.gaps].astype(int), minlength=len(groups))
+    rare = doubtful[counts[doubtful].argmin()]
+    other = next(code for code in twins if code != rare and groups[code] == groups[rare])
+    flaw = (
+        f"{column.holding(int(np.argmax(column.values == rare)))}, and there is also a level "
+        f"{quote(column.levels[other])}. Spell them alike or, if they differ, {_AS_TEXT}."
+    )
+    return replace(column, flaw=flaw)
 
 
 def _unreadable(cells: Cells, flagged: Flags) -> str:
-    where, word = cells.first(flagged)
-    if matching(cells.words.filter(flagged), NUMBER).all() and ("," in word or "." in word):
-        return f"{where} holds {word}, whose decimal mark is not the column's{_others(cells, flagged)}."
-    return f"{where} holds {word}, which is not a finite number{_others(cells, flagged)}."
-
-
-def _ambiguity(cells: Cells, numbers: Numbers) -> str | None:
-    if not numbers.ambiguous.any():
-        return None
-    where, word = cells.first(numbers.ambiguous)
-    return (
-        f"{where} holds {word}, and the file doesn't show whether that mark is decimal or separates "
-        "thousands. Set the option `decimal` to `point` or `comma`."
-    )
+    start, others = cells.first(flagged), _others(cells, flagged)
+    if (
+        matching(cells.words.filter(flagged), NUMBER).all()
+        and matching(cells.words, ".*[.,].*")[flagged].all()
+    ):
+        return f"{start}, whose decimal mark is not the column's{others}."
+    advice = f" If these are names, {_AS_TEXT}."
+    if flagged[cells.positions[0]] and not others:
+        advice = f" If that row names the columns, set the option `header_row` to {cells.rows[0]}."
+    return f"{start}, which is not a finite number as the others are{others}.{advice}"
 
 
 def _others(cells: Cells, flagged: Flags) -> str:

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -16,33 +17,29 @@ from hastings_service.tables.layout import Layout, find_layout
 from hastings_service.tables.options import Encoding
 
 BLOCK_BYTES = 16 << 20
+SAMPLE_CELLS = 10_000
 MAX_UNEVEN_EMPTY_ROWS = 100_000
-OTHER_FILES = {
-    b"PK\x03\x04": "an Excel workbook or a zip archive",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook",
-    b"\x1f\x8b": "compressed with gzip",
-}
-
-_is_total = re.compile(r"(?i)(grand |sub)?totals?:?|sum:?|average:?|mean:?").fullmatch
+GZIP_MAGIC = b"\x1f\x8b"
+# A file of one column is split at a control character that no table holds.
+_DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "none": "\x1f"}
+_QUOTED_OR_SPACES = re.compile(r'("[^"\n]*")|^[ \t]+|[ \t]+$|([ \t])[ \t]*', re.MULTILINE)
 
 
 def read_delimited(
-    body: bytes, encoding: Encoding, header_row: int | None, limits: Limits
+    text: str, separator: str, header_row: int | None, known: Collection[str], limits: Limits
 ) -> tuple[list[Cells], str]:
-    """The columns, and what separated them."""
-    text = _decode(body, encoding)
-    layout = find_layout(text, header_row)
+    """The columns, and what separated them. `known` are headers that the file is expected to have."""
+    if separator in ("space", " "):
+        text, separator = _QUOTED_OR_SPACES.sub(lambda found: found[1] or "\t" * bool(found[2]), text), "tab"
+    layout = find_layout(text, _DELIMITERS.get(separator, separator), header_row, known)
     text = text[layout.start :].rstrip("\n")
     check_size(text.count("\n") + 1, len(layout.headers), limits)
-    columns = _read_cells(text, layout)
-    _check_no_totals(columns)
-    return columns, layout.delimiter
+    return _read_cells(text, layout), layout.delimiter
 
 
-def _decode(body: bytes, encoding: Encoding) -> str:
-    for magic, kind in OTHER_FILES.items():
-        if body.startswith(magic):
-            raise TableError(f"The file is {kind}. Save the table as CSV or Parquet.")
+def decode(body: bytes, encoding: Encoding) -> str:
+    if body.startswith(GZIP_MAGIC):
+        raise TableError("The file is compressed with gzip. Unpack it first.")
     advice = "Save it as CSV UTF-8, or set the option `encoding`, for example to `windows-1252` or `utf-16`."
     try:
         text = io.TextIOWrapper(io.BytesIO(body), encoding).read()
@@ -67,10 +64,18 @@ def _read_cells(text: str, layout: Layout) -> list[Cells]:
     rows = rows[kept]
     positions = np.arange(len(rows))
     return [
-        Cells(header, words if kept.all() else words.filter(kept), positions, rows)
+        _as_cells(header, rows, words if kept.all() else words.filter(kept), positions)
         for header, words in zip(layout.headers, columns, strict=True)
         if header or pc.max(pc.binary_length(words)).as_py()
     ]
+
+
+def _as_cells(header: str, rows: Integers, words: pa.Array, positions: Integers) -> Cells:
+    """Words that repeat are kept once, as all that follows is done for each."""
+    if 2 * len(pc.unique(words[:SAMPLE_CELLS])) > SAMPLE_CELLS:
+        return Cells(header, rows, words, positions)
+    encoded = words.dictionary_encode()
+    return Cells(header, rows, encoded.dictionary, np.asarray(encoded.indices))
 
 
 class _UnevenRows:
@@ -87,7 +92,8 @@ class _UnevenRows:
             self.fault = (
                 f"Row {number} ({quote(row.text)}) has {row.actual_columns} of the fields that "
                 f"{self._layout.delimiter!r} separates, where the header has {row.expected_columns}. "
-                "Mend or remove the row. A value that holds the separator needs quotes round it."
+                "Mend or remove the row. A value that holds the separator needs quotes round it. "
+                "If the file is split by something else, or by nothing, set the option `separator`."
             )
             return "error"
         self.skipped.append(number)
@@ -140,14 +146,3 @@ def _unquote(words: pa.Array) -> pa.Array:
     if not pc.any(pc.starts_with(words, '"')).as_py():
         return words
     return trim(pc.replace_substring_regex(words, '^"([^"]*)"$', r"\1"))
-
-
-def _check_no_totals(columns: list[Cells]) -> None:
-    """A last row that sums up the others would pass for data in every column but its label's."""
-    cells = next((cells for cells in columns if cells.words[-1].as_py()), columns[0])
-    label = cells.words[-1].as_py()
-    if len(columns) > 1 and _is_total(label) and pc.sum(pc.equal(cells.words, label)).as_py() == 1:
-        raise TableError(
-            f"Row {cells.rows[-1]} starts with {quote(label)}, so it seems to sum up the rows above it. "
-            "Remove the row or, if it is data, give it another label."
-        )

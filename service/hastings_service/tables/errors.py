@@ -4,7 +4,8 @@ from hastings_sampler.limits import Limits
 
 MAX_COLUMNS = 10_000
 SHOWN_CHARACTERS = 60
-DROP_ADVICE = " To leave out such rows, name the column in the option `drop_missing`."
+# A table may unpack to twice what the most cells allowed take as floats.
+BYTES_PER_CELL = 16
 
 
 class TableError(ValueError):

@@ -4,13 +4,13 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from hastings_service.tables.cells import MISSING, SPACES
 from hastings_service.tables.errors import TableError, quote
-from hastings_service.tables.numbers import NUMBER
+from hastings_service.tables.numbers import COMMA, NUMBER
 
 # Where two fit equally well the earlier wins: a comma is the likeliest to be part of a value.
 DELIMITERS = "\t;|,"
@@ -18,6 +18,8 @@ SAMPLE_ROWS = 200
 SAMPLE_CHARACTERS = 1 << 20
 
 _is_number = re.compile(NUMBER).fullmatch
+_is_unit = re.compile(r"[(\[].*[)\]]|\S{0,3}|\S*[/%°]\S*").fullmatch
+_is_detail = re.compile(r":$|\b[0-9]{4}\b").search
 _is_missing = re.compile(MISSING).fullmatch
 
 
@@ -112,19 +114,29 @@ class _Sample:
             "," in row.cells[0] for row in self.rows[: self.first_data][-1:]
         )
 
-    def fit(self) -> tuple[bool, bool, float]:
+    def fit(self) -> tuple[bool, bool, bool, float]:
         """How well the delimiter suits the file, for comparing it with others."""
         fits = self.header is not None and len(self.headers_of(self.header)) == self.width
         exactly = fits and self.header is not None and len(self.header.cells) == self.width
-        return fits, exactly and self.width > 1, self.numeric_share
+        below = (row for row in self.rows if self.header is not None and row.number > self.header.number)
+        evenly = exactly and self.width > 1 and all(len(row.cells) == self.width for row in below)
+        return fits, exactly and self.width > 1, evenly, self.numeric_share
 
     def _ends_title(self, above: Sequence[_Row]) -> bool:
-        """In a narrow table a title is as full as the header. An empty row sets it apart, or its length."""
+        """In a narrow table a title is as full as the header. An empty row sets it apart, or its words."""
         if len(above) < 2:
             return False
         title, header = above[-2:]
-        wordier = self.width == 1 and title.cells[0].count(" ") > header.cells[0].count(" ")
-        return wordier or header.number > title.number + 1
+        if header.number > title.number + 1:
+            return True
+        wordier = "".join(title.cells).count(" ") > "".join(header.cells).count(" ")
+        if self.width != 2:
+            return self.width == 1 and wordier
+        # Neither units, nor a row of data with a word for its number, is a header.
+        words = {cell for row in self.rows if row.number > header.number for cell in row.cells}
+        all_numbers = all(row.numeric == row.filled for row in self.body)
+        is_header = (wordier or all_numbers) and not all(map(_is_unit, header.cells))
+        return (is_header or any(map(_is_detail, title.cells))) and words.isdisjoint(header.cells)
 
     def _is_comment(self, row: _Row) -> bool:
         return row.cells[0].startswith("#") and len(row.cells) != self.width
@@ -134,9 +146,16 @@ class _Sample:
         return len(self.used) > 2 and row.filled == {0, 1} and 0 not in row.numeric
 
 
-def find_layout(text: str, header_row: int | None) -> Layout:
+def find_layout(text: str, delimiter: str, header_row: int | None, known: Collection[str]) -> Layout:
+    """`delimiter` is empty if it isn't given. A row with the most of the `known` headers is the header."""
     top = _top(text)
-    samples = [_Sample(top, delimiter, header_row) for delimiter in DELIMITERS]
+    samples = [_Sample(top, each, header_row) for each in delimiter or DELIMITERS]
+    shared = [
+        (sum(x in known for x in row.cells), each, row) for each in samples for row in each.rows if known
+    ]
+    if (most := max(shared, key=lambda found: found[0], default=None)) and most[0] and not header_row:
+        delimiter, header_row = most[1].delimiter, most[2].number
+        samples = [_Sample(top, delimiter, header_row)]
     if not all(sample.rows for sample in samples):
         raise TableError(
             f"The file has nothing from row {header_row} on." if header_row else "The file is empty."
@@ -148,8 +167,11 @@ def find_layout(text: str, header_row: int | None) -> Layout:
     if header is None:
         raise _no_header(sample)
     headers = sample.headers_of(header)
+    below = [row for row in sample.rows if row.number > header.number]
     if not header_row:
-        _check_not_data(header, [row for row in sample.rows if row.number > header.number])
+        _check_not_data(header, below)
+    if not delimiter and sample.delimiter == "," and len(header.cells) == 2:
+        _check_not_decimals(top, header, below)
     return Layout(sample.delimiter, headers, header.number, header.end)
 
 
@@ -203,4 +225,17 @@ def _check_not_data(header: _Row, below: Sequence[_Row]) -> None:
         raise TableError(
             f"The words of row {header.number} ({quote(', '.join(header.cells))}) come again below it, so "
             "either the header is missing or it is repeated. Give the file one header, at the top."
+        )
+
+
+def _check_not_decimals(top: str, header: _Row, below: Sequence[_Row]) -> None:
+    """`Weight, kg` over `1,09` may be one column. The space shows the doubt, or a zero that pads a number."""
+    lines = top[header.end : below[-1].end].split("\n") if below else []
+    if not lines or not all(re.fullmatch(COMMA.pattern, line.strip()) for line in lines if line.strip()):
+        return
+    spaced = ", " in top[: header.end].rstrip("\n").rpartition("\n")[2]
+    if spaced or any(re.match("0[0-9]", row.cells[-1]) for row in below):
+        raise TableError(
+            f"The file is ambiguous: row {below[0].number} ({quote(','.join(below[0].cells))}) may be one "
+            "number with a decimal comma, or two. Set the option `separator` to `none` or `comma`."
         )

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from hastings_service.tables.cells import Cells, Flags, Floats, as_flags, matching
+from hastings_service.tables.cells import Cells, Flags, Floats, as_flags, matching, trim
 from hastings_service.tables.options import Decimal
 
 MINUS = "\u2212"
@@ -57,16 +57,51 @@ class Numbers:
     ambiguous: Flags
 
 
-def read_numbers(columns: Sequence[Cells], decimal: Decimal | None, semicolons: bool) -> list[Numbers]:
-    """`semicolons` says that they separate the fields, which is a sign that a point may not be decimal."""
-    if decimal is None and not semicolons and not any(_holding(cells.words, ",").any() for cells in columns):
-        decimal = "point"
-    if decimal is not None:
-        parse = NOTATIONS[decimal].parse
-        return [Numbers(parse(cells.words), np.zeros(len(cells.words), np.bool_)) for cells in columns]
-    proofs = [_proofs(cells.words) for cells in columns]
-    in_file = {notation for found in proofs for notation in found} or (set() if semicolons else {POINT})
-    return [_read(cells.words, found, in_file) for cells, found in zip(columns, proofs, strict=True)]
+def read_numbers(
+    columns: Sequence[Cells], decimal: Decimal | None, usual: Decimal | None, semicolons: bool
+) -> tuple[list[Numbers], Decimal | None]:
+    """Also the decimal mark, if the file shows one. `usual` settles what neither it nor `decimal` does.
+
+    `semicolons` says that they separate the fields, which is a sign that a point may not be decimal.
+    """
+    bare = [_without_percent(cells) for cells in columns]
+    words = [cells.words if each is None else each for cells, each in zip(columns, bare, strict=True)]
+    has_commas = any(_holding(each, ",").any() for each in words)
+    if not (decimal or semicolons or usual == "comma" or has_commas):
+        found, shown = (
+            _read_as(POINT, words),
+            {POINT} if any(_holding(x, ".").any() for x in words) else set(),
+        )
+    else:
+        proofs = [] if decimal else [_proofs(each) for each in words]
+        shown = {notation for each in proofs for notation in each}
+        if settled := decimal or (usual if usual and shown <= {NOTATIONS[usual]} else None):
+            found = _read_as(NOTATIONS[settled], words)
+        else:
+            in_file = shown or (set() if semicolons else {POINT})
+            found = [_read(each, own, in_file) for each, own in zip(words, proofs, strict=True)]
+    found = [x if each is None else _hundredths(x) for x, each in zip(found, bare, strict=True)]
+    return found, next((name for name, notation in NOTATIONS.items() if shown == {notation}), None)
+
+
+def _read_as(notation: Notation, columns: Sequence[pa.Array]) -> list[Numbers]:
+    return [Numbers(notation.parse(words), np.zeros(len(words), np.bool_)) for words in columns]
+
+
+def _without_percent(cells: Cells) -> pa.Array | None:
+    """The words less their signs, if most are percentages. The others become no number at all."""
+    signed = as_flags(pc.ends_with(cells.words, "%"))
+    if not signed.any() or 2 * signed.sum() <= (~cells.missing_words()).sum():
+        return None
+    return pc.if_else(signed, trim(pc.utf8_slice_codeunits(cells.words, 0, -1)), "")
+
+
+def _hundredths(numbers: Numbers) -> Numbers:
+    """12.3% is the float nearest to 0.123, which dividing alone may miss."""
+    shares = numbers.values / 100
+    with np.errstate(over="ignore"):
+        rounded = np.round(shares, 12)
+    return Numbers(np.where(np.isclose(rounded, shares, 1e-15, 0), rounded, shares), numbers.ambiguous)
 
 
 def _proofs(words: pa.Array) -> dict[Notation, pa.Array]:

@@ -5,11 +5,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hastings_sampler.limits import Limits
+from hastings_sampler.table import days_of
 from hastings_service.tables.cells import Cells, Floats, Integers, Values, trim
-from hastings_service.tables.errors import TableError, check_size, quote
+from hastings_service.tables.errors import BYTES_PER_CELL, TableError, check_size, quote
 
-# A table may unpack to twice what the most cells allowed take as floats, and a little for its framing.
-BYTES_PER_CELL = 16
 FRAMING_BYTES = 1 << 20
 
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean)
@@ -44,6 +43,7 @@ class _Reader:
         text = [index for index, leaf in enumerate(metadata.schema) if leaf.path not in plain]
         text = [index for index in text if metadata.schema[index].physical_type == "BYTE_ARRAY"]
         self._file = pq.ParquetFile(pa.BufferReader(body), read_dictionary=text)
+        self._saved = {field.name: field.type for field in pq.read_schema(pa.BufferReader(body))}
 
     def columns(self) -> list[Cells | Values]:
         return [self._column(index, field) for index, field in enumerate(self._file.schema_arrow)]
@@ -52,12 +52,25 @@ class _Reader:
         kind = field.type
         if any(test(kind) for test in _NUMERIC):
             values = self._whole(field, self._file.reader.read_column(index))
-            return Values(field.name, _as_floats(values), self._rows, boolean=kind == pa.bool_())
+            return Values(
+                field.name, self._rows, _as_floats(values), "boolean" if kind == pa.bool_() else None
+            )
+        if pa.types.is_date(kind) or pa.types.is_timestamp(kind):
+            times = self._whole(field, self._file.reader.read_column(index)).to_numpy(zero_copy_only=False)
+            return Values(field.name, self._rows, days_of(times), "date")
         if pa.types.is_dictionary(kind) and kind.value_type in _TEXT:
-            return _as_cells(field.name, self._whole(field, self._file.reader.read_column(index)), self._rows)
+            encoded = self._whole(field, self._file.reader.read_column(index))
+            return _as_cells(field.name, encoded, self._rows, ordered=self._has_order(field, encoded))
         if kind in _TEXT:
             return _as_cells(field.name, self._whole(field, self._read_in_batches(field)), self._rows)
-        return Values(field.name, np.full(len(self._rows), np.nan), self._rows, foreign_type=quote(str(kind)))
+        return Values(field.name, self._rows, np.full(len(self._rows), np.nan), "text", quote(str(kind)))
+
+    def _has_order(self, field: pa.Field, encoded: pa.Array) -> bool:
+        """Whether it was saved as a factor whose order someone chose, and not as text or as sorted levels."""
+        saved = self._saved.get(field.name)
+        if saved is None or not pa.types.is_dictionary(saved):
+            return False
+        return bool(saved.ordered or not encoded.dictionary.equals(encoded.dictionary.sort()))
 
     def _read_in_batches(self, field: pa.Field) -> pa.ChunkedArray:
         parts = []
@@ -80,11 +93,11 @@ class _Reader:
             raise TableError(f"The file unpacks to more than the limit of {self._most_bytes:,} bytes.")
 
 
-def _as_cells(header: str, encoded: pa.Array, rows: Integers) -> Cells:
+def _as_cells(header: str, encoded: pa.Array, rows: Integers, *, ordered: bool = False) -> Cells:
     words = pa.concat_arrays([encoded.dictionary.cast(pa.string()), pa.array([""])])
     positions = np.asarray(encoded.indices.cast(pa.int64()).fill_null(len(words) - 1))
     # Keeping every row leaves out the words that no cell uses.
-    return Cells(header, trim(words), positions, rows).keep(np.ones(len(rows), np.bool_))
+    return Cells(header, rows, trim(words), positions, ordered).keep(np.ones(len(rows), np.bool_))
 
 
 def _as_floats(values: pa.Array) -> Floats:

@@ -1,17 +1,13 @@
-"""Uploaded tables.
+"""Uploaded tables. `tables.py` has the layout of their blobs."""
 
-A table's blob is one line of JSON that describes the columns, then each column's values in turn, as
-little-endian float64.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
-import numpy as np
 from pydantic_core import from_json, to_json
 
-from hastings_sampler.table import Column, Table
+from hastings_sampler.table import Table, numbered
 from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
 from hastings_worker.store.blobs import NewBlob
@@ -19,28 +15,21 @@ from hastings_worker.store.budget import StorageBudget
 from hastings_worker.store.connection import Connection
 from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Dataset, Expiry, new_id
+from hastings_worker.store.tables import StoredTable, encode_table
 
-
-def _encode_table(table: Table) -> bytes:
-    described = [
-        [name, len(column.values), column.header, column.type, column.levels, column.flaw]
-        for name, column in table.items()
-    ]
-    header = to_json(described)
-    # Padded so that the values are aligned when they are read in place.
-    padding = b" " * (7 - len(header) % 8)
-    values = (np.ascontiguousarray(column.values, "<f8").data for column in table.values())
-    return b"".join([header, padding, b"\n", *values])
+_open: WeakValueDictionary[tuple[BlobReader, str], Table] = WeakValueDictionary()
 
 
 def load_table(blobs: BlobReader, reference: str) -> Table:
-    data = blobs.whole(reference)
-    offset = data.index(b"\n") + 1
-    table = {}
-    for name, rows, header, kind, levels, flaw in from_json(data[:offset]):
-        table[name] = Column(header, kind, np.frombuffer(data, "<f8", rows, offset), tuple(levels), flaw)
-        offset += 8 * rows
+    """All who use a table at one time share the columns that any of them has read."""
+    if (table := _open.get((blobs, reference))) is None:
+        table = _open[blobs, reference] = StoredTable(partial(blobs.ranges, reference)).table()
     return table
+
+
+def as_submitted(table: Table, target: Mapping[str, Any], *, text_is_factor: bool) -> Table:
+    """As a stored job means it. In format 1, only the ready-made regressions took text for a factor."""
+    return table if text_is_factor or target.get("name") else numbered(table)
 
 
 def _decode_dataset(reply: list[bytes]) -> Dataset:
@@ -65,7 +54,7 @@ class Datasets:
     ) -> Dataset:
         size, policy = sum(column.values.nbytes for column in table.values()), self._budget.policy()
         self._call("write", "require_dataset_room", owner=keys.digest(owner), bytes=size, policy=policy)
-        dataset_id, blob = new_id(), NewBlob(memoryview(_encode_table(table)))
+        dataset_id, blob = new_id(), NewBlob(memoryview(encode_table(table)))
         with self._archive.placing(dataset_id, [blob]) as (staying, packs):
             reply = self._commit(
                 "add_dataset",
@@ -83,9 +72,9 @@ class Datasets:
     def get(self, owner: str, dataset_id: str) -> Dataset:
         return _decode_dataset(self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id))
 
-    def reader(self, owner: str, dataset_id: str) -> Callable[[Sequence[range]], list[bytes]]:
+    def stored(self, owner: str, dataset_id: str) -> StoredTable:
         *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)
-        return partial(self._blobs.ranges, reference.decode())
+        return StoredTable(partial(self._blobs.ranges, reference.decode()))
 
     def table(self, owner: str, dataset_id: str) -> Table:
         *_, reference = self._call("read", "get_dataset", owner=keys.digest(owner), id=dataset_id)
