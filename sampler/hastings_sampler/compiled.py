@@ -1,11 +1,14 @@
 """The part of a plan that its seed, chains and length have no bearing on, kept from one job to the next."""
 
 import contextlib
+import hashlib
 import threading
 from collections.abc import Hashable
+from weakref import WeakValueDictionary
 
 import numpy as np
 import orjson
+from cachetools import LRUCache
 from pydantic import BaseModel
 
 from hastings_sampler import graph
@@ -32,6 +35,8 @@ from hastings_sampler.targets import build_target
 WIDE = 16
 # Only small models are kept, since tracing is most of a small job and memory must stay flat.
 _MODELS_KEPT, _KEPT_BYTES, _KEPT_ELEMENTS = 8, 1 << 20, 1 << 19
+# With its gradient and its kernels, a node takes as much memory as this many elements do.
+_NODE_ELEMENTS = 100
 
 
 def _has_loop(formula: Node) -> bool:
@@ -50,6 +55,8 @@ class CompiledModel:
         self.discrete = target.discrete + (self.derived.discrete if self.derived else ())
         self.elements = sum(node.size for node in graph.ordered([target.formula]))
         self._check_memory(limits.max_kernel_bytes)
+        # Whoever hands a model from thread to thread holds this while running it.
+        self.in_use = threading.Lock()
 
     def _check_memory(self, most: int) -> None:
         # Only writing the kernel shows which arrays it stores, so first suppose that it stores all.
@@ -94,8 +101,8 @@ class CompiledModel:
 
     @cached_property
     def is_small(self) -> bool:
-        derived = graph.ordered(self.derived.expressions if self.derived else ())
-        elements = self.elements + sum(node.size for node in derived)
+        nodes = graph.ordered([self.target.formula, *(self.derived.expressions if self.derived else ())])
+        elements = sum(node.size + _NODE_ELEMENTS for node in nodes)
         return elements + self.target.dimensions**2 <= _KEPT_ELEMENTS
 
     @cached_property
@@ -107,18 +114,17 @@ class _Recent(threading.local):
     """Each thread keeps its own, as a model's kernels serve one caller at a time."""
 
     def __init__(self) -> None:
-        self.models: dict[Hashable, CompiledModel] = {}
+        self.living = WeakValueDictionary[Hashable, CompiledModel]()
+        self.kept = LRUCache[Hashable, CompiledModel](_MODELS_KEPT)
 
 
 _recent = _Recent()
 
 
-def _key(spec: JobSpec, limits: Limits) -> Hashable | None:
-    parts = [spec.target, spec.proposal, spec.tempering, spec.derived, spec.keep]
-    # What JSON can't hold, such as a Python function or a large array, isn't kept.
+def _described(spec: JobSpec) -> bytes | None:
+    """None for what JSON can't hold, such as a Python function or a large array."""
     with contextlib.suppress(orjson.JSONEncodeError):
-        text = orjson.dumps(parts, _plain)
-        return (text, limits) if len(text) <= _KEPT_BYTES else None
+        return orjson.dumps([spec.target, spec.proposal, spec.tempering, spec.derived, spec.keep], _plain)
     return None
 
 
@@ -131,10 +137,15 @@ def _plain(value: object) -> object:
 
 
 def compiled_model(spec: JobSpec, table: Table | None, limits: Limits) -> CompiledModel:
-    models, key = _recent.models, _key(spec, limits) if table is None else None
-    model = models.pop(key, None) or CompiledModel(spec, table, limits)
-    if key is not None and model.is_small:
-        models[key] = model
-        if len(models) > _MODELS_KEPT:
-            del models[next(iter(models))]
+    """Jobs share a model for as long as any has it. A few small ones are kept beyond that."""
+    text = _described(spec)
+    # A table that can't be hashed may have changed.
+    if text is None or not isinstance(table, Hashable):
+        return CompiledModel(spec, table, limits)
+    key = hashlib.blake2b(text).digest(), table, limits
+    model = _recent.living.get(key)
+    if model is None or model.in_use.locked():
+        model = _recent.living[key] = CompiledModel(spec, table, limits)
+    if table is None and len(text) <= _KEPT_BYTES and model.is_small:
+        _recent.kept[key] = model
     return model

@@ -93,6 +93,7 @@ class Settings(BaseSettings):
 
     slice_seconds: PositiveFloat = 0.1
     slice_bytes: Size = ByteSize(16 << 20)
+    worker_cache_bytes: Size = ByteSize(1 << 30)
     lease_seconds: float = Field(default=8, ge=1)
 
     max_body_bytes: Size = ByteSize(32 << 20)
@@ -101,6 +102,7 @@ class Settings(BaseSettings):
     max_batch_bytes: Size = ByteSize(256 << 20)
     max_queued_jobs: PositiveInt = 20_000
     max_check_seconds: PositiveInt = 30
+    max_check_bytes: Size = ByteSize(256 << 20)
     requests_per_second: NonNegativeInt = 2000
 
     max_chains: PositiveInt = Limits.max_chains

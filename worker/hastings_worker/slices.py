@@ -5,7 +5,6 @@ import logging
 import os
 import threading
 import time
-from collections import deque
 from contextlib import ExitStack, suppress
 
 from redis import Redis
@@ -23,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _BEATS_PER_LEASE = 8
 _RETRY_SECONDS = 0.25
+_TIDY_SECONDS = 1
 _shifts: dict[str, "Shift"] = {}
 
 
@@ -50,12 +50,13 @@ class Shift:
         self._runner = Runner(self._store, self._tasks, settings)
         self._trouble: str | None = None
         self._beating = threading.Lock()
-        self._abandoned: deque[bytes | None] = deque(maxlen=_BEATS_PER_LEASE)
+        self._lease_seconds = settings.lease_seconds
         self._resources = ExitStack()
         self._resources.enter_context(one_blas_thread())
         with suppress(*STORE_TROUBLE):
             self._beat()
         repeat(settings.lease_seconds / _BEATS_PER_LEASE, self._beat)
+        repeat(_TIDY_SECONDS, self._runner.known.tidy)
         atexit.register(self.end)
 
     def take_turn(self) -> None:
@@ -91,8 +92,9 @@ class Shift:
             self._exit_if_stuck()
 
     def _exit_if_stuck(self) -> None:
-        """Nothing interrupts a step that never ends. Once its job is stopped, a new worker is the way out."""
-        self._abandoned.append(token := self._tasks.abandoned())
-        if token is not None and self._abandoned.count(token) == _BEATS_PER_LEASE:
+        """Nothing interrupts a function that never returns. A new worker is then the way out."""
+        if self._runner.scheduler.seconds_stuck() > self._lease_seconds:
             log.error("leaving a slice that goes on long after its job was stopped")
+            with suppress(*STORE_TROUBLE):
+                self._tasks.retire()
             os._exit(1)

@@ -147,7 +147,9 @@ class StartSearch:
         return self._target.join(values)
 
     def _try(self, source: Evaluator, keys: Array, given: Array) -> tuple[Array, Array]:
-        points = source({"key": keys, "given": np.atleast_2d(given)})["position"]
+        points = source({"key": keys, "given": np.broadcast_to(given, (len(keys), given.shape[-1]))})[
+            "position"
+        ]
         return self._judge(np.where(np.isnan(given), points, given))
 
     def _judge(self, points: Array) -> tuple[Array, Array]:

@@ -38,6 +38,7 @@ _LUA_FILES = (
     "archive",
     "migration",
     "tasks",
+    "turns",
     "views",
 )
 _LUA_CONSTANTS = {

@@ -26,6 +26,7 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | tasks:ID                  | list   | a job's waiting tasks                                            |
 | leases:ID                 | hash   | the token that may commit each of a job's running tasks          |
 | workers                   | zset   | workers, scored by when they will be given up for dead           |
+| parked:WORKER             | hash   | by token, the tasks that a worker has set aside in mid-slice     |
 | held:WORKER, struck:WORKER| hash   | the task that a worker holds; the one it lost by falling silent  |
 | totals, counters          | hash   | sizes of the whole store; counts that only grow                  |
 | pinned                    | hash   | by owner, the bytes that never leave Redis                       |

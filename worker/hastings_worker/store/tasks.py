@@ -157,10 +157,32 @@ class Tasks:
         cores: int = self._call("release", "borrow_cores", name=self._worker, most=most)
         return cores
 
-    def abandoned(self) -> bytes | None:
-        """The token of the task that this worker is running, if nobody wants its result any more."""
-        token: bytes | None = self._call("read", "get_abandoned", name=self._worker)
-        return token
+    def switch(
+        self, seconds: float, keep: Sequence[str], stay: str | None, most_spent: float | None
+    ) -> tuple[dict[str, float], Claim | str | None]:
+        """Charge the task in hand and park it. Hand back the parked ones but for these tokens.
+
+        Gives the time that each job has had, by the tokens that are still good, and what is next: `stay`,
+        or else the first in line of those tokens and the jobs that have had less than `most_spent`.
+        """
+        with translated_errors():
+            suspended = self._connection.queue.is_suspended()
+        token = secrets.token_hex(8)
+        request: dict[str, Any] = {
+            "seconds": seconds,
+            "keep": keep,
+            "stay": stay,
+            "most_spent": 0 if suspended else most_spent,
+        }
+        with self._leaving:
+            spent, chosen = self._call("release", "switch_task", worker=self._identity(token), **request)
+        return from_json(spent), chosen.decode() if isinstance(chosen, bytes) else _decode_claim(
+            chosen, token
+        )
+
+    def active(self, job_ids: Sequence[str]) -> set[str]:
+        """Those of the jobs that have work left."""
+        return {job_id.decode() for job_id in self._call("read", "get_active", ids=job_ids)}
 
     def recover(self, cause: str) -> str | None:
         """For a supervisor that saw this worker die: don't wait out its lease. Gives the job it held."""

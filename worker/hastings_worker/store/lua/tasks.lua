@@ -1,7 +1,7 @@
 -- What workers do: claim a task under a lease, commit its slice, and recover the tasks of the dead.
 --
--- A worker holds one task at a time, for as long as its heartbeat lasts. Only the token of the latest claim
--- can commit, so a worker that wakes after its task was given away changes nothing.
+-- A worker holds a task for as long as its heartbeat lasts. Only the token of the latest claim can commit, so
+-- a worker that wakes after its task was given away changes nothing.
 
 local MAX_STRIKES = 3
 -- Checkpoints and burn-in can't be sized in advance. To hold them, a running job may pass its owner's quota by
@@ -43,6 +43,28 @@ local function lease(job, task, worker)
   return { cjson.encode(claim), task == LEAD and shard_values(job, 'report') or {} }
 end
 
+local function is_leased(held)
+  return call('HGET', key('leases', held.job), held.task) == held.token
+end
+
+-- Puts a worker's parked tasks back in the queue, but for those with a token in `keep`, which it gives.
+local function release_parked(worker_name, keep)
+  local kept = {}
+  for token, text in pairs(as_table(call('HGETALL', key('parked', worker_name)))) do
+    local parked = cjson.decode(text)
+    if keep[token] and is_leased(parked) then
+      table.insert(kept, parked)
+    else
+      call('HDEL', key('parked', worker_name), token)
+      if is_leased(parked) then
+        call('HDEL', key('leases', parked.job), parked.task)
+        enqueue(load_job(parked.job), { parked.task })
+      end
+    end
+  end
+  return kept
+end
+
 -- End a worker's lease. Gives the job and the task if they were still its own.
 local function end_lease(worker_name)
   local held = as_table(call('HGETALL', key('held', worker_name)))
@@ -50,7 +72,7 @@ local function end_lease(worker_name)
     return nil
   end
   call('DEL', key('held', worker_name))
-  if call('HGET', key('leases', held.job), held.task) ~= held.token then
+  if not is_leased(held) then
     return nil
   end
   call('HDEL', key('leases', held.job), held.task)
@@ -58,6 +80,7 @@ local function end_lease(worker_name)
 end
 
 local function hand_back(worker_name)
+  release_parked(worker_name, {})
   local job, task = end_lease(worker_name)
   if job then
     enqueue(job, { task })
@@ -82,7 +105,7 @@ end
 -- is given the job's next task, if one waits.
 local function committing(apply)
   return function(request, texts)
-    if call('HGET', key('leases', request.job), request.task) ~= request.token then
+    if not is_leased(request) or call('HGET', key('held', request.worker.name), 'token') ~= request.token then
       refuse('FENCED', 'The task was cancelled or given to another worker.')
     end
     require_staged(request.checkpoint)
@@ -244,6 +267,7 @@ end)
 -- Give a dead worker's task to another, unless it has now killed too many. Gives the job's id.
 local function recover(worker_name, cause)
   call('ZREM', key('workers'), worker_name)
+  release_parked(worker_name, {})
   local job, task = end_lease(worker_name)
   if not job then
     return nil
@@ -296,12 +320,6 @@ function operations.sweep(request)
     end
   end
   return recovered
-end
-
--- The token of a task that a worker is still running, though its job has been stopped.
-function operations.get_abandoned(request)
-  local held = as_table(call('HGETALL', key('held', request.name)))
-  return held.job and call('HGET', key('leases', held.job), held.task) ~= held.token and held.token
 end
 
 -- A worker's name begins with its machine's. The idle workers there, less those that waiting tasks are about

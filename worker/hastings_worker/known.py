@@ -1,0 +1,106 @@
+"""What a worker keeps of jobs between their slices, for as long as they run and its memory allows."""
+
+import gc
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate, pairwise, starmap
+from weakref import WeakSet
+
+import psutil
+
+from hastings_sampler.compiled import CompiledModel
+from hastings_sampler.diagnostics import Summary
+from hastings_sampler.errors import SamplingError
+from hastings_sampler.plan import Plan, make_plan
+from hastings_sampler.spec import parse_spec
+from hastings_worker.store import Layout
+from hastings_worker.store.tasks import Claim, Recipe, Tasks
+
+_MOST_KEPT = 64
+# A slice that was stopped lets go of its model within about this long. One that is parked doesn't.
+_UNWINDING_SECONDS = 0.05
+
+
+@dataclass
+class KnownJob:
+    plan: Plan
+    layout: Layout
+    summary: Summary | None = None
+    summary_draws: int = 0
+
+    @property
+    def is_in_use(self) -> bool:
+        return self.plan.compiled.in_use.locked()
+
+
+def _load(recipe: Recipe) -> KnownJob:
+    spec = parse_spec(recipe.spec | {"seed": recipe.seed})
+    plan = make_plan(spec, table=recipe.table, limits=recipe.limits, verify=False)
+    if plan.columns != recipe.layout.columns:
+        message = "A worker gives the target other columns than the API did. Submit the job again."
+        raise SamplingError("incompatible_worker", message)
+    # Another release might split the chains otherwise, and the stored draws are in these shards.
+    plan.shards = tuple(starmap(range, pairwise(accumulate(recipe.layout.shards, initial=0))))
+    return KnownJob(plan, recipe.layout)
+
+
+def _resident_bytes() -> int:
+    return psutil.Process().memory_info().rss
+
+
+class KnownJobs:
+    """The process's own size is what is limited, as a plan holds data, graphs, machine code and scratch."""
+
+    def __init__(self, tasks: Tasks, most_bytes: int) -> None:
+        self._tasks, self._most_bytes = tasks, most_bytes
+        # The last to be used is last. Several threads share this, each in single operations.
+        self._jobs: dict[str, KnownJob] = {}
+        self._large = WeakSet[CompiledModel]()
+        self._tidying = threading.Lock()
+
+    @contextmanager
+    def using(self, claim: Claim, on_load: Callable[[], None]) -> Iterator[KnownJob]:
+        """Jobs may share a model, but only one slice at a time can run it."""
+        job = self._jobs.pop(claim.job, None)
+        while job is None or not job.plan.compiled.in_use.acquire(timeout=_UNWINDING_SECONDS):
+            on_load()
+            job = self._load(claim.job)
+        try:
+            self._jobs[claim.job] = job
+            if job.summary_draws != claim.checked:
+                job.summary, job.summary_draws = self._tasks.summary(claim.job), claim.checked
+            yield job
+        finally:
+            job.plan.compiled.in_use.release()
+
+    def _load(self, job_id: str) -> KnownJob:
+        self.tidy()
+        job = _load(self._tasks.recipe(job_id))
+        if not job.plan.compiled.is_small:
+            with self._tidying:
+                self._large.add(job.plan.compiled)
+        return job
+
+    def forget(self, job_id: str) -> None:
+        self._jobs.pop(job_id, None)
+
+    def tidy(self) -> None:
+        """Forgets the jobs that have ended, and then the stalest until there is room or one is left."""
+        with self._tidying:
+            if known := list(self._jobs):
+                for job_id in set(known) - self._tasks.active(known):
+                    self.forget(job_id)
+            self._collect()
+            for job_id in [each for each, job in self._jobs.copy().items() if not job.is_in_use][:-1]:
+                if len(self._jobs) < _MOST_KEPT and _resident_bytes() <= self._most_bytes:
+                    return
+                self.forget(job_id)
+                self._collect()
+
+    def _collect(self) -> None:
+        """A model's parts refer to each other, and the collector goes by counts of objects, not by bytes."""
+        wanted = {job.plan.compiled for job in self._jobs.copy().values()}
+        if any(model not in wanted and not model.in_use.locked() for model in self._large):
+            gc.collect()
