@@ -13,7 +13,7 @@ from hastings_service.bodies import parse_json, parse_model
 from hastings_service.dependencies import Caller
 from hastings_service.openapi import json_body
 from hastings_service.problems import invalid, problem_responses
-from hastings_service.queries import NO_PARAMETERS, BatchQuery, IdempotencyKey, idempotency
+from hastings_service.queries import NO_PARAMETERS, BatchQuery, ExpiryQuery, IdempotencyKey, idempotency
 from hastings_service.replies import JsonReply, to_json
 from hastings_service.schemas import batches as schemas
 from hastings_service.views import show_error, show_time
@@ -39,12 +39,13 @@ class BatchRequest(BaseModel):
 @router.post(
     "",
     status_code=202,
-    dependencies=NO_PARAMETERS,
     response_model=schemas.NewBatch,
     responses=problem_responses(404, 408, 413, 507),
     openapi_extra=json_body(BatchRequest, examples.BATCHES),
 )
-async def submit_batch(caller: Caller, key: IdempotencyKey = None) -> Response:
+async def submit_batch(
+    caller: Caller, query: Annotated[ExpiryQuery, Query()], key: IdempotencyKey = None
+) -> Response:
     """Queue a job for each variant: all of them, or none."""
     async with caller.body() as body:
         request = await caller.off_loop(_parse_batch, body, caller.settings)
@@ -52,7 +53,9 @@ async def submit_batch(caller: Caller, key: IdempotencyKey = None) -> Response:
         jobs = await caller.off_loop(
             caller.checker().batch, request.spec, request.variants, extra_seconds=extra_seconds
         )
-        batch = await caller.ask(caller.store.batches.submit, jobs, idempotency(key, body))
+        batch = await caller.ask(
+            caller.store.batches.submit, jobs, idempotency(key, body), query.expire_after
+        )
     log.info("batch accepted", extra={"batch": batch.id, "jobs": len(batch.jobs)})
     document = schemas.NewBatch(id=batch.id, jobs=list(batch.jobs))
     return JsonReply(document, 202, {"Location": f"{router.prefix}/{batch.id}"})
