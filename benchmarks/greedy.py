@@ -17,10 +17,6 @@ def with_x(block):
     return stan(f"{block} parameters {{ real x; }} model {{ x ~ normal(0, 1); }}")
 
 
-def doubling(step, times, start="a0 = [x, 1]"):
-    return "\n".join([start, *(f"a{n + 1} = {step.replace('a', f'a{n}')}" for n in range(times))])
-
-
 def requests():
     standard = "x ~ normal(0, 1)"
     functions = "real f0(real x) { return sin(x); }" + "".join(
@@ -60,7 +56,7 @@ def requests():
         "wide tempering": written(standard, [20_000], chains=2000, tempering={"temperatures": 64}),
         "wide custom": written(standard, [20_000], proposal={"kind": "custom", "draw": "normal_rng(x, 1)"}),
         "wide independence": written(standard, [20_000], proposal={"kind": "independent", "name": "normal"}),
-        "doubling array": written(doubling("join(a, a)".replace("join", "concat"), 24).replace("conca0t", "concat")),
+        "doubling array": written(f"a = [x, 1]\n{'a = concatenate(sin(a), a); ' * 24}x ~ normal(sum(a), 1)"),
         "Gaussian process": ("/v1/jobs", heavy.gaussian_process(1500)),
         "larger Gaussian process": ("/v1/jobs", heavy.gaussian_process(7000)),
         "scalars": ("/v1/jobs", heavy.scalars()),
