@@ -90,6 +90,7 @@ def test_a_factor_of_many_panels_is_triangular_and_gives_the_inverse_as_a_gradie
     assert not np.triu(factor, 1).any()
     np.testing.assert_allclose(factor @ factor.T, matrix, rtol=0, atol=1e-14)
     np.testing.assert_allclose((half + half.T) @ matrix, np.eye(size), atol=1e-6)
+    np.testing.assert_allclose(np.sum((half + half.T) * matrix), size, rtol=0, atol=1e-7)
 
 
 X, Y = np.random.default_rng(2).normal(size=(2, 130))

@@ -162,24 +162,28 @@ def cholesky_cotangent(call: Fortran, s: Buffer, u: Buffer) -> None:
     """
     size, builder, at = s.shape[0], call.builder, call.at
     most = _PANEL if size < 8 * _WIDE_PANEL else _WIDE_PANEL
-    products, inverse = call.memory.allocate((most, size), "real", False), (call.work(most**2)[0], most)
+    products = call.memory.allocate((most, size), "real", False)
     for done, width, after in call.panels(0, call.memory.size(size), most):
         end, first = (builder.binary("sub", call.memory.size(size), count) for count in (done, after))
         s11, s21, l11, l21 = at(s, first, first), at(s, end, first), at(u, first, first), at(u, first, end)
         call("dsymm", "LU", done, width, 1.0, *at(s, end, end), *l21, 0.0, *at(products))
         with builder.loop(width) as (j, _):
             call("daxpy", "", done, -1.0, at(products, j)[0], 1, *at(s, end, builder.add(first, j)))
-        call("dlacpy", "L", width, width, *l11, *inverse)
-        call.checked("dtrtri", "LN", width, *inverse)
-        call("dtrmm", "LLTN", width, done, 1.0, *inverse, *s21)
+        call("dtrsm", "LLTN", width, done, 1.0, *l11, *s21)
         call("dgemm", "TT", width, width, done, -1.0, *l21, *s21, 1.0, *s11)
-        # The corner is L11^-T P L11^-1, where P is the lower triangle of L11' C11 and its mirror image.
-        call("dtrmm", "RLNN", width, width, 1.0, *l11, *s11)
-        with builder.loop(width) as (j, _):
-            row = builder.add(first, j)
-            call("dcopy", "", j, at(s, row, first)[0], 1, *at(s, first, row))
-        call("dtrmm", "LLTN", width, width, 1.0, *inverse, *s11)
-        call("dtrmm", "RLNN", width, width, 1.0, *inverse, *s11)
+        _corner_cotangent(call, s, u, end, width)
+
+
+def _corner_cotangent(call: Fortran, s: Buffer, u: Buffer, end: Index, width: Index) -> None:
+    """The same by columns. Murray's closed form loses far more digits where L is nearly singular."""
+    builder, at = call.builder, call.at
+    with builder.loop(width) as (done, _):
+        after = builder.binary("sub", end, done)
+        j = builder.add(after, -1)
+        pivot = call.memory.load(u, call.memory.ravel([j, j], u.shape))
+        plus, minus = (builder.binary("fdiv", literal(sign, "real"), pivot) for sign in (1.0, -1.0))
+        call("dsymv", "U", done, minus, *at(s, after, after), at(u, j, after)[0], 1, plus, *at(s, after, j))
+        call("dgemm", "NN", 1, 1, done, minus, *at(s, after, j), *at(u, j, after), plus, *at(s, j, j))
 
 
 def lu(call: Fortran, table: Buffer) -> None:

@@ -24,9 +24,9 @@ from hastings_sampler.graph.traverse import own_work, total_over
 _UNREAD = graph.constant(0.0)
 # For each operation, the shortest side at which a routine beats lanes that are full of chains.
 _LARGE = {
-    **dict.fromkeys(("matmul", "matrix_exp"), 16),
+    **dict.fromkeys(("matmul", "matrix_exp", "solve", "det", "logdet", "log_abs_det"), 16),
     **dict.fromkeys(("cholesky", "cholesky_cotangent", "solve_lower"), 32),
-    **dict.fromkeys(("solve", "det", "logdet", "log_abs_det", "thin_q", "eigen", "svd"), 20),
+    **dict.fromkeys(("thin_q", "eigen", "svd"), 18),
 }
 # And that at which it beats one-chain code.
 _LARGE_ALONE = 8
