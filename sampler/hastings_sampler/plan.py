@@ -81,6 +81,13 @@ class Plan:
         """As (chain, coordinate). Raises SpecError if one that was given won't do, or none is found."""
         return self.compiled.start_search.find(self.given_starts, self.chains, self.seed)
 
+    def first_starts(self) -> Array:
+        """Enough to show that starts can be found. Those that were given are always all looked at."""
+        search = self.compiled.start_search
+        if self.chains <= search.batch or len(self.given_starts) > 1:
+            return self.starts
+        return search.find(self.given_starts, search.batch, self.seed)
+
 
 def _count_chains(asked: int | None, rows: int) -> int:
     if rows > 1 and asked not in (None, rows):
@@ -102,5 +109,5 @@ def make_plan(
     if verify:
         # A Python target that raises fails its job, at the start as anywhere else.
         with contextlib.suppress(SamplingError):
-            plan.proposal.verify(plan.starts)
+            plan.proposal.verify(plan.first_starts())
     return plan

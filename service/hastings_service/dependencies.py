@@ -34,7 +34,7 @@ class ServiceState:
         self.store = Store(settings)
         self.waiting = WaitingRoom(Changes(settings))
         self.bodies = BodyReader(2 * max(settings.max_body_bytes, settings.max_dataset_bytes))
-        self.checks = CheckPool()
+        self.checks = CheckPool(settings.max_check_bytes)
         self.keyring = Keyring(settings.keys)
         self.rate_limiter = RateLimiter(settings.requests_per_second)
         self.metrics = RequestMetrics()

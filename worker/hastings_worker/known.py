@@ -1,6 +1,5 @@
 """What a worker keeps of jobs between their slices, for as long as they run and its memory allows."""
 
-import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,8 +7,7 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise, starmap
 from weakref import WeakSet
 
-import psutil
-
+from hastings_sampler.allocator import release_freed_memory, resident_bytes
 from hastings_sampler.compiled import CompiledModel
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.errors import SamplingError
@@ -44,10 +42,6 @@ def _load(recipe: Recipe) -> KnownJob:
     # Another release might split the chains otherwise, and the stored draws are in these shards.
     plan.shards = tuple(starmap(range, pairwise(accumulate(recipe.layout.shards, initial=0))))
     return KnownJob(plan, recipe.layout)
-
-
-def _resident_bytes() -> int:
-    return psutil.Process().memory_info().rss
 
 
 class KnownJobs:
@@ -94,13 +88,12 @@ class KnownJobs:
                     self.forget(job_id)
             self._collect()
             for job_id in [each for each, job in self._jobs.copy().items() if not job.is_in_use][:-1]:
-                if len(self._jobs) < _MOST_KEPT and _resident_bytes() <= self._most_bytes:
+                if len(self._jobs) < _MOST_KEPT and resident_bytes() <= self._most_bytes:
                     return
                 self.forget(job_id)
                 self._collect()
 
     def _collect(self) -> None:
-        """A model's parts refer to each other, and the collector goes by counts of objects, not by bytes."""
         wanted = {job.plan.compiled for job in self._jobs.copy().values()}
         if any(model not in wanted and not model.in_use.locked() for model in self._large):
-            gc.collect()
+            release_freed_memory()

@@ -17,12 +17,14 @@ from hastings_sampler.density.transforms import random_position
 from hastings_sampler.errors import Location, refuse, show_point, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Evaluator, Node, Random, Shape
+from hastings_sampler.pausing import reserve
 
 # Each chain first tries points of its own. Those still without a start share what a wider search finds.
 _OWN_TRIES = 3
 _RADII = (2, 0.5, 10, 0.05, 100, 1e3, 1e-3, 1e4, 1e6, 1e-6, 1e9, 1e-9)
 _SEARCH_POINTS = 1024
 _SEARCH_WORK = 1e9
+_BATCH_VALUES, _LEAST_BATCH = 1 << 19, 32
 # Mending draws on this many points from each source, and its memory grows as the square of the dimensions.
 _DONORS, _MOST_MENDED = 128, 2000
 _KEY = graph.placeholder("key", kind="integer")
@@ -53,6 +55,7 @@ def read_start(start: Any, target: Target) -> Array:
     if start is None:
         start = {}
     elif isinstance(start, list) and start and all(isinstance(each, dict) for each in start):
+        reserve(16 * len(start) * target.dimensions)
         rows = [read_start(each, target) for each in start]
         if any(len(row) > 1 for row in rows):
             raise refuse(("start",), "In a list of objects, each is the start of one chain.")
@@ -73,6 +76,7 @@ def read_start(start: Any, target: Target) -> Array:
         raise refuse(
             ("start",), f"The variables have starts for different numbers of chains: {sorted(counts)}."
         )
+    reserve(8 * max(counts | {1}) * target.dimensions)
     return np.hstack([np.broadcast_to(part, (max(counts | {1}), part.shape[1])) for part in parts.values()])
 
 
@@ -85,6 +89,8 @@ class StartSearch:
 
     def __init__(self, target: Target, independence: Independence | None) -> None:
         self._target = target
+        # The chains whose starts are sought together.
+        self.batch = max(_BATCH_VALUES // max(target.dimensions, 1), _LEAST_BATCH)
         position = target.wrap(graph.placeholder("position", (target.dimensions,)))
         proposal = independence.log_density(position) if independence else graph.constant(0.0)
         self._densities = Occasional(
@@ -102,19 +108,26 @@ class StartSearch:
         if not np.isnan(given).any():
             return np.broadcast_to(self._checked(given), (chains, given.shape[1]))
         given = np.broadcast_to(given, (chains, given.shape[1]))
-        starts, waiting = given.copy(), np.arange(chains)
+        reserve(given.nbytes)
+        starts, searched = np.empty(given.shape), dict[bytes, Array]()
+        for first in range(0, chains, self.batch):
+            for number in self._try_own(
+                starts, given, np.arange(first, min(first + self.batch, chains)), seed
+            ):
+                if (row := np.nan_to_num(given[number]).tobytes()) not in searched:
+                    searched[row] = self._search(given[number], seed)
+                starts[number] = searched[row][number % len(searched[row])]
+        return starts
+
+    def _try_own(self, starts: Array, given: Array, waiting: Array, seed: int) -> Array:
+        """Fills in the starts of these chains, and gives those that are still without one."""
         for attempt, source in enumerate(self._own_sources()):
             keys = graph.stream_keys(seed, f"start {attempt}", waiting)
             points, sound = self._try(source, keys, given[waiting])
             starts[waiting], waiting = points, waiting[~sound]
             if not waiting.size:
-                return starts
-        rows, row_of = np.unique(np.nan_to_num(given[waiting]), axis=0, return_inverse=True)
-        for row in range(len(rows)):
-            sharing = waiting[row_of == row]
-            found = self._search(given[sharing[0]], seed)
-            starts[sharing] = found[sharing % len(found)]
-        return starts
+                break
+        return waiting
 
     def _spread(self, radius: float) -> Node:
         given = graph.placeholder("given", (self._target.dimensions,))

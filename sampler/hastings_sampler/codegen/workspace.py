@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
@@ -37,6 +38,8 @@ class Workspace:
         self.held: dict[int, Array] = {}
         # By the slot that holds their rows, the slots of some tapes and the cells in a row of each.
         self._tapes: dict[int, dict[int, int]] = {}
+        # None of it is touched until all of it is.
+        reserve(8 * sum(cast(int, slot.subject) for slot in slots if slot.role == "scratch"))
         for number, slot in enumerate(slots):
             match slot:
                 case Slot("scratch", int(count)):

@@ -8,6 +8,7 @@ import threading
 import pytest
 from starlette.requests import Request
 
+from hastings_sampler.pausing import pause
 from hastings_service.access import RateLimiter
 from hastings_service.bodies import BodyReader
 from hastings_service.checking import THREADS_PER_OWNER, CheckPool
@@ -64,16 +65,18 @@ def test_a_check_past_its_time_is_really_stopped():
         try:
             started.set()
             while True:
-                pass
+                pause()
         finally:
             stopped.set()
 
     async def overrun():
         pool = CheckPool()
-        # On a busy machine the time can run out before the work begins.
-        while not started.is_set():
-            with pytest.raises(ProblemError, match="more than the limit"):
+        code = "busy"
+        while code == "busy":
+            with pytest.raises(ProblemError) as refusal:
                 await pool.run("a", spin, 0.05)
+            code = refusal.value.code
+        assert (code, started.is_set()) == ("check_too_slow", True)
         return await pool.run("a", lambda: "still works", 60)
 
     assert asyncio.run(overrun()) == "still works"
