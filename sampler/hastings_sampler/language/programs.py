@@ -9,6 +9,7 @@ from hastings_sampler.graph.logspace.rewrite import log_magnitude
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.jacobian import check_jacobians
+from hastings_sampler.language.mistakes import Mistakes
 from hastings_sampler.language.ragged import is_ragged
 from hastings_sampler.language.scope import Scope, sentence, too_much_work
 from hastings_sampler.language.source import LanguageError, Source, Span, blaming
@@ -90,10 +91,12 @@ def lower_model(scope: Scope, variables: Collection[str]) -> None:
     source, limits = scope.source, scope.budget.limits
     check_length(len(source.text), source.loc, limits)
     with source.reporting():
-        statements = parse_model(source, limits.max_nesting)
+        mistakes = Mistakes(source)
+        statements = mistakes.parse(lambda text: parse_model(text, limits.max_nesting))
+        mistakes.lower(scope, statements)
+        mistakes.report()
         if not statements:
             raise LanguageError(
                 Span(0, 0), "The model has no statements. For a flat one, write `target += 0`."
             )
-        lower_block(scope, statements)
         check_jacobians(source, statements, variables, list(scope.given))

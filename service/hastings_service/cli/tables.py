@@ -95,7 +95,8 @@ def say_dropped(description: Description) -> None:
             ", ..." if count > SHOWN else ""
         )
         total = count + description["rows"]
-        say(f"Left out {count:,} of {total:,} rows: row {numbers}")
+        why = "for a missing value" + " or as totals" * (description["options"].get("totals") == "drop")
+        say(f"Left out {count:,} of {total:,} rows {why}: row {numbers}")
 
 
 def table_options(options: Namespace) -> dict[str, Any]:

@@ -209,3 +209,18 @@ def test_a_column_against_a_row_is_refused(model):
 def test_a_start_that_fails_for_want_of_a_type_names_the_type(prior, wanted):
     target = build(**FIELDS, model=f"v ~ {prior}")
     assert f'"type": "{wanted}"' in target.explain([0, 1, 0.5, 0.6, 0.7])
+
+
+def test_all_mistakes_are_told_but_none_that_follows_from_another():
+    lines = [
+        "a = 2x",
+        "b = a + 1",
+        "x ~ nromal(0, 1)",
+        "c = z",
+        "x ~ normal(c + b, 1)",
+        "x ~ normal(z, 1)",
+        "d = x[3]",
+    ]
+    with pytest.raises(SpecError) as raised:
+        build(model=lines)
+    assert [problem.line for problem in raised.value.problems] == [1, 3, 4, 7]
