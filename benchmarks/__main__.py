@@ -17,6 +17,8 @@ TIMINGS = [
     "python_target",
     "diagnostics",
     "http_latency",
+    "formulas",
+    "formula_answers",
     "stan_service",
     "stan_programs",
     "stan_answers",

@@ -14,11 +14,21 @@ _RATE = {
     "model": ["rate ~ gamma(2, rate=1)", "counts ~ poisson(rate)"],
 }
 
+_GROWTH = {
+    "formula": "height ~ week + (1 | plant)",
+    "data": {
+        "plant": ["a", "a", "a", "b", "b", "b", "c", "c", "c", "d", "d", "d", "e", "e", "e"],
+        "week": [1, 2, 3] * 5,
+        "height": [4.1, 6.3, 7.7, 5.6, 7.1, 9.5, 3.2, 5.4, 6.9, 4.9, 6.5, 8.8, 6.1, 8.4, 9.9],
+    },
+}
+
 JOBS: dict[str, object] = {
     "A named target and a random walk": _WALK,
     "A target alone": {"target": _GAMMA},
     "A written density": {"target": {"density": "exp(-x^4 + x^2)"}},
     "A model with a prediction": {"target": _RATE, "derived": {"next_count": "poisson_rng(rate)"}},
+    "A regression formula": {"target": _GROWTH},
 }
 
 EXTENSIONS: dict[str, object] = {

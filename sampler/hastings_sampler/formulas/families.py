@@ -20,6 +20,7 @@ class Link(NamedTuple):
 LINKS = {
     "identity": Link("{eta}", float),
     "log": Link("exp({eta})", np.log),
+    "inverse": Link("(1 / {eta})", np.reciprocal),
     "logit": Link("inv_logit({eta})", lambda p: np.log(p / (1 - p))),
     "probit": Link("normal_cdf({eta})", NormalDist().inv_cdf),
     "cloglog": Link("inv_cloglog({eta})", lambda p: np.log(-np.log1p(-p))),
@@ -95,7 +96,7 @@ FAMILIES = {
         mean="{trials} * {mu}",
         by_link={"logit": "binomial({trials}, logit={eta})"},
     ),
-    "poisson": Family("Counts", "count", ("log",), "poisson({mu})"),
+    "poisson": Family("Counts", "count", ("log", "identity"), "poisson({mu})"),
     "negative_binomial": Family("Counts that vary more widely", "count", ("log",), _NEGATIVE_BINOMIAL, _SIZE),
     "zero_inflated_poisson": Family(
         "Counts with extra zeros", "count", ("log",), "poisson({mu})", _ZI, "(1 - {zi}) * {mu}"
@@ -111,7 +112,7 @@ FAMILIES = {
     "gamma": Family(
         "Positive amounts",
         "positive",
-        ("log",),
+        ("log", "identity", "inverse"),
         "gamma({shape}, scale={mu} / {shape})",
         {"shape": _near(lambda y: 1 / np.var(y / y.mean()))},
     ),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import suggest
 from hastings_sampler.formulas.parser import Tree
 from hastings_sampler.graph import Array, Node, Random
@@ -58,9 +59,9 @@ def headers(table: Table) -> dict[str, str]:
     return {header: name for name, header in headers_of(table).items()} | {name: name for name in table}
 
 
-def mentioned(trees: Iterable[Tree], names: Mapping[str, str]) -> list[str]:
+def mentioned(trees: Iterable[Tree], table: Table) -> list[str]:
     words = (part.word for tree in trees for part in tree.walk() if part.kind == "name")
-    return list(dict.fromkeys(names[word] for word in words if word in names))
+    return list(dict.fromkeys(word for word in words if word in table))
 
 
 @dataclass
@@ -71,9 +72,6 @@ class Frame:
     rows: int
     # The model's statements on data alone, by the name that each assigns. They hold for new rows too.
     assignments: dict[str, str] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.names = headers(self.table)
 
     @classmethod
     def of(cls, table: Table, rows: int, limits: Limits) -> "Frame":
@@ -89,16 +87,18 @@ class Frame:
     def column(self, tree: Tree) -> Column:
         if tree.kind != "name":
             raise tree.fault("This must be a column's name.")
-        if tree.word not in self.names:
-            raise tree.fault(f"There is no column {tree.word[:100]!r}.{suggest(tree.word, self.names)}")
-        column = self.table[self.names[tree.word]]
+        if tree.word not in self.table:
+            raise tree.fault(
+                f"There is no column {tree.word[:100]!r}.{suggest(tree.word, headers(self.table))}"
+            )
+        column = self.table[tree.word]
         if column.fault:
             raise tree.fault(column.fault)
         return column
 
     def source_of(self, tree: Tree) -> Column:
         """The first column that an expression reads."""
-        return self.table[mentioned([tree], self.names)[0]]
+        return self.table[mentioned([tree], self.table)[0]]
 
     @contextmanager
     def _scope(self, text: str, random: Random | None = None) -> Iterator[Scope]:
@@ -115,6 +115,12 @@ class Frame:
     def levels(self, text: str) -> Column:
         with self._scope(text) as scope:
             return column_in(Lowering(scope), parse_expression(scope.source, self.limits.max_nesting))
+
+    def sampled(self, text: str) -> tuple[Node, Distribution]:
+        """The two sides of a `~`."""
+        with self._scope(text) as scope:
+            lower_block(scope, parse_model(scope.source, self.limits.max_nesting))
+        return scope.sampled[0]
 
     def plus(self, values: Mapping[str, Node], meanings: Mapping[str, Meaning] = {}) -> "Frame":
         return replace(self, data=self.data.plus(values, meanings=meanings))
@@ -133,8 +139,10 @@ class Frame:
     def numbers(self, tree: Tree) -> tuple[str, Array]:
         """An expression in the language, and its value in each row."""
         text = self.text(tree)
-        if not mentioned([tree], self.names):
+        if not mentioned([tree], self.table):
             raise tree.fault("This uses no column, so it is the same in every row.")
+        if text in self.table and self.table[text].type != "text":
+            return text, self.table[text].values
         with tree.blamed():
             values = np.broadcast_to(np.asarray(self.lower(text).value, float), self.rows)
         self.require(np.isfinite(values), tree, values, "This must be finite")
@@ -146,7 +154,7 @@ class Frame:
                 return tree.word
             case "text":
                 return literal(tree.word)
-            case "name" if tree.word in _CONSTANTS and tree.word not in self.names:
+            case "name" if tree.word in _CONSTANTS and tree.word not in self.table:
                 return _CONSTANTS[tree.word]
             case "group":
                 return f"({self.text(tree.parts[0])})"
@@ -157,7 +165,7 @@ class Frame:
             case "chain":
                 return self._chain(tree)
         self.column(tree)
-        return self.names[tree.word]
+        return tree.word
 
     def _chain(self, tree: Tree) -> str:
         if tree.marks == ("", "%in%") and tree.parts[1].calls("c"):

@@ -111,7 +111,7 @@ def read_groups(bars: Sequence[Bar], designer: Designer, categories: tuple[str, 
     for bar in bars:
         if (key := frozenset(bar.group)) not in groups:
             index = _index(bar.group, frame)
-            name = "_".join(label_of(tree, frame).removeprefix("factor_") for tree in bar.group)
+            name = "_".join(label_of(tree).removeprefix("factor_") for tree in bar.group)
             name = distinct_names([*(group.name for group in groups.values()), name])[-1]
             groups[key] = Group(name, index, _levels(index, bar, frame), bar.written, categories)
         before = len(groups[key].labels)

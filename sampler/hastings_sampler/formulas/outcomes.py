@@ -59,9 +59,11 @@ def read_outcome(left: Tree, family: str, success: str | None, frame: Frame) -> 
     if len(additions) > 1 or not all(each.calls("trials", "cens") for each in additions):
         raise additions[-1].fault("After the outcome's bar comes one of `trials(n)` and `cens(c)`.")
     if (kind == "trials") != any(each.calls("cbind", "trials") for each in (tree, *additions)):
+        forms = "`successes | trials(n)` or `cbind(successes, failures)`"
         raise left.fault(
-            "Only the family binomial takes `successes | trials(n)` or `cbind(successes, failures)`. "
-            "It needs one of them: an outcome of 0 or 1 is bernoulli."
+            f"The family binomial takes {forms}. An outcome of 0 or 1 is bernoulli."
+            if kind == "trials"
+            else f'An outcome with trials needs "family": "binomial", not {family}.'
         )
     if additions and (tree.calls("cbind") or (additions[0].calls("cens") and not FAMILIES[family].censoring)):
         raise additions[0].fault("Only a continuous outcome can be censored, and `cbind` needs no trials.")
@@ -84,7 +86,7 @@ def _numbers(tree: Tree, family: str, frame: Frame) -> Outcome:
     frame.require(holds(values), tree, values, f"In the family {family} this must be {rule}")
     if FAMILIES[family].censoring and np.isnan(spreads([values], centred=True)[0]):
         raise tree.fault("The outcome is constant, or too extreme in size, so nothing can be learnt from it.")
-    return Outcome(label_of(tree, frame), text, values, discrete=not FAMILIES[family].censoring)
+    return Outcome(label_of(tree), text, values, discrete=not FAMILIES[family].censoring)
 
 
 def _binomial(tree: Tree, additions: list[Tree], frame: Frame) -> Outcome:

@@ -1,9 +1,9 @@
 """A formula's text as a tree, by R's rules of precedence."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hastings_sampler.language.source import LanguageError, Span, blaming
@@ -22,7 +22,7 @@ _PREFIXES = {"!": _BINDING["not"], "-": _BINDING["minus"], "+": _BINDING["minus"
 
 @dataclass(frozen=True)
 class Tree:
-    """Two are equal if they are written alike, apart from spaces and backquotes."""
+    """Two are equal if they are written alike, apart from spaces."""
 
     kind: Literal["number", "name", "text", "call", "group", "prefix", "chain", "dot", "sign", "end"]
     word: str
@@ -80,8 +80,8 @@ def _tokens(text: str) -> Iterator[Tree]:
 
 
 class _Parser:
-    def __init__(self, text: str, max_nesting: int) -> None:
-        self.waiting, self.max_nesting = list(_tokens(text))[::-1], max_nesting
+    def __init__(self, text: str, names: Mapping[str, str], max_nesting: int) -> None:
+        self.waiting, self.names, self.max_nesting = list(_tokens(text))[::-1], names, max_nesting
 
     def sign(self, ahead: int = 0) -> str:
         token = self.waiting[max(-1 - ahead, -len(self.waiting))]
@@ -110,7 +110,13 @@ class _Parser:
             return Tree("group", "", self.closed(token), (inner,))
         if sign or token.kind == "end":
             raise token.fault("A term is missing here. A formula is like `y ~ x + (1 | group)`.")
-        return self.call(token, depth) if token.kind == "name" and self.sign() == "(" else token
+        if token.kind != "name":
+            return token
+        return (
+            self.call(token, depth)
+            if self.sign() == "("
+            else replace(token, word=self.names.get(token.word, token.word))
+        )
 
     def call(self, function: Tree, depth: int) -> Tree:
         parts, marks = list[Tree](), list[str]()
@@ -136,9 +142,9 @@ class _Parser:
         )
 
 
-def parse(text: str, max_nesting: int) -> tuple[Tree, Tree]:
-    """The two sides of the `~`. Raises LanguageError."""
-    parser = _Parser(text, max_nesting)
+def parse(text: str, names: Mapping[str, str], max_nesting: int) -> tuple[Tree, Tree]:
+    """The two sides of the `~`, with each header as its column's name. Raises LanguageError."""
+    parser = _Parser(text, names, max_nesting)
     tree = parser.expression(0, 0)
     if parser.waiting[-1].kind != "end":
         raise parser.unexpected()

@@ -12,6 +12,7 @@ from hastings_sampler.formulas.parser import Tree
 from hastings_sampler.graph import Array
 
 _MOST_DEGREE = 20
+_TRUTHS = (("true", "yes", "y", "t", "1"), ("false", "no", "n", "f", "0"))
 _SIGN_WORDS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "is", "!=": "not"}
 
 
@@ -50,21 +51,21 @@ class Factor:
 
     def level(self, name: str) -> str:
         """The level that a user calls this. Raises ValueError."""
-        if self.logical:
-            name = {"yes": "true", "1": "true", "no": "false", "0": "false"}.get(name.lower(), name.lower())
+        alike = next((words for words in _TRUTHS if name.lower() in words and name not in self.levels), ())
+        name = next((word for word in alike if word in self.levels), name)
         if name not in self.levels:
             hint = suggest(name, self.levels) or f" It has {', '.join(map(repr, list(self.levels)[:10]))}."
             raise ValueError(f"{self.label} has no rows of the level {name[:100]!r}.{hint}")
         return name
 
 
-def label_of(tree: Tree, frame: Frame) -> str:
+def label_of(tree: Tree) -> str:
     """Its words: `log_dose` for `log(dose)`."""
     if tree.kind == "name":
-        return frame.names.get(tree.word, tree.word)
-    words = [tree.word]
+        return tree.word
+    words = [tree.word.replace("!", "not")]
     for mark, part in zip(tree.marks or ("",) * len(tree.parts), tree.parts, strict=True):
-        words += [_SIGN_WORDS.get(mark, ""), label_of(part, frame)]
+        words += [_SIGN_WORDS.get(mark, ""), label_of(part)]
     return "_".join(re.findall(r"\w+", " ".join(words)))
 
 
@@ -95,7 +96,7 @@ def factor(tree: Tree, frame: Frame) -> Factor:
         except ValueError as error:
             raise given["ref"].fault(str(error)) from None
         return replace(found, levels={first: found.levels[first]} | found.levels, logical=False)
-    label = label_of(tree, frame)
+    label = label_of(tree)
     if tree.kind == "name" and (column := frame.column(tree)).type == "text":
         names = {column.levels[int(code)]: code for code in np.unique(column.values)}
         levels = {name: (code, literal(name)) for name, code in names.items()}
@@ -133,11 +134,7 @@ def _reordered(found: Factor, listed: Tree) -> Factor:
 
 
 def numeric(tree: Tree, frame: Frame) -> list[Piece]:
-    return (
-        _polynomials(tree, frame)
-        if tree.calls("poly")
-        else [Piece(label_of(tree, frame), *frame.numbers(tree))]
-    )
+    return _polynomials(tree, frame) if tree.calls("poly") else [Piece(label_of(tree), *frame.numbers(tree))]
 
 
 def _polynomials(tree: Tree, frame: Frame) -> list[Piece]:
@@ -148,7 +145,7 @@ def _polynomials(tree: Tree, frame: Frame) -> list[Piece]:
         raise tree.fault(
             f"A degree is from 1 to {_MOST_DEGREE}, and less than the number of distinct values."
         )
-    labels = [f"poly_{label_of(given['x'], frame)}_{power + 1}" for power in range(int(degree))]
+    labels = [f"poly_{label_of(given['x'])}_{power + 1}" for power in range(int(degree))]
     if "raw" in given and frame.option(given["raw"], 1, 0):
         return [Piece(label, f"{operand(text)}^{n}", x**n) for n, label in enumerate(labels, 1)]
     constant = frame.rows**-0.5

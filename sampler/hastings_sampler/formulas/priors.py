@@ -7,7 +7,7 @@ from typing import Any
 
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.formulas.families import shown
-from hastings_sampler.formulas.frame import literal
+from hastings_sampler.formulas.frame import Frame, literal
 from hastings_sampler.graph import Array
 from hastings_sampler.language.parser import parse_model
 from hastings_sampler.language.programs import check_length
@@ -79,6 +79,16 @@ def _distribution(text: str, loc: Location, limits: Limits) -> str:
     if others or not isinstance(statement, Sampling):
         raise refuse(loc, rule)
     return " ".join(source.text[statement.distribution.span.start : statement.span.end].split())
+
+
+def check_given(priors: Priors, frame: Frame) -> None:
+    """`frame` has the model's values. A distribution with more elements would count each several times."""
+    for text, loc in priors.statements.items():
+        if loc is not None:
+            value, distribution = frame.sampled(text)
+            if distribution.discrete or math.prod(distribution.shape) > value.size:
+                count = f"{value.size:,} numbers" if value.size > 1 else "one number"
+                raise refuse(loc, f"This must be a continuous distribution of {count}.")
 
 
 def choose(

@@ -18,6 +18,10 @@ from hastings_sampler.graph import Array
 _ANYWAY = 'Leave it out, or give "beta" a prior of your own.'
 
 
+def _labels(fixed: list[Piece]) -> list[str]:
+    return distinct_names([f"beta_{piece.label}" for piece in fixed])
+
+
 @dataclass(frozen=True)
 class Regression:
     frame: Frame
@@ -38,17 +42,17 @@ class Regression:
 
     @property
     def labels(self) -> list[str]:
-        return distinct_names([f"beta_{piece.label}" for piece in self.fixed])
+        return _labels(self.fixed)
 
     def scale(self) -> tuple[float, float, float]:
         """The linear predictor's typical value without the offset, its unit, and that of additive noise."""
         family, y = FAMILIES[self.family], self.outcome.values
         offset = sum((piece.values for piece in self.offsets), np.zeros(1))
-        if self.link == "identity":
-            rest = (np.log(y) if family.logged else y) - offset
-            center, unit = float(rest.mean()), float(rest.std())
+        if self.link in ("identity", "inverse"):
+            rest = (np.log(y) if family.logged else 1 / y if self.link == "inverse" else y) - offset
+            center, unit = float(rest.mean()), float(rest.std()) or 1.0
             unit = unit if self.intercept else math.hypot(center, unit)
-            return round(center, 6 - math.ceil(math.log10(unit or 1))), unit, unit
+            return round(center, 6 - math.ceil(math.log10(unit))), unit, unit
         if self.link == "log":
             mean = (y.sum() + 0.5) / len(y) if self.outcome.discrete else abs(y).mean()
             center = np.log(mean) - np.logaddexp.reduce(offset) + np.log(len(offset))
@@ -77,7 +81,7 @@ def read_regression(
     factors = {tree: found for tree, found in designer.variables.items() if isinstance(found, Factor)}
     pieces = [piece for piece, _ in fixed]
     needs = (
-        mentioned([*terms.variables(groups=each), *outcome.needs], frame.names) for each in (True, False)
+        mentioned([*terms.variables(groups=each), *outcome.needs], frame.table) for each in (True, False)
     )
     return Regression(
         frame, family, link, outcome, terms.intercept, pieces, sizes, offsets, groups, factors, *needs
@@ -85,7 +89,7 @@ def read_regression(
 
 
 def _sizes(fixed: list[tuple[Piece, Tree]], frame: Frame, *, intercept: bool, separately: bool) -> Array:
-    columns, labels = [piece.values for piece, _ in fixed], [f"beta_{piece.label}" for piece, _ in fixed]
+    columns, labels = [piece.values for piece, _ in fixed], _labels([piece for piece, _ in fixed])
     own = spreads(columns, centred=intercept)
     for number in np.flatnonzero(np.isnan(own))[:1]:
         cause = "is constant, or too extreme in size, so nothing can be learnt from it"

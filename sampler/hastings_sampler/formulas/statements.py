@@ -19,6 +19,7 @@ def whole(model: Model, priors: Iterable[str], *, likelihood: bool) -> list[str]
         *priors,
         *(line for group in groups for line in _population(model, group)),
         f"{model.names['eta']} = {predictor(model, [group.index for group in groups])}",
+        *_support(model),
         *([_likelihood(model)] if likelihood else []),
         *(line for group in groups if group.centres for line in _uncentred(model, group)),
     ]
@@ -135,6 +136,11 @@ def log_likelihood(model: Model) -> str:
         if sides is not None and side in sides:
             text = f"where({model.names['censored']} == {side}, {_distribution(model, suffix, y)}, {text})"
     return text
+
+
+def _support(model: Model) -> Iterator[str]:
+    if model.family.links[0] == "log" != model.regression.link:
+        yield f"require {model.names['eta']} > 0"
 
 
 def _likelihood(model: Model) -> str:

@@ -13,7 +13,7 @@ from hastings_sampler.formulas.model import Model
 from hastings_sampler.formulas.new_rows import Prediction, aligned, predict
 from hastings_sampler.formulas.outcomes import Outcome, read_outcome
 from hastings_sampler.formulas.parser import Tree, parse
-from hastings_sampler.formulas.priors import Priors, choose
+from hastings_sampler.formulas.priors import Priors, check_given, choose
 from hastings_sampler.formulas.regression import read_regression
 from hastings_sampler.formulas.terms import Terms, expand
 from hastings_sampler.graph import Node, Random
@@ -73,8 +73,8 @@ def formula_target(spec: TargetSpec, table: Table | None, limits: Limits) -> For
     check_length(len(source.text), source.loc, limits)
     link, columns = _link(family, spec.link), _columns(spec, table)
     with source.reporting():
-        left, right = parse(source.text, limits.max_nesting)
-        own = mentioned([left], headers(columns))
+        left, right = parse(source.text, headers(columns), limits.max_nesting)
+        own = mentioned([left], columns)
         terms = expand(right, [Tree("name", name, right.span) for name in columns if name not in own])
         used = _used([left, *terms.variables()], columns)
         _, kept, dropped = prepared(spec.model_copy(update={"data": {}}), columns, used)
@@ -95,8 +95,8 @@ def formula_target(spec: TargetSpec, table: Table | None, limits: Limits) -> For
 
 def _link(family: str, link: str | None) -> str:
     if family not in FAMILIES:
-        hint = suggest(family, FAMILIES) or f" There are: {', '.join(FAMILIES)}."
-        raise refuse(("target", "family"), f"There is no family {family[:100]!r}.{hint}")
+        message = f"There is no family {family[:100]!r}. There are: {', '.join(FAMILIES)}."
+        raise refuse(("target", "family"), message)
     links = FAMILIES[family].links
     if link not in (None, *links):
         raise refuse(("target", "link"), f"The link of the family {family} is {' or '.join(links)}.")
@@ -114,12 +114,12 @@ def _columns(spec: TargetSpec, table: Table | None) -> Table:
 
 def _used(trees: Sequence[Tree], columns: Table) -> list[str]:
     """The columns that these name, once they are known to be those of one table."""
-    if not mentioned(trees[:1], headers(columns)):
+    if not mentioned(trees[:1], columns):
         name = next((part.word for part in trees[0].walk() if part.kind == "name"), "")
         raise trees[0].fault(
             f"There is no column {name[:100]!r} for the outcome.{suggest(name, headers(columns))}"
         )
-    first, *_ = used = mentioned(trees, headers(columns))
+    first, *_ = used = mentioned(trees, columns)
     for name in used:
         if (rows := len(columns[name].values)) != len(columns[first].values) or not rows:
             message = f"{name} has {rows:,} rows, and {first} has {len(columns[first].values):,}."
@@ -153,6 +153,7 @@ def _written(model: Model, priors: Priors, *, likelihood: bool = True) -> Formul
         given = priors.statements.get(lines[fault.line - 1]) if fault.line and "model" in fault.loc else None
         message = fault.msg.partition(": ")[2].partition("\n")[0] if fault.line else fault.msg
         raise refuse(given or _FORMULA, message) from None
+    check_given(priors, replace(frame, data=Names(target.names)))
     uncentred = list(_uncentred(model, target.names))
     plain = {each.name: getattr(target, each.name) for each in fields(target)} | {
         "labels": tuple(column for parameter in model.parameters for column in parameter.columns),
