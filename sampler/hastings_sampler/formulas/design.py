@@ -113,7 +113,7 @@ def unit_errors(columns: Sequence[Array], *, intercept: bool) -> Array:
     scales, triangle = spreads(columns, centred=intercept), np.zeros((min(rows + 1, width), width))
     for first in range(0, rows, step := max(_BLOCK_ROWS, 4 * width)):
         block = (np.array([x[first : first + step] for x in columns]).T - means) / (scales * math.sqrt(rows))
-        triangle = np.linalg.qr(np.vstack([triangle, block]), "r")
+        triangle = np.asarray(np.linalg.qr(np.vstack([triangle, block]), mode="r"))
     for column in np.flatnonzero(abs(np.diag(triangle)) < _TOLERANCE)[:1]:
         weights = np.linalg.solve(triangle[:column, :column], triangle[:column, column])
         raise CollinearError(int(column), np.flatnonzero(abs(weights) > 1e-6).tolist())

@@ -63,7 +63,9 @@ class Model:
 
         if self.family.outcome == "ordered":
             labels = [f"{low}|{high}" for low, high in pairwise(self.outcome.levels)]
-            center = " + ".join(filter(None, [average, self._center and literal(-self._center)])) or "0"
+            center = (
+                " + ".join(filter(None, [average, literal(-self._center) if self._center else ""])) or "0"
+            )
             yield self._parameter("cutpoints", alike(f"normal({center}, {spread})"), labels, type="ordered")
         elif self.regression.intercept:
             yield self._parameter("intercept", default, *filter(None, [categories]))

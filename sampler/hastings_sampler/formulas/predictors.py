@@ -102,13 +102,13 @@ def factor(tree: Tree, frame: Frame) -> Factor:
         levels = {name: (code, literal(name)) for name, code in names.items()}
         return Factor(label, label, column.values, levels, column.ordered)
     text, values = frame.numbers(tree)
-    distinct, first = np.unique(values, return_index=True)
+    distinct, rows = np.unique(values, return_index=True)
     if len(distinct) > frame.limits.max_dimensions:
         raise tree.fault(f"This has {len(distinct):,} levels, which is past the limit on coefficients.")
     if logical := _is_logical(tree, frame):
         words = ["true" if value else "false" for value in distinct]
     elif tree.kind == "name" and column.type == "date":
-        words = list(map(str, column.take(first).cells()))
+        words = list(map(str, column.take(rows).cells()))
     else:
         words = [literal(value).strip("()").removesuffix(".0") for value in distinct]
     levels = {word: (value, literal(value)) for word, value in zip(words, distinct, strict=True)}

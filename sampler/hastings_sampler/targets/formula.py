@@ -155,7 +155,7 @@ def _written(model: Model, priors: Priors, *, likelihood: bool = True) -> Formul
         raise refuse(given or _FORMULA, message) from None
     check_given(priors, replace(frame, data=Names(target.names)))
     uncentred = list(_uncentred(model, target.names))
-    plain = {each.name: getattr(target, each.name) for each in fields(target)} | {
+    plain: dict[str, Any] = {each.name: getattr(target, each.name) for each in fields(target)} | {
         "labels": tuple(column for parameter in model.parameters for column in parameter.columns),
         "names": Names(target.names).plus(_by_result(model, target)),
         "settings": _settings(model, priors) | {"variables": variables, "model": lines},
