@@ -325,3 +325,17 @@ def test_many_rows_are_summed_plainly_only_where_that_is_right(model):
 def test_a_stan_program_keeps_its_digits_too(statements, density, points):
     program = f"parameters {{ real x; real w; }} model {{ {statements} }}"
     check(build_target(parse_target({"stan": program})), log_of(density), points)
+
+
+def test_padding_that_cancels_raises_no_doubt_and_a_row_that_is_read_does():
+    x, generator = graph.placeholder("x"), np.random.default_rng(5)
+    cuts = np.sort(generator.normal(size=(400, 3)))
+    cuts[::2, 2] = cuts[::2, 1]
+    above = graph.inv_logit(x - cuts)
+    grades = generator.integers(2, size=400) * (np.arange(400) % 2)
+    density = graph.simplify(graph.sum(graph.log((above[:, :2] - above[:, 1:])[np.arange(400), grades])))
+    [again] = [node for node in graph.ordered([density]) if node.op == "loop"]
+    found = graph.evaluate({"doubt": again.args[-1], "density": density}, {"x": [0.5, 50]})
+    assert not found["doubt"][0]
+    low, high = cuts[np.arange(400), grades], cuts[np.arange(400), grades + 1]
+    np.testing.assert_allclose(found["density"][1], np.sum(np.log(np.exp(high - 50) - np.exp(low - 50))))

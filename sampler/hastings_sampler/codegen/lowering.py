@@ -14,6 +14,7 @@ from hastings_sampler.codegen.schedule import is_filled
 from hastings_sampler.graph import Kind, Node
 from hastings_sampler.graph.composite import COMPOSITES
 from hastings_sampler.graph.elementwise import ELEMENTWISE
+from hastings_sampler.graph.functions.powers import real_power
 
 _MANY_TERMS = 256
 
@@ -68,6 +69,10 @@ def lower(outputs: Mapping[str, Node], *, single: bool) -> dict[str, Node]:
                 operands = _along_rows(*node.args) if single and node.op == "matmul" else node.args
                 expanded = COMPOSITES[node.op].expansion(*operands)
             return graph.rewrite([expanded], rule, leaving=node.args)[0]
+        if node.op == "real_power" and 4 * node.args[0].size <= node.size:
+            # Written out, one logarithm serves a base's many powers, as in `rho^lags`.
+            assert real_power.expansion is not None
+            return graph.rewrite([real_power.expansion(*node.args)], rule, leaving=node.args)[0]
         if not _compiles(node.op, node.kind, len(node.args)):
             return _call_out(node)
         if node.op in ("add", "subtract") and node.kind == "real":

@@ -48,7 +48,7 @@ def _gain(node: Node) -> float:
     if _is_large(node):
         return own_work(node)
     rows = node.args[0] if node.op in REDUCTIONS or node.op in _LARGE else node
-    spread = max(rows.shape, default=0) >= LEAST_SPREAD and node.op not in ("scatter", "call")
+    spread = (0, *rows.shape)[-1] >= LEAST_SPREAD and node.op not in ("scatter", "call")
     return -own_work(node) * (_SPREAD_LOSS if spread else _SCALAR_LOSS)
 
 

@@ -14,6 +14,7 @@ from hastings_sampler.graph.logspace.rewrite import LOGS, Rewriter
 from hastings_sampler.graph.logspace.risks import LARGE, SMALL, is_given
 from hastings_sampler.graph.logspace.scaled import ZERO
 from hastings_sampler.graph.logspace.slots import Slots
+from hastings_sampler.graph.logspace.unread import partly_read
 from hastings_sampler.graph.loops import Values, when
 from hastings_sampler.graph.node import Node, Operand, Shape
 from hastings_sampler.graph.traverse import Regions, count_work, ordered, rewrite, substitute
@@ -98,13 +99,16 @@ def _terms(scalar: Node, rewriter: Rewriter) -> list[Node]:
 
 def _plain_unless_in_doubt(terms: Sequence[Node], careful: Sequence[Node], rewriter: Rewriter) -> list[Node]:
     slots, regions = Slots(ordered(terms)), Regions()
+    read = partly_read(terms, regions)
 
     def doubts(nodes: Sequence[Node]) -> Node:
         """NaN if a test fails among the nodes of one region, or in its loops."""
         alike: defaultdict[Shape, dict[Node, None]] = defaultdict(dict)
         for node in nodes:
             for test in starmap(_under, _tests(node, rewriter)):
-                alike[test.shape][test] = None
+                # Padding may cancel at every point, and harms none.
+                kept = where(read[node], test, 0.0) if node in read else test
+                alike[kept.shape][kept] = None
             if node.op == "loop" and (inner := doubts(regions.body(node))) is not ZERO:
                 alike[()][slots.total(node, inner)] = None
         return reduce(add, [arrays.sum(reduce(add, tests)) for tests in alike.values()], ZERO)
