@@ -113,7 +113,10 @@ class Column:
         return np.append(numbers, np.nan)[np.nan_to_num(self.values, nan=-1).astype(int)]
 
     def like(self, first: "Column", *, new_levels: bool = True) -> "Column":
-        """With the type and levels that the same column has in another table. Raises ValueError."""
+        """With the type and levels that the same column has in another table. Raises ValueError.
+
+        Text stays text where that has whole numbers, as a new group may have a word for its id.
+        """
         if self.flaw:
             raise ValueError(self.flaw)
         if first.type == "text":
@@ -123,6 +126,8 @@ class Column:
         own = self.distinct()
         numbers = [_read_as(first.type, level) for level in own.levels]
         for index in np.flatnonzero(np.isnan(values := own.mapped(numbers)) & ~own.gaps)[:1]:
+            if (first.type, self.type) == ("integer", "text"):
+                return self
             wanted = {"boolean": "yes or no", "date": "a date such as 2024-03-31"}.get(first.type, "a number")
             raise ValueError(
                 f"{self.place(index)} holds {own.take([index]).cells()[0]!r:.100}, not {wanted}."
@@ -212,6 +217,8 @@ def _read_as(kind: ColumnType, text: str) -> float:
     return np.nan
 
 
-def numbered(table: Table) -> Table:
-    """With text as the numbers of its levels, which is what it means to a job stored in format 1."""
+def numbered(table: Table | None, name: str | None = None) -> Table | None:
+    """As a job stored in format 1 means it: text is its levels' numbers, except to a target with a name."""
+    if table is None or name:
+        return table
     return changed(table, lambda _, x: replace(x, type="integer", levels=()) if x.type == "text" else x)

@@ -87,12 +87,15 @@ class Visit:
         seconds = self.settings.max_check_seconds + extra_seconds
         return await self.service.checks.run(self.owner, partial(function, *args), seconds)
 
-    def checker(self) -> SpecChecker:
-        return SpecChecker(self.settings, self.store, self.owner)
+    def checker(self, job: Job | None = None) -> SpecChecker:
+        """For new specs, or for that of a stored job."""
+        return SpecChecker(
+            self.settings, self.store, self.owner, text_is_factor=not job or job.text_is_factor
+        )
 
     async def target_of(self, job: Job) -> Target:
         spec = await self.ask(self.store.jobs.spec, job.id)
-        return await self.off_loop(self.checker().target, spec["target"])
+        return await self.off_loop(self.checker(job).target, spec["target"])
 
 
 _bearer = HTTPBearer(auto_error=False, scheme_name="ApiKey", description="Needed if the service has keys.")

@@ -12,8 +12,9 @@ from hastings_sampler.errors import SpecError, refuse
 from hastings_sampler.pausing import reserve
 from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.spec import JobSpec, parse_spec, parse_target
-from hastings_sampler.table import Table
+from hastings_sampler.table import Table, numbered
 from hastings_sampler.targets import build_target
+from hastings_sampler.targets.spec import TargetSpec
 from hastings_service.checking import allow_for
 from hastings_worker.errors import NotFoundError
 from hastings_worker.settings import Settings
@@ -28,7 +29,8 @@ _NAME_BYTES = 80
 class SpecChecker:
     """Serves one request, and reads a dataset or builds a model once for all the specs in it."""
 
-    def __init__(self, settings: Settings, store: Store, owner: str) -> None:
+    def __init__(self, settings: Settings, store: Store, owner: str, *, text_is_factor: bool = True) -> None:
+        self._text_is_factor = text_is_factor
         self._limits, self._store, self._owner = settings.limits, store, owner
         self._read_table = lru_cache(maxsize=1)(self._read)
 
@@ -38,13 +40,13 @@ class SpecChecker:
 
     def _plan(self, raw: object) -> tuple[dict[str, Any], JobSpec, Plan]:
         spec = parse_spec(raw)
-        plan = make_plan(spec, table=self.table(spec.target.dataset), limits=self._limits)
+        plan = make_plan(spec, table=self._table_of(spec.target), limits=self._limits)
         return cast(dict[str, Any], raw), spec, plan
 
     def target(self, raw: object) -> Target:
         allow_for(lambda: len(to_json(raw)))
         spec = parse_target(raw)
-        return build_target(spec, table=self.table(spec.dataset), limits=self._limits)
+        return build_target(spec, table=self._table_of(spec), limits=self._limits)
 
     def batch(self, spec: object, variants: list[dict[str, Any]]) -> list[NewJob]:
         allow_for(lambda: len(to_json([spec, variants])))
@@ -66,6 +68,10 @@ class SpecChecker:
             return None if dataset is None else self._read_table(dataset)
         except NotFoundError as error:
             raise refuse(("target", "dataset"), str(error)) from None
+
+    def _table_of(self, spec: TargetSpec) -> Table | None:
+        table = self.table(spec.dataset)
+        return table if self._text_is_factor else numbered(table, spec.name)
 
     def _read(self, dataset: str) -> Table:
         allow_for(lambda: self._store.datasets.get(self._owner, dataset).bytes)

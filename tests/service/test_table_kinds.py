@@ -199,3 +199,8 @@ def test_columns_are_chosen_whatever_their_levels_hold():
     ]
     with pytest.raises(SpecError, match=r"no column 'm\[Leeds, US\]'"):
         select_columns(columns, ["s,m[Leeds, US]"])
+
+
+def test_a_new_group_may_have_a_word_for_its_id():
+    first = read("id,y\n308,1\n309,5\n")
+    assert read("id\n308\nnew\n309\n", like=Like(first, first.options))["id"].cells() == ["308", "new", "309"]

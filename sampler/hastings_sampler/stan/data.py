@@ -13,7 +13,7 @@ from hastings_sampler.table import Column, Table
 
 def numbers(value: Any) -> Array:
     """Nested lists as floats, which may be NaN or infinite, and spelt as text. Raises ValueError."""
-    value = value.values if isinstance(value, Column) else value
+    value = _plain(value) if isinstance(value, Column) else value
     with suppress(ValueError, TypeError, OverflowError):
         array = np.asarray(value, float)
         # NumPy reads None as NaN.
@@ -50,7 +50,7 @@ def read(name: str, shape: Shape, *, whole: bool, data: Mapping[str, Any], table
             return np.empty(shape)
         raise ValueError(f"The data have no `{key}`.{suggest(key, [*data, *table])}")
     try:
-        array = numbers(_part(data[key], path)) if key in data else _column(table, key)
+        array = numbers(_part(data[key], path)) if key in data else _column(table[key])
     except ValueError as error:
         raise ValueError(f"The data for `{name}` can't be used. {error}") from None
     if array.shape != shape and (array.size or 0 not in shape):
@@ -81,10 +81,15 @@ def _part(value: Any, path: list[str]) -> Any:
     return _part(value[path[0]], path[1:])
 
 
-def _column(table: Table, name: str) -> Array:
-    column = table[name]
-    if column.fault or column.type == "text":
-        raise ValueError(column.fault or "The column holds text. Number its levels from 1.")
+def _column(column: Column) -> Array:
+    if fault := column.fault:
+        raise ValueError(fault)
+    return _plain(column)
+
+
+def _plain(column: Column) -> Array:
+    if column.type == "text":
+        raise ValueError("The column holds text. Number its levels from 1.")
     return column.values
 
 

@@ -95,7 +95,7 @@ def as_text(cells: Cells, missing: Flags) -> Column:
 
 def with_twins_marked(column: Column, settled: int = 0) -> Column:
     """Two levels that differ only in case, spacing or a last stop may be one. The first few are `settled`."""
-    keys = pc.utf8_lower(pa.array(column.levels, pa.large_string()))
+    keys = pc.utf8_lower(pc.utf8_normalize(pa.array(column.levels, pa.large_string()), "NFKC"))
     keys = pc.utf8_rtrim(pc.replace_substring_regex(keys, r"[\pZ\s]+", " "), ".,;: ")
     groups = np.asarray(pc.dictionary_encode(keys).indices)
     twins = np.flatnonzero(np.bincount(groups)[groups] > 1)

@@ -101,6 +101,10 @@ class Assembly:
                 columns[name] = kinds.as_text(column, missing & ~as_flags(known))
             else:
                 columns[name] = self._cells(column, numbers[name])
+                # A new group may have a word for its id.
+                has_ids = name in first and first[name].type == "integer"
+                if has_ids and columns[name].flaw and not numbers[name].ambiguous.any():
+                    columns[name] = kinds.as_text(column, column.missing_words())
         return {name: self._checked(name, x, name in verbatim) for name, x in columns.items()}
 
     def _cells(self, cells: Cells, numbers: Numbers) -> Column:

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 
 from pydantic_core import from_json, to_json
 
-from hastings_sampler.table import Table, numbered
+from hastings_sampler.table import Table
 from hastings_worker.settings import Settings
 from hastings_worker.store import encoding, keys
 from hastings_worker.store.blobs import NewBlob
@@ -25,11 +25,6 @@ def load_table(blobs: BlobReader, reference: str) -> Table:
     if (table := _open.get((blobs, reference))) is None:
         table = _open[blobs, reference] = StoredTable(partial(blobs.ranges, reference)).table()
     return table
-
-
-def as_submitted(table: Table, target: Mapping[str, Any], *, text_is_factor: bool) -> Table:
-    """As a stored job means it. In format 1, only the ready-made regressions took text for a factor."""
-    return table if text_is_factor or target.get("name") else numbered(table)
 
 
 def _decode_dataset(reply: list[bytes]) -> Dataset:

@@ -141,6 +141,7 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         dataset=fields.get("dataset"),
         parent=definition.get("parent"),
         helper=definition.get("helper", False),
+        text_is_factor=definition.get("text_is_factor", False),
         goal=decode_goal(fields["goal"]),
         error=Failure(**from_json(fields["failure"])) if "failure" in fields else None,
         notes=(fields["note"],) if "note" in fields else (),

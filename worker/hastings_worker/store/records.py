@@ -126,6 +126,7 @@ class Job(Layout):
     dataset: str | None
     parent: str | None
     helper: bool
+    text_is_factor: bool
     goal: Goal
     error: Failure | None
     notes: tuple[str, ...]
