@@ -7,8 +7,9 @@ from hastings_sampler.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from hastings_sampler.local import Result, sample
+    from hastings_sampler.posterior.results import compare
 
-__all__ = ["Result", "SamplingError", "SpecError", "sample"]
+__all__ = ["Result", "SamplingError", "SpecError", "compare", "sample"]
 
 
 def __getattr__(name: str) -> object:
@@ -16,5 +17,6 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from hastings_sampler import local
+    from hastings_sampler.posterior import results
 
-    return getattr(local, name)
+    return getattr(results if name == "compare" else local, name)

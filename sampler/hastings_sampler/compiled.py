@@ -45,7 +45,12 @@ def _has_loop(formula: Node) -> bool:
 
 class CompiledModel:
     def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
-        self.target = target = build_target(spec.target, table=table, limits=limits)
+        target = build_target(spec.target, table=table, limits=limits)
+        if spec.prior_only:
+            from hastings_sampler.observations import observations_of
+
+            target = observations_of(target, spec.target, table, limits).prior()
+        self.target = target
         self.proposal = spec.proposal_spec.build(target, limits)
         if spec.tempering:
             self.proposal = spec.tempering.wrap(self.proposal, target, limits)
@@ -124,7 +129,8 @@ _recent = _Recent()
 def _described(spec: JobSpec) -> bytes | None:
     """None for what JSON can't hold, such as a Python function or a large array."""
     with contextlib.suppress(orjson.JSONEncodeError):
-        return orjson.dumps([spec.target, spec.proposal, spec.tempering, spec.derived, spec.keep], _plain)
+        parts = [spec.target, spec.proposal, spec.tempering, spec.derived, spec.keep, spec.prior_only]
+        return orjson.dumps(parts, _plain)
     return None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from numbers import Integral
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from hastings_sampler import engine
 from hastings_sampler.allocator import reuse_freed_memory
 from hastings_sampler.caching import cached_property
 from hastings_sampler.data import as_table
-from hastings_sampler.diagnostics import Finding, Summary
+from hastings_sampler.diagnostics import Summary
 from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.shard import Shard, join, new_group
@@ -21,10 +21,14 @@ from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
 from hastings_sampler.pausing import Stopped, time_limit
 from hastings_sampler.plan import Plan, make_plan
+from hastings_sampler.posterior.results import Fitted
 from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Until
-from hastings_sampler.spec import parse_spec
+from hastings_sampler.spec import JobSpec, parse_spec
 from hastings_sampler.table import Table
 from hastings_sampler.threads import machine_cores, one_blas_thread, using_cores
+
+if TYPE_CHECKING:
+    from hastings_sampler.posterior.fit import Fit
 
 OnProgress = Callable[[float, str], None]
 # A job under `until` that would need more memory than this for its draws stops short.
@@ -33,10 +37,11 @@ MAX_UNTIL_BYTES = 4 << 30
 reuse_freed_memory()
 
 
-class Result:
+class Result(Fitted):
     """`samples` and `burn_in_samples` are (chain, draw, column), and `log_density` is (chain, draw)."""
 
-    def __init__(self, plan: Plan, round: Round, shards: Sequence[Shard]) -> None:
+    def __init__(self, plan: Plan, round: Round, shards: Sequence[Shard], table: Table | None) -> None:
+        self._table = table
         reports = [shard.report() for shard in shards]
         draws, burn_in = map(_side_by_side, zip(*(shard.made() for shard in shards), strict=True))
         self._plan, self._reports, self._draws = plan, reports, draws
@@ -78,18 +83,23 @@ class Result:
             ),
         )
 
-    @property
-    def passed(self) -> bool:
-        return self.summary["passed"]
+    @cached_property
+    def fit(self) -> "Fit":
+        from hastings_sampler.posterior.fit import Fit, Stored
 
-    @property
-    def findings(self) -> list[Finding]:
-        return self.summary["findings"]
+        plan, stored = self._plan, Stored.in_memory(self.columns, self.samples)
+        return Fit.of(plan.spec, plan.target, self._table, plan.limits, plan.seed, stored)
+
+    def prior(self) -> "Result":
+        from hastings_sampler.posterior.checks import prior_spec
+
+        return sample(prior_spec(dict(self._plan.spec), self.seed), table=self._table)
 
 
 class _Run:
-    def __init__(self, plan: Plan, on_progress: OnProgress | None) -> None:
-        self.plan, self.on_progress = plan, on_progress
+    def __init__(self, spec: JobSpec, table: Table | None, on_progress: OnProgress | None) -> None:
+        self.plan = plan = make_plan(spec, table=table)
+        self.table, self.on_progress = table, on_progress
         self.until = plan.goal if isinstance(plan.goal, Until) else None
         # Where the split can't matter, one shard lets the kernel write straight into the result.
         split = plan.shards if plan.proposal.adapts or self.until else [range(plan.chains)]
@@ -103,7 +113,7 @@ class _Run:
         return [shard.report() for shard in self.shards]
 
     def result(self) -> Result:
-        return Result(self.plan, self.round, self.shards)
+        return Result(self.plan, self.round, self.shards, self.table)
 
     def read(self, columns: Sequence[int], draws: range) -> Array:
         return join([read_from(shard.made()[0], columns, draws) for shard in self.shards], 0)
@@ -181,7 +191,7 @@ def sample(
     job, run = parse_spec(spec), None
     try:
         with using_cores(lambda: int(count)), _within_time(job.goal):
-            run = _Run(make_plan(job, table=None if table is None else as_table(table)), on_progress)
+            run = _Run(job, None if table is None else as_table(table), on_progress)
             return run.finish()
     except SamplingError as error:
         error.result = run and run.result()

@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar, Union, get_args
 
+import numpy as np
 from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
+from pydantic.json_schema import SkipJsonSchema
 from pydantic_core import ErrorDetails
 
+from hastings_sampler.data import Data
 from hastings_sampler.errors import Location, Problem, SpecError, suggest
 from hastings_sampler.fields import Fields, Whole
 from hastings_sampler.proposals.base import ProposalSpec
@@ -33,6 +36,10 @@ def _label_keys(labels: dict[str, str]) -> dict[str, str]:
         if not key or ":" in key:
             raise ValueError(f"The key {key!r} can't be searched for: a key is not empty and has no ':'.")
     return labels
+
+
+Seed = Annotated[Whole, Field(ge=0), AfterValidator(_seed)]
+Labels = Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)]
 
 
 class UntilSpec(Fields):
@@ -87,17 +94,56 @@ class JobSpec(_Length):
         description="A number, a row, or an object by variable name; or one of those for each chain.",
         json_schema_extra={"type": ["number", "array", "object", "null"]},
     )
-    seed: Annotated[Whole, Field(ge=0), AfterValidator(_seed)] | None = None
+    seed: Seed | None = None
     derived: dict[str, str] = Field({}, description="More columns, as expressions by name.")
     keep: list[str] | None = Field(
         None, description="The derived and generated quantities to store, if not all."
     )
-    labels: Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)] = Field({})
+    prior_only: bool = Field(False, description="Leave the likelihood out, and sample the prior.")
+    labels: Labels = Field({})
 
     @property
     def proposal_spec(self) -> ProposalSpec:
         spec: ProposalSpec = self.proposal
         return spec
+
+
+class DeriveSpec(Fields):
+    """New columns for a job's draws."""
+
+    derived: dict[str, str] = Field({}, description="Expressions by name. They may use the predictions.")
+    predict: dict[str, Data] | None = Field(
+        None, description='New rows, by column. Or {"dataset": ID}, or a list of rows.'
+    )
+    dataset: SkipJsonSchema[str | None] = None
+    groups: bool = Field(True, description="Whether a formula's group effects count in predictions.")
+    seed: Seed | None = Field(None, description="By default the job's own.")
+    labels: Labels = Field({})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _by_column(cls, given: Any) -> Any:
+        """One piece of text stands for every row, as one number does."""
+        if not isinstance(given, dict) or (rows := given.get("predict")) is None:
+            return given
+        match rows:
+            case {"dataset": str(dataset)} if len(rows) == 1:
+                return given | {"predict": {}, "dataset": dataset}
+            case {"data": dict(rows), **rest} if not rest and "values" not in rows:
+                pass
+            case [dict(first), *others] if all(isinstance(row, dict) for row in others):
+                rows = {name: [row.get(name) for row in rows] for name in first}
+            case list() | np.ndarray():
+                rows = {"X": rows}
+        if hasattr(rows, "items"):
+            rows = {name: [x] if isinstance(x, str) else x for name, x in rows.items()}
+        return given | {"predict": rows}
+
+    @model_validator(mode="after")
+    def _something(self) -> Self:
+        if not self.derived and self.predict is None:
+            raise ValueError("Give `derived`, `predict` or both.")
+        return self
 
 
 def _problem(fault: ErrorDetails, prefix: Location) -> Problem:
@@ -140,6 +186,10 @@ def parse_spec(raw: object) -> JobSpec:
 
 def parse_target(raw: object) -> TargetSpec:
     return _parse(TargetSpec, raw, ("target",))
+
+
+def parse_derivation(raw: object) -> DeriveSpec:
+    return _parse(DeriveSpec, raw)
 
 
 def parse_extension(raw: object) -> Goal:

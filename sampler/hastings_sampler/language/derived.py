@@ -1,13 +1,13 @@
 """Derived columns: expressions of a draw, which may make random draws of their own."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.density.target import Target, variable_input
+from hastings_sampler.density.target import Quantity, Target, variable_input
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.language.meanings import Meaning
@@ -43,13 +43,32 @@ class Derived:
 def build_derived(
     target: Target, derived: Mapping[str, str], limits: Limits, keep: Sequence[str] | None = None
 ) -> Derived:
-    """The target's own quantities and then these, or only those in `keep`.
-
-    Each may use the variables, the target's names, and the quantities before it.
-    """
-    check_length(sum(map(len, derived.values())), ("derived",), limits)
+    """The target's own quantities and then these, or only those in `keep`."""
     random = Random(_KEY)
-    quantities = {quantity.name: quantity for quantity in target.quantities(random)}
+    found = lower_quantities(target, target.quantities(random), derived, random, limits)
+    values = _kept({name: each.value for name, each in found.items()}, keep, target.places)
+    _check_columns(target, values, derived, limits)
+    expressions, kept = tuple(values.values()), [found[name] for name in values]
+    check_work([_flat(expressions)], ("derived",), limits)
+    return Derived(target, *columns_for(kept, target.origin, derived), expressions)
+
+
+def columns_for(
+    quantities: Sequence[Quantity], origin: int, derived: Collection[str]
+) -> tuple[tuple[str, ...], tuple[bool, ...]]:
+    """Their names, and whether each is whole. Those that are `derived` count from 0 in any target."""
+    names = (
+        column_names(x.name, x.value.shape, origin * (x.name not in derived), x.axes) for x in quantities
+    )
+    return tuple(chain(*names)), tuple(x.whole for x in quantities for _ in range(x.value.size))
+
+
+def lower_quantities(
+    target: Target, given: Iterable[Quantity], derived: Mapping[str, str], random: Random, limits: Limits
+) -> dict[str, Quantity]:
+    """The given ones, and then these. Each may use the variables, the target's names, and those before it."""
+    check_length(sum(map(len, derived.values())), ("derived",), limits)
+    quantities = {quantity.name: quantity for quantity in given}
     variables = {variable.name: variable_input(variable) for variable in target.variables}
     names = Names(target.names).plus(variables)
     taken, budget = {*target.columns, *variables, *quantities, "chain", "draw"}, BuildBudget(limits)
@@ -66,21 +85,8 @@ def build_derived(
         scope.meanings.update(meanings.items())
         value = lower_derived(scope)
         values[name], meanings[name] = scope.checked(value), scope.meanings.get(name, Meaning())
-    values = _kept(values, keep, variables)
-    _check_columns(target, values, derived, limits)
-    expressions = tuple(values.values())
-    check_work([_flat(expressions)], ("derived",), limits)
-    _find_whole(list(expressions), whole)
-    columns = [
-        column_names(name, x.shape, target.origin if name in quantities else 0, meanings[name].axes)
-        for name, x in values.items()
-    ]
-    discrete = (
-        quantities[name].whole if name in quantities else x in whole
-        for name, x in values.items()
-        for _ in range(x.size)
-    )
-    return Derived(target, tuple(chain(*columns)), tuple(discrete), expressions)
+    _find_whole([values[name] for name in derived], whole)
+    return quantities | {x: Quantity(x, values[x], values[x] in whole, meanings[x].axes) for x in derived}
 
 
 def _kept(values: Values, keep: Sequence[str] | None, variables: Collection[str]) -> Values:

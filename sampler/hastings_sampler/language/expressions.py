@@ -22,6 +22,7 @@ from hastings_sampler.language.lifting import retried
 from hastings_sampler.language.meanings import PLAIN, Meaning, axes_of
 from hastings_sampler.language.names import FlawedColumnError
 from hastings_sampler.language.operands import Operands
+from hastings_sampler.language.sampling import measured
 from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, Span, blaming
@@ -33,6 +34,7 @@ from hastings_sampler.language.syntax import (
     Expression,
     Filled,
     Index,
+    Measure,
     Name,
     Number,
     Prefix,
@@ -49,7 +51,7 @@ def _moves_elements(expression: Expression) -> bool:
     if isinstance(expression, Chain):
         return any(link.operator == "@" for link in expression.links)
     if not isinstance(expression, Call):
-        return isinstance(expression, Vector | Apply | Filled)
+        return isinstance(expression, Vector | Apply | Filled | Measure)
     if found := calls.distribution_call(expression):
         return any(parameter.axes for parameter in found[0].parameters())
     return expression.function.name not in ELEMENTWISE_FUNCTIONS
@@ -216,6 +218,11 @@ class Lowering(Operands):
                 return self._filled(expression)
             case Apply():
                 return self._applied(expression)
+            case Measure():
+                sides = measured(self, expression.statement)
+                return self.stored(
+                    expression.span, expression.build(Site(self.scope, expression.span), *sides)
+                )
         raise ValueError(
             "`a:b` is only for indexing. A range of numbers is `arange(a, b)`, which leaves out b."
         )

@@ -1,6 +1,6 @@
 """The names that a text is given: variables, data, and a table's columns, which are read as they are used."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
 from typing import Any
 
@@ -68,9 +68,13 @@ class Names(Mapping[str, Node]):
         more._meanings = {**self._meanings, **meanings}
         return more
 
+    def without(self, names: Collection[str]) -> "Names":
+        """Without these values, and without functions."""
+        fewer = copy(self)
+        fewer._values = {name: node for name, node in self._values.items() if name not in names}
+        fewer._meanings, fewer.functions = {n: x for n, x in self._meanings.items() if n in fewer}, {}
+        return fewer
+
     def known(self) -> "Names":
         """Those that depend on no variable."""
-        known = copy(self)
-        known._values = {name: node for name, node in self._values.items() if node.value is not None}
-        known._meanings, known.functions = {n: x for n, x in self._meanings.items() if n in known}, {}
-        return known
+        return self.without({name for name, node in self._values.items() if node.value is None})

@@ -9,13 +9,12 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
-from hastings_sampler.distributions.truncation import Truncated
 from hastings_sampler.graph import Node
-from hastings_sampler.language import access, branches, calls, factors, indexing, loops, ode, ragged, syntax
+from hastings_sampler.language import access, branches, indexing, loops, ode, ragged, syntax
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
-from hastings_sampler.language.functions import common_shape
 from hastings_sampler.language.meanings import PLAIN, Meaning
+from hastings_sampler.language.sampling import measured
 from hastings_sampler.language.scope import Scope, Term, stand_in
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import LanguageError, blaming
@@ -68,12 +67,9 @@ def _lower(lowering: Lowering, statement: Statement) -> None:
         case syntax.Declaration():
             scope.bind(statement.name.name, lowering.padded(statement.value))
         case Sampling():
-            operands = [
-                statement.value,
-                *statement.distribution.children,
-                *filter(None, statement.truncation or ()),
-            ]
-            scope.add(Term(span, lowering.built(span, operands, lambda each: _sampled(each, statement))))
+            scope.add(
+                Term(span, lowering.built(span, statement.operands, lambda each: _sampled(each, statement)))
+            )
         case syntax.Increment():
             scope.add(Term(span, graph.sum(ragged.masked(lowering.numbers(statement.value), 0.0))))
         case syntax.Requirement():
@@ -133,20 +129,8 @@ def _lower_control(lowering: Lowering, statement: Statement) -> None:
 
 def _sampled(lowering: Lowering, statement: Sampling) -> Node:
     call = statement.distribution
-    x, meaning = lowering.coded(statement.value), lowering.scope.meaning(statement.value)
-    family = calls.distribution_named(call)
-    bound = calls.bind(lowering, call.span, family, call.positional, call.named, x.shape)
-    is_category = meaning.factor and factors.has_categories(family)
-    x = (
-        factors.outcome(lowering, statement.value, call, bound)
-        if is_category
-        else lowering.real(statement.value)
-    )
-    if statement.truncation:
-        lower, upper = (lowering.real(end) if end else None for end in statement.truncation)
-        shape = common_shape(*(end for end in (lower, upper) if end is not None))
-        lowering.scope.budget.allow(statement.span, bound.workspace(shape))
-        bound = Truncated(bound, lower, upper)
+    x, bound = measured(lowering, statement)
+    meaning = lowering.scope.meaning(statement.value)
     inside = lowering.scope.iterations.foresee(bound.contains(x) | ~lowering.scope.active)
     if inside is not None and not inside.all():
         values = lowering.scope.iterations.foresee(x)

@@ -201,6 +201,22 @@ class Sampling(Statement):
     # `T[lower, upper]`.
     truncation: tuple[Expression | None, Expression | None] | None = None
 
+    @property
+    def operands(self) -> tuple[Expression, ...]:
+        return (self.value, *self.distribution.children, *filter(None, self.truncation or ()))
+
+
+@dataclass(frozen=True, eq=False)
+class Measure(Expression):
+    """`build(site, value, distribution)` for the two sides of a `~`, which adds nothing to the density."""
+
+    statement: Sampling
+    build: Callable[..., Node]
+
+    @property
+    def children(self) -> tuple[Expression, ...]:
+        return self.statement.operands
+
 
 @dataclass(frozen=True, eq=False)
 class Increment(Statement):

@@ -1,0 +1,1 @@
+"""What follows a fit, from its draws alone: new columns, predictions, checks and cross-validation."""
