@@ -15,6 +15,7 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.codegen import scratch_bytes
+from hastings_sampler.density.target import Target
 from hastings_sampler.diagnostics import Reach
 from hastings_sampler.errors import refuse
 from hastings_sampler.fitting.oracle import Oracle
@@ -43,14 +44,18 @@ def _has_loop(formula: Node) -> bool:
     return any(node.op == "loop" for node in graph.ordered([formula]))
 
 
+def target_of(spec: JobSpec, table: Table | None, limits: Limits) -> Target:
+    target = build_target(spec.target, table=table, limits=limits)
+    if not spec.prior_only:
+        return target
+    from hastings_sampler.observations import observations_of
+
+    return observations_of(target, spec.target, table, limits).prior()
+
+
 class CompiledModel:
     def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
-        target = build_target(spec.target, table=table, limits=limits)
-        if spec.prior_only:
-            from hastings_sampler.observations import observations_of
-
-            target = observations_of(target, spec.target, table, limits).prior()
-        self.target = target
+        self.target = target = target_of(spec, table, limits)
         self.proposal = spec.proposal_spec.build(target, limits)
         if spec.tempering:
             self.proposal = spec.tempering.wrap(self.proposal, target, limits)

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 
-from hastings_sampler.spec import Extension, JobSpec
+from hastings_sampler.spec import DeriveSpec, Extension, JobSpec
 from hastings_service import dashboard
 from hastings_service.access import SiteGuard
 from hastings_service.dependencies import ServiceState
@@ -19,7 +19,17 @@ from hastings_service.faults import add_fault_handlers
 from hastings_service.observing import Observer
 from hastings_service.openapi import add_schemas
 from hastings_service.plots import routes as plots
-from hastings_service.routes import batches, datasets, events, expiry, jobs, operations, samples, targets
+from hastings_service.routes import (
+    batches,
+    datasets,
+    events,
+    expiry,
+    jobs,
+    operations,
+    posterior,
+    samples,
+    targets,
+)
 
 # The threads behind `asyncio.to_thread`, which mostly wait on Redis.
 STORE_THREADS = 32
@@ -30,7 +40,14 @@ class Application(FastAPI):
         if self.openapi_schema is None:
             add_schemas(
                 super().openapi(),
-                [JobSpec, Extension, batches.BatchRequest, targets.TargetRequest, targets.LogDensityRequest],
+                [
+                    JobSpec,
+                    Extension,
+                    DeriveSpec,
+                    batches.BatchRequest,
+                    targets.TargetRequest,
+                    targets.LogDensityRequest,
+                ],
             )
         return super().openapi()
 
@@ -50,7 +67,19 @@ def create_app(service: ServiceState) -> FastAPI:
     )
     app.state.service = service
     add_fault_handlers(app)
-    for module in (jobs, samples, plots, events, batches, datasets, expiry, targets, operations, dashboard):
+    for module in (
+        jobs,
+        samples,
+        posterior,
+        plots,
+        events,
+        batches,
+        datasets,
+        expiry,
+        targets,
+        operations,
+        dashboard,
+    ):
         app.include_router(module.router)
     return app
 

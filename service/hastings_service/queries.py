@@ -18,6 +18,9 @@ MAX_PAGE = 1000
 
 Expiry = Annotated[float, Field(gt=0, le=MAX_EXPIRY_SECONDS)] | Literal["never"]
 Count = Annotated[int, Field(ge=0, le=2**53)]
+Share = Annotated[
+    float, Field(gt=0, lt=1, description="The share of the draws in a central interval, as 0.95.")
+]
 IdempotencyKey = Annotated[
     str | None,
     Header(
@@ -72,6 +75,12 @@ class WaitQuery(Parameters):
     """Seconds to hold the reply while the work has not ended."""
 
 
+class SummaryQuery(WaitQuery):
+    interval: Share | None = None
+    columns: list[str] = []
+    """Names, repeated or between commas. An array's name stands for its elements."""
+
+
 class JobQuery(WaitQuery):
     include: Literal["spec"] | None = None
     """`spec` adds the spec as it was submitted."""
@@ -86,6 +95,10 @@ class FilterQuery(Parameters):
     label: list[str] = Field(default=[], max_length=100)
     """`key:value`. Repeat it to ask for several at once."""
     batch: str | None = Field(default=None, min_length=1)
+    parent: str | None = Field(default=None, min_length=1)
+    """The job that they are derived from."""
+    outcome: Literal["passed", "failed"] | None = None
+    """`failed` includes the jobs that succeeded but did not pass their checks."""
 
     def job_filter(self) -> JobFilter:
         labels: dict[str, str] = {}
@@ -95,12 +108,14 @@ class FilterQuery(Parameters):
                 raise invalid(("query", "label"), f"Write {label!r} as key:value.")
             if labels.setdefault(key, value) != value:
                 raise invalid(("query", "label"), f"No job has two values of the label {key!r}.")
-        return JobFilter(status=self.status, labels=labels, batch=self.batch)
+        return JobFilter(
+            status=self.status, labels=labels, batch=self.batch, parent=self.parent, outcome=self.outcome
+        )
 
 
 async def _refuse_alternatives(caller: Caller) -> None:
     """FastAPI would keep the last of `status=queued&status=running`, and quietly answer half the question."""
-    for name in ("status", "batch"):
+    for name in ("status", "batch", "parent", "outcome"):
         if len(caller.request.query_params.getlist(name)) > 1:
             raise invalid(("query", name), f"Give one {name} at a time.")
 
@@ -132,5 +147,7 @@ class SampleQuery(Parameters):
     phase: Literal["sampling", "burn_in"] = "sampling"
     """`burn_in` reads the steps that `keep_burn_in` stored."""
     format: Literal["json", FormatName] = "json"
+    include: list[str] = []
+    """More groups for netCDF, repeated or between commas: `log_likelihood`, `posterior_predictive`."""
     wait: float = Field(default=0, ge=0, le=MAX_WAIT)
     """Seconds to hold the reply while there is no draw at `offset` and the job has not ended."""

@@ -22,7 +22,7 @@ LOG_LIKELIHOOD = ("log_lik", "log_likelihood")
 _MEASURED = re.compile(r"_(?:lu?p[dm]f|(?:log)?pdf)\s*\(\s*(\w+)|\b(\w+)\s*(?:\[[^~;\n]{0,200}\])?\s*~")
 
 # The derived and generated quantities of a fit, by name.
-Named = Mapping[str, Node]
+Named = Mapping[str, Quantity]
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,23 @@ class Observed:
     # If the node is for only some elements of the array of this name, their flat positions and its shape.
     part: tuple[Array, Shape] | None = None
     levels: tuple[str, ...] = ()
+    discrete: bool = False
     # For each value: -1 if it is an upper limit, 1 if it is a lower one, and otherwise 0.
     censored: Array | None = None
+
+
+def spread(data: Mapping[str, Array | Column]) -> dict[str, Array | Column]:
+    """With each single value repeated for every row."""
+    sizes = {name: np.shape(getattr(each, "values", each))[:1] for name, each in data.items()}
+    first = np.zeros(max([size[0] for size in sizes.values() if size], default=1), int)
+    single = {name: data[name] for name, size in sizes.items() if size in ((), (1,))}
+    return {
+        **data,
+        **{
+            name: x.take(first) if isinstance(x, Column) else np.atleast_1d(x)[first]
+            for name, x in single.items()
+        },
+    }
 
 
 @dataclass(frozen=True)
@@ -49,16 +64,6 @@ class NewRows:
     groups: bool
     # Gives the values of some nodes at a few of the fit's draws, along a new first axis.
     try_out: Callable[[Values], dict[str, Array]]
-
-    def columns(self) -> dict[str, Array | Column]:
-        """With each single value repeated for every row."""
-        sizes = {name: np.shape(getattr(each, "values", each))[:1] for name, each in self.data.items()}
-        first = np.zeros(max([size[0] for size in sizes.values() if size], default=1), int)
-        spread = {name: self.data[name] for name, size in sizes.items() if size in ((), (1,))}
-        return {**self.data} | {
-            name: x.take(first) if isinstance(x, Column) else np.atleast_1d(x)[first]
-            for name, x in spread.items()
-        }
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,9 @@ class Observations:
 
     def log_likelihoods(self, named: Named) -> list[Observed]:
         names = self.target.names
-        names = {x: named[x] if x in named else names[x] for x in LOG_LIKELIHOOD if x in named or x in names}
+        names = {
+            x: named[x].value if x in named else names[x] for x in LOG_LIKELIHOOD if x in named or x in names
+        }
         if (name := next((name for name in LOG_LIKELIHOOD if name in names), None)) is None:
             raise refuse(("target",), f"The target has no pointwise log likelihood. {self.how_to_observe}")
         node = graph.convert(names[name], "real")
@@ -108,7 +115,7 @@ class Observations:
 
     def replicates(self, named: Named, random: Random) -> list[Observed]:
         data, found = self.data(), []
-        folded = {name.lower(): node for name, node in named.items()}
+        folded = {name.lower(): each.value for name, each in named.items()}
         for each in data:
             stems = [each.name.lower(), *["y"] * (len(data) == 1)]
             nodes = [
@@ -136,5 +143,6 @@ class Observations:
         for name in dict.fromkeys(first or second for first, second in _MEASURED.findall(text)):
             with suppress(FlawedColumnError):
                 if name in names and (values := names[name].value) is not None and values.size:
-                    found.append(Observed(name, values.astype(float)))
+                    replicate = re.search(rf"\bint\b[^;]*\b{name}_?rep\b", self.spec.stan or "")
+                    found.append(Observed(name, values.astype(float), discrete=bool(replicate)))
         return found

@@ -26,7 +26,7 @@ from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import Span
 from hastings_sampler.language.syntax import Apply, Call
 from hastings_sampler.observations import parts
-from hastings_sampler.observations.base import Forecast, NewRows
+from hastings_sampler.observations.base import Forecast, NewRows, spread
 from hastings_sampler.observations.joining import Joined
 from hastings_sampler.observations.means import mean_of
 from hastings_sampler.observations.statements import Part, Recorded, Recorder, mapped
@@ -80,7 +80,7 @@ class _Forecaster:
         self._fitted = recorder.run(mapped(model.statements, self._summaries.noting))
         if not self._fitted:
             raise refuse(_PREDICT, "The model has no data on the left of a `~`, so nothing can be predicted.")
-        self._joined = Joined(model, rows.columns(), self._fitted)
+        self._joined = Joined(model, spread(rows.data), self._fitted)
 
     def forecast(self) -> Forecast:
         quantities, densities = self._predicted(())
@@ -160,7 +160,7 @@ class _Forecaster:
                 )
             elif all(mean_of(each) is not None for each in own.distributions):
                 yield Quantity(f"prediction{ending}", found["mean"])
-            yield Quantity(f"observation{ending}", found["draw"], all(x.discrete for x in own.distributions))
+            yield Quantity(f"observation{ending}", found["draw"], own.discrete)
 
 
 def _alike(a: Array, b: Array) -> bool:

@@ -9,7 +9,7 @@ from hastings_sampler.data import as_table
 from hastings_sampler.density.target import Quantity, Target
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Random
-from hastings_sampler.observations.base import Forecast, Named, NewRows, Observations, Observed
+from hastings_sampler.observations.base import Forecast, Named, NewRows, Observations, Observed, spread
 from hastings_sampler.targets import build_target
 
 if TYPE_CHECKING:
@@ -23,7 +23,15 @@ class OfFormula(Observations):
 
     def data(self) -> list[Observed]:
         outcome = self._formula.outcome
-        return [Observed(outcome.name, outcome.values, levels=outcome.levels, censored=outcome.censored)]
+        return [
+            Observed(
+                outcome.name,
+                outcome.values,
+                levels=outcome.levels,
+                discrete=outcome.discrete,
+                censored=outcome.censored,
+            )
+        ]
 
     def log_likelihoods(self, named: Named) -> list[Observed]:
         return [replace(self.data()[0], node=self._formula.log_likelihood())]
@@ -32,7 +40,7 @@ class OfFormula(Observations):
         return [replace(self.data()[0], node=self._formula.predict(None, random).draw)]
 
     def forecast(self, rows: NewRows, random: Random) -> Forecast:
-        data, predictors = rows.columns(), self._formula.model.regression.predictors
+        data, predictors = spread(rows.data), self._formula.model.regression.predictors
         if isinstance(matrix := data.get("X"), np.ndarray) and "X" not in predictors:
             matrix = matrix.reshape(len(matrix), -1)
             if matrix.shape[1] != len(predictors):
@@ -50,7 +58,7 @@ class OfFormula(Observations):
             Quantity("prediction", found.mean, axes=axes),
             Quantity("observation", found.draw, outcome.discrete),
         ]
-        return Forecast(quantities, getattr(found, "new_levels", {}))
+        return Forecast(quantities, found.new_levels)
 
     def prior(self) -> Target:
         return self._formula.prior()

@@ -1,7 +1,7 @@
 """Lowers a written model once more, with each `~` on data turned into assignments.
 
-`y[i] ~ D(...)` becomes `part[i] = ...` for each part that is wanted, such as D's log density at y[i], or a draw
-from D. Each part is an array in the shape of y, so loops, branches and masks need no rules of their own.
+`y[i] ~ D(...)` becomes `part[i] = ...` for each part that is wanted, such as the log density or a draw.
+Each part is an array in the shape of y, so loops, branches and masks need no rules of their own.
 """
 
 from collections import defaultdict
@@ -64,6 +64,10 @@ class Recorded:
     seen: Array
     firsts: Array
     parts: Mapping[str, Node]
+
+    @property
+    def discrete(self) -> bool:
+        return all(each.discrete for each in self.distributions)
 
 
 def mapped(item: Any, change: Callable[[Any], Any]) -> Any:

@@ -142,10 +142,12 @@ def _measured(term: Sampling | Increment) -> set[str]:
 def _of_values(name: str, recorded: Recorded, part: str) -> Observed:
     node, values = recorded.parts[part], recorded.values
     if recorded.seen.all():
-        return Observed(name, values, node, levels=recorded.levels)
+        return Observed(name, values, node, None, recorded.levels, recorded.discrete)
     places = np.flatnonzero(recorded.seen)
     some = graph.gather(graph.flatten(node), graph.data(places))
-    return Observed(name, values.ravel()[places], some, (places, values.shape), recorded.levels)
+    return Observed(
+        name, values.ravel()[places], some, (places, values.shape), recorded.levels, recorded.discrete
+    )
 
 
 def _of_densities(name: str, recorded: Recorded) -> Observed:

@@ -138,7 +138,7 @@ def _checked(outcome: Mapping[str, Any], table: Array) -> CheckedOutcome:
 def _findings(outcome: Mapping[str, Any], checked: CheckedOutcome, *, prior: bool) -> Iterator[Finding]:
     name, statistics = outcome["name"], checked["statistics"]
     if limits := [f"{limit:g}" for limit in outcome["limits"] if limit is not None]:
-        message = f"As {name} is censored, it and its replicates are compared after cutting both at {' and '.join(limits)}."
+        message = f"As {name} is censored, it and its replicates are cut at {' and '.join(limits)}."
         yield Finding(code="censored", message=message)
     if not prior and (
         missed := [key for key, each in statistics.items() if min(each["p"], 1 - each["p"]) < _SURPRISING]

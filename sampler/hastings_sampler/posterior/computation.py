@@ -13,6 +13,7 @@ class Computation(ABC):
     """Making one raises SpecError if the fit doesn't serve it."""
 
     columns: Sequence[str]
+    discrete: Sequence[bool] = ()
     chains: int
     # The rows of each chain.
     length: int

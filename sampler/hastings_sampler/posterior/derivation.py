@@ -96,7 +96,6 @@ class NewColumns(Computation):
 
 def check_slice(
     columns: Sequence[str],
-    discrete: Sequence[bool],
     shape: tuple[int, int],
     read: Reader,
     state: bytes | None,
@@ -104,8 +103,8 @@ def check_slice(
     seconds: float,
     trusted: bool,
 ) -> bytes | Summary:
-    """Of new columns, whose chains and draws are `shape`. They can't pass unless the fit did, and is `trusted`."""
-    summary = diagnostics.check_slice(Evidence(columns, discrete, 0, *shape), read, state, seconds=seconds)
+    """`shape` is the chains and draws. New columns can't pass unless the fit did, and so is `trusted`."""
+    summary = diagnostics.check_slice(Evidence(columns, (), 0, *shape), read, state, seconds=seconds)
     if not (trusted or isinstance(summary, bytes)):
         summary["findings"], summary["passed"] = [DOUBTFUL_FIT, *summary["findings"]], False
     return summary

@@ -95,19 +95,15 @@ class Fit:
     def target(self) -> Target:
         return self.observations.target
 
-    @property
-    def _named(self) -> Values:
-        return {name: each.value for name, each in self.quantities.items()}
-
     @cached_property
     def log_likelihoods(self) -> list[Observed]:
-        if not (found := [x for x in self.observations.log_likelihoods(self._named) if x.node.size]):
+        if not (found := [x for x in self.observations.log_likelihoods(self.quantities) if x.node.size]):
             raise refuse(("target",), "The target has no observations.")
         return found
 
     @cached_property
     def replicates(self) -> list[Observed]:
-        return self.observations.replicates(self._named, stream("replicates"))
+        return self.observations.replicates(self.quantities, stream("replicates"))
 
     def given(self, nodes: Iterable[Node], chains: range, draws: range, seed: int) -> dict[str, Array]:
         """The inputs among these nodes, with a lane for each of these draws."""

@@ -18,6 +18,8 @@ def intervals(read: Reader, columns: Sequence[int], chains: int, draws: int, sha
     """(2, column): the ends between which this share of each column's draws lie. NaN if one of them is."""
     if not 0 < share < 1:
         raise refuse(("interval",), "An interval is a share above 0 and below 1, such as 0.95.")
+    if not draws:
+        return np.full((2, len(columns)), np.nan)
     levels, width = np.array([1 - share, 1 + share]) / 2, _VALUES // (chains * draws)
     ends = [np.empty((2, 0))]
     for first in range(0, len(columns), width or 1):
@@ -31,17 +33,16 @@ def intervals(read: Reader, columns: Sequence[int], chains: int, draws: int, sha
 
 
 def with_intervals(
-    summary: Summary, read: Reader, chains: int, share: float, columns: Sequence[int] | None = None
+    summary: Summary, columns: Sequence[str], read: Reader, chains: int, share: float
 ) -> Summary:
-    """With `lower` and `upper` in each of these columns, and without the others."""
-    names = list(summary["columns"])
-    columns = range(len(names)) if columns is None else sorted(columns)
-    ends = intervals(read, columns, chains, summary["draws"], share)
-    ends = np.where(np.isfinite(ends), ends, cast(float, None))
-    shown: dict[str, Any] = {
-        names[at]: {**summary["columns"][names[at]], "lower": lower, "upper": upper}
-        for at, (lower, upper) in zip(columns, ends.T.tolist(), strict=True)
-    }
+    """With `lower` and `upper` in each column that it has, of all those that can be read."""
+    places = [at for at, name in enumerate(columns) if name in summary["columns"]]
+    ends = intervals(read, places, chains, summary["draws"], share)
+    shown: dict[str, Any] = dict(summary["columns"])
+    for at, (lower, upper) in zip(
+        places, np.where(np.isfinite(ends), ends, cast(float, None)).T, strict=True
+    ):
+        shown[columns[at]] = {**shown[columns[at]], "lower": lower, "upper": upper}
     return cast(Summary, {**summary, "columns": shown, "interval": share})
 
 

@@ -152,8 +152,8 @@ def _label(settings: Mapping[str, Any], row: int, place: float) -> str:
 
 
 def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Loo:
-    """From the table, as (observation, column)."""
-    elpd, p, k, places = table.T
+    """From the table, as (1, observation, column)."""
+    elpd, p, k, places = table[0].T
     threshold = min(1 - 1 / math.log10(settings["draws_used"]), 0.7)
     good, very_bad = int((k <= threshold).sum()), int((k > 1).sum())
     worst = [

@@ -9,6 +9,7 @@ from hastings_sampler.diagnostics import Reader, Summary
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.naming import arrays_of
+from hastings_sampler.observations.base import spread
 from hastings_sampler.posterior.intervals import intervals
 from hastings_sampler.posterior.records import Predictions
 from hastings_sampler.table import Column, number_type
@@ -28,7 +29,7 @@ def beside_rows(
         )
     count = len(next(iter(arrays.values())).axes[0])
     wanted, shown = range(count)[page], list[tuple[str, list[Any]]]()
-    for name, column in rows.items():
+    for name, column in spread(rows).items():
         column = column if isinstance(column, Column) else Column(name, number_type(column), column)
         if column.values.shape == (count,):
             shown.append((column.header or name, column.take(np.array(wanted, int)).cells()))

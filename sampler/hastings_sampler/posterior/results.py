@@ -1,4 +1,4 @@
-"""What a result in this process offers. Each method loads what it needs, so that `sample()` starts no slower."""
+"""What a result in this process offers. Methods load what they need, so that `sample()` starts soon."""
 
 import math
 from abc import ABC, abstractmethod
@@ -49,11 +49,13 @@ class Fitted(ABC):
         """The summary, with the `lower` and `upper` ends of a central interval in each column."""
         from hastings_sampler.posterior.intervals import with_intervals
 
-        return with_intervals(self.summary, partial(read_from, self.samples), len(self.samples), interval)
+        return with_intervals(
+            self.summary, self.columns, partial(read_from, self.samples), len(self.samples), interval
+        )
 
     @one_blas_thread()
     def derive(self, derived: Mapping[str, str] | None = None, **fields: Any) -> "DerivedResult":
-        """New columns for these draws. `fields` are `predict`, which may be a DataFrame, `groups` and `seed`."""
+        """New columns for these draws. `fields` are `predict`, as columns or a frame, `groups` and `seed`."""
         from hastings_sampler.posterior.derivation import NewColumns
 
         return DerivedResult(
@@ -65,7 +67,7 @@ class Fitted(ABC):
         from hastings_sampler.posterior.loo import CrossValidation, relative_efficiency, report
 
         work = CrossValidation(self._drawn(), relative_efficiency(self.summary, len(self.samples)))
-        return report(work.table()[0], work.settings, trusted=self.passed)
+        return report(work.table(), work.settings, trusted=self.passed)
 
     @one_blas_thread()
     def ppc(self, *, prior: bool = False) -> PredictiveCheck:
@@ -124,7 +126,7 @@ class DerivedResult(Fitted):
         shape, trusted = self.log_density.shape, self.parent.passed
         return cast(
             Summary,
-            check_slice(self.columns, self.discrete, shape, read, None, seconds=math.inf, trusted=trusted),
+            check_slice(self.columns, shape, read, None, seconds=math.inf, trusted=trusted),
         )
 
     def prior(self) -> Fitted:

@@ -1,16 +1,32 @@
 """What the writers read: some draws, wherever they are kept."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Labels = Sequence[int | str] | NDArray[np.int64]
 Chunk = bytes | memoryview
 
 PIECE_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array in a file that has groups of them."""
+
+    name: str
+    # Its values in C order, in arrays of bounded size.
+    pieces: Callable[[], Iterable[Floats]]
+    axes: Mapping[str, Labels] = field(default_factory=dict)
+    type: str = "f8"
+    # Whether the chain and the draw come before its own axes.
+    drawn: bool = True
+    # What its numbers stand for, if they are text's.
+    levels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,10 @@ class Draws:
     pieces: Callable[[Sequence[int]], Iterable[Floats]]
     # The same draws' sample statistics, for a format that has a place for them.
     statistics: "Draws | None" = None
+    # All the job's columns, if these are some of them.
+    among: Sequence[str] = ()
+    # More arrays, by their group in ArviZ.
+    groups: Mapping[str, Sequence[Variable]] = field(default_factory=dict)
 
     @classmethod
     def in_memory(cls, columns: Sequence[str], samples: Floats, statistics: "Draws | None" = None) -> Self:

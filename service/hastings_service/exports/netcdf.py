@@ -13,11 +13,10 @@ import h5py
 import numpy as np
 from typing_extensions import Buffer
 
-from hastings_service.exports.draws import PIECE_VALUES, Chunk, Draws, as_chunk
-from hastings_service.exports.variables import Variable, arviz_groups
+from hastings_service.exports.draws import PIECE_VALUES, Chunk, Draws, Labels, Variable, as_chunk
+from hastings_service.exports.variables import arviz_groups
 
 PAGE_BYTES = 4096
-FLAGS = "/sample_stats", "diverging"
 
 
 class _SparseFile(io.RawIOBase):
@@ -76,33 +75,39 @@ def _lay_out(skeleton: _SparseFile, draws: Draws) -> dict[int, Iterator[Chunk]]:
     contents: dict[str, Iterator[Chunk]] = {}
     with h5py.File(skeleton, "w", track_order=True) as container:
         with h5netcdf.File(container, "w") as file:
-            for name, (source, variables) in arviz_groups(draws).items():
-                contents |= _add_group(file.create_group(name), variables, source)
-        return {container[path].id.get_offset(): contents[path] for path in contents if draws.draws}
+            for name, variables in arviz_groups(draws).items():
+                contents |= _add_group(file.create_group(name), variables, draws)
+        return {container[path].id.get_offset(): contents[path] for path in contents if container[path].size}
 
 
 def _add_group(
     group: h5netcdf.Group, variables: Sequence[Variable], draws: Draws
 ) -> dict[str, Iterator[Chunk]]:
     group.attrs["inference_library"] = "hastings"
-    _add_axis(group, "chain", draws.chains)
-    group.dimensions["draw"] = len(draws.draws)
-    contents = {_set_aside(group, "draw", ("draw",), "i8"): _numbers(draws.draws)}
+    contents = {}
+    if variables[0].drawn:
+        _add_axis(group, "chain", draws.chains)
+        group.dimensions["draw"] = len(draws.draws)
+        contents[_set_aside(group, "draw", ("draw",), "i8")] = _numbers(draws.draws)
     for variable in variables:
-        for axis, indices in variable.axes.items():
-            _add_axis(group, axis, indices)
-        flags = (group.name, variable.name) == FLAGS
-        path = _set_aside(group, variable.name, ("chain", "draw", *variable.axes), "i1" if flags else "f8")
-        contents[path] = _values(draws, variable, flags=flags)
-        if flags:
+        for axis, labels in variable.axes.items():
+            _add_axis(group, axis, labels)
+        axes, is_flag = (*("chain", "draw") * variable.drawn, *variable.axes), variable.type == "?"
+        contents[_set_aside(group, variable.name, axes, "i1" if is_flag else variable.type)] = _values(
+            variable
+        )
+        if is_flag:
             # NetCDF has no booleans. This is how xarray marks them.
             group[variable.name].attrs["dtype"] = "bool"
+        if variable.levels:
+            group[variable.name].attrs["levels"] = list(variable.levels)
     return contents
 
 
-def _add_axis(group: h5netcdf.Group, name: str, indices: Sequence[int]) -> None:
-    group.dimensions[name] = len(indices)
-    group.create_variable(name, (name,), data=np.asarray(indices, dtype=np.int64))
+def _add_axis(group: h5netcdf.Group, name: str, labels: Labels) -> None:
+    group.dimensions[name] = len(labels)
+    dtype = h5py.string_dtype() if len(labels) and isinstance(labels[0], str) else np.int64
+    group.create_variable(name, (name,), dtype, data=np.asarray(labels, dtype))
 
 
 def _set_aside(group: h5netcdf.Group, name: str, axes: tuple[str, ...], dtype: str) -> str:
@@ -117,6 +122,6 @@ def _numbers(numbers: range) -> Iterator[Chunk]:
         yield as_chunk(np.arange(start, min(start + PIECE_VALUES, numbers.stop), dtype=np.int64))
 
 
-def _values(draws: Draws, variable: Variable, *, flags: bool) -> Iterator[Chunk]:
-    for piece in draws.pieces(variable.positions):
-        yield as_chunk(piece == 1 if flags else piece)
+def _values(variable: Variable) -> Iterator[Chunk]:
+    for piece in variable.pieces():
+        yield as_chunk(piece == 1 if variable.type == "?" else piece.astype(variable.type, copy=False))

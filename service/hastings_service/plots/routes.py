@@ -159,7 +159,9 @@ def _lines(job: Job, query: PlotQuery) -> list[int] | None:
 
 async def _may_have_one_coordinate(caller: Visit, job: Job) -> bool:
     """Told from the columns, which saves building a large target only to count its coordinates."""
+    spec = await caller.ask(caller.store.jobs.spec, job.id)
+    if job.parent or spec.get("prior_only"):
+        return False
     if len(job.columns) == 1:
         return True
-    spec = await caller.ask(caller.store.jobs.spec, job.id)
     return job.columns[1].partition("[")[0] in spec.get("derived", {})

@@ -1,16 +1,19 @@
 """Submitting, finding, changing and deleting jobs."""
 
+import asyncio
 import logging
-from typing import Annotated
+from typing import Annotated, cast
 
 from fastapi import APIRouter, Query, Response
 
 from hastings_sampler.diagnostics import Summary
+from hastings_sampler.posterior.intervals import with_intervals
 from hastings_sampler.spec import Extension, JobSpec, parse_extension
 from hastings_service import examples, schemas
 from hastings_service.bodies import parse_json
 from hastings_service.dependencies import Caller, Visit
 from hastings_service.openapi import json_body
+from hastings_service.posterior import reader_of
 from hastings_service.problems import ProblemError, invalid, problem_responses
 from hastings_service.queries import (
     NO_PARAMETERS,
@@ -20,12 +23,13 @@ from hastings_service.queries import (
     JobQuery,
     ListQuery,
     SubmitQuery,
-    WaitQuery,
+    SummaryQuery,
     idempotency,
 )
 from hastings_service.replies import JsonReply
+from hastings_service.selection import select_names
 from hastings_service.views import is_settled, show_job
-from hastings_worker.store import JobFilter
+from hastings_worker.store import Job, JobFilter
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"], responses=problem_responses())
@@ -44,7 +48,7 @@ async def submit_job(
     """Check a spec and queue its job. `Location` is the job's address."""
     job_id = await _submit(caller, key, query)
     log.info("job accepted", extra={"job": job_id})
-    return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
+    return JsonReply(await shown(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
 
 @router.get("", response_model=schemas.JobPage, dependencies=ONE_OF_EACH_FILTER)
@@ -65,7 +69,7 @@ async def delete_jobs(caller: Caller, query: Annotated[FilterQuery, Query()]) ->
 
 @router.get("/{job_id}", response_model=schemas.Job, responses=problem_responses(404))
 async def get_job(job_id: str, caller: Caller, query: Annotated[JobQuery, Query()]) -> Response:
-    return JsonReply(await _show(caller, job_id, query))
+    return JsonReply(await shown(caller, job_id, query))
 
 
 @router.delete("/{job_id}", status_code=204, dependencies=NO_PARAMETERS, responses=problem_responses(404))
@@ -75,7 +79,7 @@ async def delete_job(job_id: str, caller: Caller) -> None:
 
 
 @router.get("/{job_id}/summary", response_model=Summary, responses=problem_responses(404, 409))
-async def get_summary(job_id: str, caller: Caller, query: Annotated[WaitQuery, Query()]) -> Response:
+async def get_summary(job_id: str, caller: Caller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """The statistics and findings of the latest check, which covered the first `draws` of each chain."""
     job = await caller.settled_job(job_id, query.wait)
     summary = await caller.ask(caller.store.jobs.summary, job_id)
@@ -84,14 +88,23 @@ async def get_summary(job_id: str, caller: Caller, query: Annotated[WaitQuery, Q
             "it ended without draws to check" if is_settled(job) else "it has not been checked yet. Add wait="
         )
         raise ProblemError(409, "no_summary", f"The job has no summary: {why}.")
-    return JsonReply(summary)
+    return JsonReply(await asyncio.to_thread(_narrowed, caller, job, cast(Summary, summary), query))
+
+
+def _narrowed(caller: Visit, job: Job, summary: Summary, query: SummaryQuery) -> Summary:
+    if query.columns:
+        names = (job.columns[at] for at in select_names(job.columns, query.columns, "summary"))
+        summary["columns"] = {name: summary["columns"][name] for name in names}
+    if query.interval is None:
+        return summary
+    return with_intervals(summary, job.columns, reader_of(caller, job), job.chains, query.interval)
 
 
 @router.post("/{job_id}/cancel", response_model=schemas.Job, responses=problem_responses(404, 507))
 async def cancel_job(job_id: str, caller: Caller, query: Annotated[JobQuery, Query()]) -> Response:
     """Stop a job and keep its draws. A job that has ended stays as it is."""
     await caller.ask(caller.store.jobs.cancel, job_id)
-    return JsonReply(await _show(caller, job_id, query))
+    return JsonReply(await shown(caller, job_id, query))
 
 
 @router.post(
@@ -106,7 +119,7 @@ async def extend_job(
 ) -> Response:
     """Continue the chains of a job that has ended, by more draws or to a precision."""
     await _extend(caller, job_id, key)
-    return JsonReply(await _show(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
+    return JsonReply(await shown(caller, job_id, query), 202, {"Location": f"{router.prefix}/{job_id}"})
 
 
 async def _submit(caller: Visit, key: str | None, query: SubmitQuery) -> str:
@@ -117,12 +130,17 @@ async def _submit(caller: Visit, key: str | None, query: SubmitQuery) -> str:
 
 
 async def _extend(caller: Visit, job_id: str, key: str | None) -> None:
+    if (job := await caller.job(job_id)).parent is not None:
+        message = (
+            f"This job is computed from the draws of {job.parent}. Extend that, and derive from it again."
+        )
+        raise ProblemError(409, "conflict", message)
     async with caller.body() as body:
         more = await caller.off_loop(lambda: parse_extension(parse_json(body)))
         await caller.ask(caller.store.jobs.extend, job_id, more, idempotency(key, body))
 
 
-async def _show(caller: Visit, job_id: str, query: JobQuery) -> schemas.Job:
+async def shown(caller: Visit, job_id: str, query: JobQuery) -> schemas.Job:
     job = show_job(await caller.settled_job(job_id, query.wait))
     if query.include == "spec":
         job["spec"] = await caller.ask(caller.store.jobs.spec, job_id)

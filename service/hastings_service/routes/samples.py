@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -12,11 +13,15 @@ from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
 from starlette.types import Send
 
+from hastings_sampler.errors import SpecError
 from hastings_sampler.rounds import STATISTICS
 from hastings_service import schemas
-from hastings_service.dependencies import Caller
-from hastings_service.exports import FORMATS, Draws, FormatName
-from hastings_service.problems import invalid, problem_responses
+from hastings_service.dependencies import Caller, Visit
+from hastings_service.exports import FORMATS, Draws, FormatName, included_groups
+from hastings_service.exports.draws import Variable
+from hastings_service.exports.observations import groups_of
+from hastings_service.posterior import fit_of
+from hastings_service.problems import ProblemError, invalid, problem_responses
 from hastings_service.queries import SampleQuery, means_burn_in
 from hastings_service.replies import JsonReply
 from hastings_service.selection import LOG_DENSITY, select_chains, select_columns, select_names
@@ -25,6 +30,8 @@ from hastings_worker.store import Job, Store
 
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/v1/jobs", tags=["jobs"])
+
+Groups = Mapping[str, Sequence[Variable]]
 
 PAGE_VALUES = 1_000_000
 FILE_HEADERS = ("Content-Disposition", "Hastings-Offset", "Hastings-Next-Offset", "Hastings-Complete")
@@ -94,22 +101,41 @@ async def _answer(job_id: str, caller: Caller, query: SampleQuery, *, statistics
         return job.ended or _available(job, query.phase == "burn_in") > query.offset
 
     job = await caller.service.waiting.until(job_id, caller.job, has_news, query.wait, endings_only=False)
-    return await asyncio.to_thread(_respond, caller.store, job, query, statistics=statistics)
+    selection = await asyncio.to_thread(_select, job, query, statistics=statistics)
+    groups = await _groups(caller, selection, query)
+    if query.format == "json":
+        return await asyncio.to_thread(_page, caller.store, selection)
+    return _file(caller.store, selection, query.format, groups)
+
+
+async def _groups(caller: Visit, selection: _Selection, query: SampleQuery) -> Groups:
+    """Unless a group is asked for, a job that can't give its data still gives its draws."""
+    try:
+        included = included_groups(query.include, query.format)
+    except ValueError as error:
+        raise invalid(("query", "include"), str(error)) from None
+    if included and (selection.burn_in or selection.statistics):
+        raise invalid(("query", "include"), "These groups go with the draws after burn-in.")
+    if query.format != "netcdf" or selection.statistics:
+        return {}
+    with suppress(*(() if included else (SpecError, ProblemError))):
+        return await caller.off_loop(
+            lambda: groups_of(fit_of(caller, selection.job), included, selection.chains, selection.draws)
+        )
+    return {}
 
 
 def _available(job: Job, burn_in: bool) -> int:
     return job.burn_in_available if burn_in else job.draws_available
 
 
-def _respond(store: Store, job: Job, query: SampleQuery, *, statistics: bool) -> Response:
+def _select(job: Job, query: SampleQuery, *, statistics: bool) -> _Selection:
     burn_in = means_burn_in(query.phase, job)
     count = len(range(query.offset, _available(job, burn_in))[: query.limit])
     chains = select_chains(job.chains, query.chains)
     columns = [] if statistics else select_columns(job.columns, query.columns)
     selection = _Selection(job, chains, columns, range(query.offset, query.offset + count), burn_in)
-    if statistics:
-        selection = selection.of_statistics(query.columns)
-    return _page(store, selection) if query.format == "json" else _file(store, selection, query.format)
+    return selection.of_statistics(query.columns) if statistics else selection
 
 
 def _page(store: Store, whole: _Selection) -> Response:
@@ -148,7 +174,7 @@ def _draws(store: Store, selection: _Selection) -> Draws:
     return Draws(selection.names, chains, draws, pieces)
 
 
-def _file(store: Store, selection: _Selection, format_name: FormatName) -> Response:
+def _file(store: Store, selection: _Selection, format_name: FormatName, groups: Groups) -> Response:
     job, draws, kind = selection.job, selection.draws, FORMATS[format_name]
     disposition = f'attachment; filename="{job.id}{"-sample-stats" * selection.statistics}{kind.extension}"'
     values = (disposition, str(draws.start), str(draws.stop), str(selection.complete).lower())
@@ -156,7 +182,8 @@ def _file(store: Store, selection: _Selection, format_name: FormatName) -> Respo
     if format_name == "netcdf" and selection.statistics:
         source = replace(source, columns=(), statistics=source)
     elif format_name == "netcdf":
-        source = replace(source, statistics=_draws(store, selection.of_statistics()))
+        statistics = _draws(store, selection.of_statistics())
+        source = replace(source, statistics=statistics, among=[*job.columns, LOG_DENSITY], groups=groups)
     content = kind.write(source)
     return _Download(
         content, headers=dict(zip(FILE_HEADERS, values, strict=True)), media_type=kind.media_type

@@ -43,6 +43,8 @@ class Job(TypedDict):
     seed: int
     labels: dict[str, str]
     batch: str | None
+    parent: str | None
+    offers: list[str]
     dataset: str | None
     error: Notice | None
     notes: list[str]
@@ -61,6 +63,13 @@ class Job(TypedDict):
     acceptance_rate: list[float | None]
     acceptance_rate_after_burn_in: list[float | None]
     spec: NotRequired[dict[str, Any]]
+
+
+class Unfinished(TypedDict):
+    """Work that a worker has yet to end."""
+
+    progress: float
+    waiting: Waiting | None
 
 
 class JobPage(TypedDict):

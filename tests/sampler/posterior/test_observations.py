@@ -37,7 +37,7 @@ def column(result, name):
         "for k in range(3) { y[g == k] ~ normal(a * x[g == k], s) }",
         "for k in range(3) { own = y[g == k]; own ~ normal(a * x[g == k], s) }",
         "y[x > 0] ~ normal(a * x[x > 0], s); y[x <= 0] ~ normal(a * x[x <= 0], s)",
-        "for i in range(N) { if a > x[i] { y[i] ~ normal(a * x[i], s) } else { y[i] ~ normal(x[i] * a, s) } }",
+        "for i in range(N) { if a > 0 { y[i] ~ normal(a * x[i], s) } else { y[i] ~ normal(x[i] * a, s) } }",
         "log_lik = normal_logpdf(y, a * x, s); target += log_lik",
     ],
 )

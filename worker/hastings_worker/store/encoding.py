@@ -11,6 +11,7 @@ from hastings_sampler.rounds import STATISTICS, Goal, Until
 from hastings_worker.store import keys
 from hastings_worker.store.connection import without_none
 from hastings_worker.store.records import (
+    OFFERS,
     Definition,
     Expiry,
     Failure,
@@ -142,6 +143,7 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         parent=definition.get("parent"),
         helper=definition.get("helper", False),
         text_is_factor=definition.get("text_is_factor", False),
+        offers=tuple(definition.get("offers", OFFERS)),
         goal=decode_goal(fields["goal"]),
         error=Failure(**from_json(fields["failure"])) if "failure" in fields else None,
         notes=(fields["note"],) if "note" in fields else (),

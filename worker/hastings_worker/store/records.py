@@ -17,6 +17,9 @@ Expiry = float | Literal["never"]
 # A job under `until` reserves at most this many when it is submitted, and more as it goes.
 _FIRST_DRAWS_RESERVED = 1024
 
+# What can follow a fit.
+OFFERS = ("derive", "predict", "loo", "ppc", "prior")
+
 
 def new_id() -> str:
     return secrets.token_hex(10)
@@ -49,6 +52,8 @@ class Definition:
     helper: bool = False
     # A job of format 1 takes a text column for the numbers of its levels.
     text_is_factor: bool = True
+    # Those of `OFFERS` that its form of target may serve.
+    offers: tuple[str, ...] = OFFERS
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,7 @@ class Job(Layout):
     parent: str | None
     helper: bool
     text_is_factor: bool
+    offers: tuple[str, ...]
     goal: Goal
     error: Failure | None
     notes: tuple[str, ...]

@@ -250,11 +250,11 @@ class Tasks:
         claim: Claim,
         effort: Effort,
         decision: Round | Ending,
-        settings: dict[str, Any],
+        settings: dict[str, Any] | None,
         summary: Mapping[str, Any] | None,
     ) -> Claim | None:
         """Begin the next round or end the job, and store the summary of a check that was just completed."""
-        shown = {"settings": as_json(settings)}
+        shown = {} if settings is None else {"settings": as_json(settings)}
         request: dict[str, object] = {"shown": shown}
         if summary is not None:
             shown["precision"] = as_json({"ess": summary["ess"], "rhat": summary["rhat"]})
