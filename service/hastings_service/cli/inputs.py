@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from hastings_service.cli.errors import CommandError
-from hastings_service.exports import format_of
+from hastings_service.exports import format_of, included_groups
 
 PLOT_EXTENSIONS = (".png", ".svg", ".pdf")
 
@@ -50,11 +50,13 @@ def _read_object(name: str, example: str, constants: Callable[[str], object] = f
     return found
 
 
-def read_spec(name: str, settings: Path | None) -> dict[str, Any]:
+def read_spec(name: str | None, settings: Path | None) -> dict[str, Any]:
     """A spec or a Stan program, with the fields of `settings` in place of its own."""
     example = '{"target": {"name": "normal"}}'
-    is_stan = Path(name).suffix.lower() == ".stan"
-    spec = {"target": {"stan": _read_text(name)}} if is_stan else _read_object(name, example)
+    if name and Path(name).suffix.lower() == ".stan":
+        spec: dict[str, Any] = {"target": {"stan": _read_text(name)}}
+    else:
+        spec = {} if name is None else _read_object(name, example)
     if settings:
         spec |= _read_object(str(settings), '{"seed": 1}')
     if not isinstance(spec.get("target", {}), dict):
@@ -67,6 +69,11 @@ def with_data(spec: dict[str, Any], path: Path) -> dict[str, Any]:
     target, data = spec.get("target", {}), _read_object(str(path), '{"N": 2, "y": [0.5, 1]}', str)
     own = target.get("data") or {}
     return {**spec, "target": {**target, "data": own | data if isinstance(own, dict) else own}}
+
+
+def read_rows(path: Path) -> dict[str, Any] | None:
+    """New rows by column, if the file is JSON and not a table."""
+    return _read_object(str(path), '{"x": [0.5, 1]}') if path.suffix.lower() == ".json" else None
 
 
 def _check_values(value: object, *where: object) -> None:
@@ -90,14 +97,19 @@ def with_dataset(spec: dict[str, Any], dataset: str) -> dict[str, Any]:
 def check_destinations(options: Namespace, *sources: Path | None) -> None:
     if options.out:
         try:
-            format_of(options.out.suffix)
+            included_groups([options.include] if options.include else [], format_of(options.out.suffix))
         except ValueError as error:
             raise CommandError(f"--out {options.out}: {error}") from error
+    elif options.include:
+        raise CommandError("--include is for a netCDF file. Give one with --out.")
+    predictions = getattr(options, "predictions", None)
+    if predictions and not (options.predict and predictions.suffix.lower() == ".csv"):
+        raise CommandError("--predictions takes a name that ends in .csv, and goes with --predict.")
     if options.plot and options.plot.suffix.lower() not in PLOT_EXTENSIONS:
         raise CommandError(
             f"--plot {options.plot}: The name must end in one of {', '.join(PLOT_EXTENSIONS)}."
         )
-    for path in filter(None, (options.out, options.plot)):
+    for path in filter(None, (options.out, options.plot, predictions)):
         if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
             raise CommandError(
                 f"Can't write {path}: it must be a file in a folder that exists and is writable."

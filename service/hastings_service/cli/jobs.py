@@ -3,15 +3,17 @@
 import itertools
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from hastings_service.cli import storage
 from hastings_service.cli.errors import FAILED, REFUSED, CommandError
-from hastings_service.cli.inputs import check_destinations, read_file, with_dataset
+from hastings_service.cli.inputs import check_destinations, read_file, read_rows, with_dataset
 from hastings_service.cli.output import say, show, show_json, show_table
-from hastings_service.cli.report import narrowed, report
+from hastings_service.cli.report import narrowed, report, save_predictions
+from hastings_service.cli.run import assignments
 from hastings_service.cli.tables import say_dropped, table_options
 from hastings_service.client import ApiError, Client, ClientError, Job, JobFailedError
 from hastings_service.plots.replies import Histogram, Trace
@@ -21,22 +23,68 @@ if TYPE_CHECKING:
 
 
 def run_on_server(spec: dict[str, Any], options: Namespace) -> None:
-    with _connect(options) as client:
-        job = _submit(client, spec, options)
-        _see_through(job, options)
+    with connect(options) as client:
+        if options.predict:
+            read_file(options.predict)
+        job = submit(client, spec, options)
+        _see_through(job, options, partial(_predicted, client, job, options) if options.predict else dict)
+
+
+def derive(options: Namespace) -> None:
+    if not (options.derived or options.predict):
+        raise CommandError("Give --derived, --predict or both.")
+    check_destinations(options, options.predict)
+    with connect(options) as client:
+        job = _derived(client, client.job(options.job), options, assignments(options.derived, "--derived"))
+        _see_through(job, options, partial(_predictions, job, options) if options.predict else dict)
+
+
+def _derived(client: Client, parent: Job, options: Namespace, derived: Mapping[str, str]) -> Job:
+    rows, dataset = options.predict and read_rows(options.predict), None
+    if options.predict and not rows:
+        like = None if parent.state["parent"] else parent.state["dataset"]
+        expiry = parent.state["expire_after"]
+        dataset = client.upload(
+            read_file(options.predict), name=options.predict.name, like=like, expire_after=expiry
+        )["id"]
+        rows = {"dataset": dataset}
+    with _discarding_if_refused(client, dataset):
+        return parent.derive(
+            derived,
+            predict=rows,
+            groups=not options.without_groups,
+            wait=False,
+            expire_after=parent.state["expire_after"],
+        )
+
+
+def _predicted(client: Client, parent: Job, options: Namespace) -> dict[str, Any]:
+    job = _derived(client, parent, options, {})
+    say(f"The predictions are job {job.id}")
+    return _predictions(job.wait(progress=sys.stderr.isatty()), options)
+
+
+def _predictions(job: Job, options: Namespace) -> dict[str, Any]:
+    """A Stan program's new quantities may be no table."""
+    if not options.predictions and not any(
+        name.startswith(("prediction", "observation")) for name in job.columns
+    ):
+        return {}
+    save_predictions(predictions := job.predictions(options.interval or 0.9), options)
+    return {"predictions": predictions, "notes": job.state["notes"]}
 
 
 def extend(options: Namespace) -> None:
     if bool(options.draws) == bool(options.ess):
         raise CommandError("Give either --draws or --ess.")
     check_destinations(options)
-    with _connect(options) as client:
+    with connect(options) as client:
         until = {"ess": options.ess} if options.ess else None
         _see_through(client.job(options.job).extend(options.draws, until=until), options)
 
 
 def list_jobs(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         found = client.jobs(status=options.status, labels=_label_filter(options), batch=options.batch)
         jobs = [job.state for job in itertools.islice(found, options.limit)]
     if options.json:
@@ -50,9 +98,9 @@ def list_jobs(options: Namespace) -> None:
 
 
 def inspect(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         job = client.job(options.job)
-        summary = _summary(job)
+        summary = _summary(job, options.interval)
     if options.json:
         show_json({**job.state, "summary": summary and narrowed(summary, options)})
         return
@@ -66,7 +114,7 @@ def fetch(options: Namespace) -> None:
     if not options.out and not options.plot:
         raise CommandError("Say what to save, with --out FILE or --plot FILE.")
     check_destinations(options)
-    with _connect(options) as client:
+    with connect(options) as client:
         job = client.job(options.job)
         if job.status != "succeeded":
             say(f"The job's status is {job.status}, so these are only the draws so far.")
@@ -75,30 +123,30 @@ def fetch(options: Namespace) -> None:
 
 
 def cancel(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         for job in [client.job(job_id) for job_id in options.jobs]:
             show(f"{job.id} {job.cancel().status}")
 
 
 def delete(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         for job in [client.job(job_id) for job_id in dict.fromkeys(options.jobs)]:
             job.delete()
             show(f"{job.id} deleted")
 
 
 def expire(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         show(f"{options.id} {storage.expire(client, options.id, options.after)}")
 
 
 def usage(options: Namespace) -> None:
-    with _connect(options) as client:
+    with connect(options) as client:
         (show_json if options.json else storage.show_usage)(client.usage())
 
 
 @contextmanager
-def _connect(options: Namespace) -> Iterator[Client]:
+def connect(options: Namespace) -> Iterator[Client]:
     try:
         with Client(options.url) as client:
             yield client
@@ -109,7 +157,7 @@ def _connect(options: Namespace) -> Iterator[Client]:
         raise CommandError(str(error), FAILED) from error
 
 
-def _submit(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
+def submit(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
     if not options.data:
         return client.submit(spec, expire_after=options.expire_after)
     dataset = client.upload(
@@ -119,16 +167,23 @@ def _submit(client: Client, spec: dict[str, Any], options: Namespace) -> Job:
         **table_options(options),
     )
     say_dropped(dataset)
-    try:
+    with _discarding_if_refused(client, dataset["id"]):
         return client.submit(with_dataset(spec, dataset["id"]), expire_after=options.expire_after)
+
+
+@contextmanager
+def _discarding_if_refused(client: Client, dataset: str | None) -> Iterator[None]:
+    try:
+        yield
     except ApiError:
         with suppress(ClientError):
-            client.delete_dataset(dataset["id"])
+            if dataset:
+                client.delete_dataset(dataset)
         raise
 
 
-def _see_through(job: Job, options: Namespace) -> None:
-    """Wait, then save and show whatever there is, even of a job that failed."""
+def _see_through(job: Job, options: Namespace, then: Callable[[], dict[str, Any]] = dict) -> None:
+    """Wait, then save and show whatever there is, even of a job that failed. `then` adds to the report."""
     try:
         say(f"Waiting for job {job.id}")
         job.wait(progress=sys.stderr.isatty(), check=False)
@@ -137,9 +192,14 @@ def _see_through(job: Job, options: Namespace) -> None:
         say(f"Cancelled job {job.id}. Its draws are kept, and `hastings extend` goes on with it.")
         raise
     if job.state["draws_available"]:
-        _save_draws(job, options)
-        if summary := _summary(job):
-            report(summary, job.state["acceptance_rate"], job.state["seed"], options)
+        summary = _summary(job, options.interval)
+        more = {"target": job.state["settings"].get("target")} if getattr(options, "explain", False) else {}
+        try:
+            _save_draws(job, options)
+            more |= then() if job.status == "succeeded" else {}
+        finally:
+            if summary:
+                report(summary, job.state["acceptance_rate"], job.state["seed"], options, more)
         _plot(job, summary, options)
     if job.status != "succeeded":
         raise JobFailedError(job)
@@ -147,7 +207,11 @@ def _see_through(job: Job, options: Namespace) -> None:
 
 def _save_draws(job: Job, options: Namespace, columns: str | None = None) -> None:
     if options.out:
-        job.download(options.out, columns=[columns] if columns else None)
+        job.download(
+            options.out,
+            columns=[columns] if columns else None,
+            include=[options.include] if options.include else None,
+        )
         say(f"Saved the draws in {options.out}")
 
 
@@ -162,9 +226,9 @@ def _plot(job: Job, summary: "Summary | None", options: Namespace) -> None:
         save_figure(job.columns, plots_of, summary, options)
 
 
-def _summary(job: Job) -> "Summary | None":
+def _summary(job: Job, interval: float | None = None) -> "Summary | None":
     try:
-        return job.summary()
+        return job.summary(interval)
     except ApiError as error:
         if error.code != "no_summary":
             raise
@@ -188,6 +252,7 @@ def _facts(job: Job) -> list[tuple[str, str]]:
         "labels": _labels(state["labels"]),
         "dataset": state["dataset"],
         "batch": state["batch"],
+        "parent": state["parent"],
     }
     return [(name, fact) for name, fact in facts.items() if fact]
 

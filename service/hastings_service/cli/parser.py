@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ EPILOG = (
     "An option such as --data-dir can also be set by a variable such as HASTINGS_DATA_DIR. "
     "A server's key is read from HASTINGS_API_KEY."
 )
+_MODEL = "a job's id, or a spec's file or a formula to fit first"
 
 
 def build_parser() -> ArgumentParser:
@@ -39,17 +41,56 @@ def _worker(command: ArgumentParser) -> None:
 
 
 def _run(command: ArgumentParser) -> None:
-    command.add_argument(
-        "spec", metavar="SPEC", help="a JSON, TOML or Stan file, or - for JSON on standard input"
-    )
-    _option(command, "url", "URL", "a server to sample on, instead of this process")
-    _option(command, "expire-after", "SECONDS", "have the server delete the job this long after it ends")
-    _option(command, "data", "FILE", "the target's data: a CSV or Parquet table, or JSON", Path)
-    _option(command, "settings", "FILE", "more fields of the spec, such as its seed, in JSON or TOML", Path)
-    _option(command, "predict", "TABLE", "new rows for a ready-made regression to predict", Path)
-    _table_options(command)
+    spec = "a JSON, TOML or Stan file, - for JSON on standard input, or a formula"
+    command.add_argument("spec", metavar="SPEC", nargs="?", help=spec)
+    _option(command, "formula", "TEXT", 'a regression, such as "y ~ x + (1 | group)"')
+    _fit_options(command)
+    _flag(command, "explain", "print the priors, and the model that a formula stands for")
+    _prediction_options(command)
     _file_options(command)
     _summary_options(command)
+
+
+def _derive(command: ArgumentParser) -> None:
+    _one_job(command)
+    column = "a new column; may be repeated"
+    command.add_argument("--derived", metavar="NAME=EXPRESSION", action="append", default=[], help=column)
+    _prediction_options(command)
+    _file_options(command)
+    _summary_options(command)
+
+
+def _one_model(command: ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help=_MODEL)
+    _fit_options(command)
+    _json_option(command)
+
+
+def _compare(command: ArgumentParser) -> None:
+    command.add_argument("models", metavar="MODEL", nargs="+", help=_MODEL)
+    _fit_options(command)
+    _json_option(command)
+
+
+def _fit_options(command: ArgumentParser) -> None:
+    _option(command, "url", "URL", "a server to sample on, instead of this process")
+    _option(command, "expire-after", "SECONDS", "have the server delete the job this long after it ends")
+    _option(command, "cores", "N", "the most cores to use in this process (default all)", _positive)
+    _option(command, "data", "FILE", "the target's data: a table, or JSON", Path)
+    _option(command, "settings", "FILE", "more fields of the spec, such as its seed, in JSON or TOML", Path)
+    _option(command, "family", "NAME", "a formula's family (default gaussian)")
+    _option(command, "link", "NAME", "its link, if not the family's usual one")
+    _option(command, "success", "LEVEL", "the level of its outcome that counts as 1")
+    prior = 'a formula\'s prior, such as "beta_x=normal(0, 1)"; may be repeated'
+    command.add_argument("--prior", metavar="NAME=PRIOR", action="append", help=prior)
+    _flag(command, "prior-only", "leave the likelihood out")
+    _table_options(command)
+
+
+def _prediction_options(command: ArgumentParser) -> None:
+    _option(command, "predict", "TABLE", "new rows to predict", Path)
+    _option(command, "predictions", "FILE", "save those rows with their predictions, as .csv", Path)
+    _flag(command, "without-groups", "leave a formula's group effects out of the predictions")
 
 
 def _describe(command: ArgumentParser) -> None:
@@ -136,10 +177,12 @@ def _table_options(command: ArgumentParser) -> None:
 
 def _file_options(command: ArgumentParser) -> None:
     _option(command, "out", "FILE", "save the draws as .npy, .csv, .parquet or .nc", Path)
+    _option(command, "include", "GROUPS", "log_likelihood and posterior_predictive, for a .nc file")
     _option(command, "plot", "FILE", "save histograms and traces as .png, .svg or .pdf", Path)
 
 
 def _summary_options(command: ArgumentParser) -> None:
+    _option(command, "interval", "SHARE", "the central interval to print, such as 0.95", _share)
     _show_option(command)
     _json_option(command)
 
@@ -153,8 +196,16 @@ def _url_option(command: ArgumentParser) -> None:
 
 
 def _json_option(command: ArgumentParser) -> None:
-    default = os.environ.get("HASTINGS_JSON", "").lower() in ("1", "true", "yes", "on")
-    command.add_argument("--json", action=BooleanOptionalAction, default=default, help="print JSON")
+    _flag(command, "json", "print JSON")
+
+
+def _flag(command: ArgumentParser, name: str, purpose: str) -> None:
+    default = _variable(name).lower() in ("1", "true", "yes", "on")
+    command.add_argument(f"--{name}", action=BooleanOptionalAction, default=default, help=purpose)
+
+
+def _variable(option: str) -> str:
+    return os.environ.get(f"HASTINGS_{option.replace('-', '_').upper()}", "")
 
 
 def _option(
@@ -165,14 +216,22 @@ def _option(
     parse: Callable[[str], Any] = str,
     default: str | None = None,
 ) -> None:
-    default = os.environ.get(f"HASTINGS_{name.replace('-', '_').upper()}") or default
-    command.add_argument(f"--{name}", metavar=value, help=purpose, type=parse, default=default)
+    command.add_argument(
+        f"--{name}", metavar=value, help=purpose, type=parse, default=_variable(name) or default
+    )
 
 
 def _positive(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < 1:
+            return float(text)
+    raise ArgumentTypeError(f"{text!r} is not a share above 0 and below 1, such as 0.95")
 
 
 # For each command: the module and function that carry it out, what adds its options, and its purpose.
@@ -185,6 +244,10 @@ _COMMANDS = {
     "inspect": ("jobs", "inspect", _inspect, "Show a job and its summary."),
     "fetch": ("jobs", "fetch", _fetch, "Save a job's draws or plots."),
     "extend": ("jobs", "extend", _extend, "Go on with a job's chains, and print the new summary."),
+    "derive": ("jobs", "derive", _derive, "Compute new columns or predictions from a job's draws."),
+    "ppc": ("posterior", "ppc", _one_model, "Compare a model's replicates with its data."),
+    "loo": ("posterior", "loo", _one_model, "Cross-validate a model, leaving one observation out."),
+    "compare": ("posterior", "compare", _compare, "Rank models of the same observations by LOO."),
     "cancel": ("jobs", "cancel", _several_jobs, "Stop jobs, keeping their draws."),
     "delete": ("jobs", "delete", _several_jobs, "Delete jobs and their draws."),
     "expire": ("jobs", "expire", _expire, "Say when a job or a dataset is to be deleted."),

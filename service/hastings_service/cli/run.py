@@ -2,18 +2,21 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
+from hastings_service.cli.errors import CommandError
 from hastings_service.cli.inputs import check_destinations, read_spec, with_data
 from hastings_service.cli.tables import with_new_rows
 
 
 def run(options: Namespace) -> None:
-    spec = read_spec(options.spec, options.settings)
-    check_destinations(options, Path(options.spec), options.data, options.predict, options.settings)
-    if options.data and options.data.suffix.lower() == ".json":
-        spec, options.data = with_data(spec, options.data), None
-    if options.predict:
-        spec = with_new_rows(spec, options)
+    if not (options.spec or options.formula):
+        raise CommandError('Give a spec\'s file, or a formula such as "y ~ x" with --data.')
+    spec = spec_for(options.spec, options)
+    sources = Path(options.spec or "-"), options.data, options.predict, options.settings
+    check_destinations(options, *sources)
+    if options.predict and "name" in spec.get("target", {}):
+        spec, options.predict = with_new_rows(spec, options), None
     if options.url:
         from hastings_service.cli.jobs import run_on_server
 
@@ -22,3 +25,27 @@ def run(options: Namespace) -> None:
         from hastings_service.cli.local import run_here
 
         run_here(spec, options)
+
+
+def spec_for(model: str | None, options: Namespace) -> dict[str, Any]:
+    """From a file or a formula, and the options. If --data is JSON, it goes from the options to the spec."""
+    is_formula = model is None or ("~" in model[1:] and Path(model).suffix not in (".json", ".toml", ".stan"))
+    spec = read_spec(None if is_formula else model, options.settings)
+    given = {name: getattr(options, name) for name in ("family", "link", "success")}
+    given["formula"] = getattr(options, "formula", None) or (model if is_formula else None)
+    if options.prior:
+        given["priors"] = (spec.get("target", {}).get("priors") or {}) | assignments(options.prior, "--prior")
+    if any(given.values()):
+        spec["target"] = spec.get("target", {}) | {name: value for name, value in given.items() if value}
+    if options.prior_only:
+        spec["prior_only"] = True
+    if options.data and options.data.suffix.lower() == ".json":
+        spec, options.data = with_data(spec, options.data), None
+    return spec
+
+
+def assignments(texts: list[str], option: str) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for name, _, _ in (pair for pair in pairs if not pair[2].strip()):
+        raise CommandError(f"{option} {name}: Write NAME=VALUE.")
+    return {name.strip(): value.strip() for name, _, value in pairs}

@@ -11,13 +11,15 @@ import httpx
 
 from hastings_service import schemas
 from hastings_service.client.batch import Batch
-from hastings_service.client.connection import Connection, path_of, spelt_for_stan
+from hastings_service.client.connection import Connection, as_sent, path_of
 from hastings_service.client.errors import ClientError
 from hastings_service.client.job import Expiry, Job
 from hastings_service.tables import Reading
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from hastings_sampler.posterior.records import Comparison
 
 Spec = Mapping[str, Any]
 
@@ -59,7 +61,7 @@ class Client:
 
     def submit(self, spec: Spec, *, key: str | None = None, expire_after: Expiry | None = None) -> Job:
         """Queue a job. With a `key` of your own, submitting again gives the same job, from any process."""
-        state = self._connection.post("/v1/jobs", spelt_for_stan(spec), key=key, expire_after=expire_after)
+        state = self._connection.post("/v1/jobs", as_sent(spec), key=key, expire_after=expire_after)
         return Job(self._connection, state)
 
     def run(
@@ -82,15 +84,24 @@ class Client:
         status: schemas.Status | None = None,
         labels: Mapping[str, str] | None = None,
         batch: str | None = None,
+        parent: str | None = None,
     ) -> Iterator[Job]:
         """Newest first, fetched a page at a time."""
         label = [f"{key}:{value}" for key, value in (labels or {}).items()]
         cursor = None
         while True:
-            page = self._connection.get("/v1/jobs", status=status, label=label, batch=batch, cursor=cursor)
+            page = self._connection.get(
+                "/v1/jobs", status=status, label=label, batch=batch, parent=parent, cursor=cursor
+            )
             yield from (Job(self._connection, state) for state in page["jobs"])
             if (cursor := page["next_cursor"]) is None:
                 return
+
+    def compare(self, jobs: Iterable[Job | str], *, timeout: float | None = None) -> "Comparison":
+        """Rank jobs of the same observations by LOO, once they have ended."""
+        found = [job if isinstance(job, Job) else self.job(job) for job in jobs]
+        ids = [job.wait(timeout, progress=False, check=False).id for job in found]
+        return cast("Comparison", self._connection.get_when_done("/v1/compare", timeout, jobs=ids))
 
     def submit_batch(
         self,
@@ -101,7 +112,7 @@ class Client:
         expire_after: Expiry | None = None,
     ) -> Batch:
         """Queue a job for each variant, which is a JSON merge patch on `spec`."""
-        document = {"spec": dict(spec), "variants": list(map(dict, variants))}
+        document = {"spec": as_sent(spec), "variants": list(map(as_sent, variants))}
         return self.batch(
             self._connection.post("/v1/batches", document, key=key, expire_after=expire_after)["id"]
         )

@@ -5,6 +5,7 @@ import json
 import random
 import secrets
 from collections.abc import Mapping
+from contextlib import suppress
 from io import BytesIO
 from time import sleep
 from typing import Any, BinaryIO
@@ -14,11 +15,10 @@ import httpx
 import orjson
 
 from hastings_service.client.errors import ApiError, ClientError, UnreachableError
+from hastings_service.client.waiting import Progress, wait_until_ended
 
 Parameters = Mapping[str, Any]
 
-# The longest that the server is asked to hold a reply.
-LONGEST_WAIT = 30.0
 FIRST_PAUSE = 0.25
 LONGEST_PAUSE = 30.0
 # After one of these the request has surely not been carried out, so any request may be repeated.
@@ -41,6 +41,17 @@ class Connection:
 
     def get(self, path: str, **parameters: Any) -> Any:
         return self._json(self._request("GET", path, parameters))
+
+    def get_when_done(self, path: str, timeout: float | None, **parameters: Any) -> Any:
+        """For a route that tells only of its progress until a worker has the answer."""
+        replies: list[Any] = []
+
+        def look(seconds: float) -> Progress:
+            replies[:] = [self.get(path, wait=seconds, **parameters)]
+            return Progress("progress" not in replies[0], 0, "")
+
+        wait_until_ended(look, timeout, shown=False)
+        return replies[0]
 
     def post(self, path: str, document: object = None, *, key: str | None = None, **parameters: Any) -> Any:
         """Every attempt carries the same Idempotency-Key, so the server acts once."""
@@ -121,12 +132,31 @@ def _asked_pause(response: httpx.Response) -> float:
     return float(seconds) if seconds.isdecimal() else 0.0
 
 
-def spelt_for_stan(spec: Mapping[str, Any]) -> dict[str, Any]:
-    """Stan's data may hold NaN and infinities, which JSON can only carry as text."""
+def as_sent(spec: Mapping[str, Any]) -> dict[str, Any]:
+    """With its data as JSON can carry them. For Stan, NaN and infinities go as text."""
     target = spec.get("target")
-    if not (isinstance(target, Mapping) and "stan" in target):
+    if not isinstance(target, Mapping):
         return dict(spec)
-    return {**spec, "target": json.loads(json.dumps(dict(target), default=_as_list), parse_constant=str)}
+    if "stan" in target:
+        return {**spec, "target": json.loads(json.dumps(dict(target), default=_as_list), parse_constant=str)}
+    return {**spec, "target": {**target, "data": as_columns(target["data"])} if "data" in target else target}
+
+
+def as_columns(data: Any) -> Any:
+    """From a mapping or a data frame, with gaps as nulls, and dates and the order of levels kept."""
+
+    def column(value: Any) -> Any:
+        if hasattr(value, "dtype") or (
+            isinstance(value, list)
+            and any(x != x or hasattr(x, "year") for x in value if not hasattr(x, "__len__"))
+        ):
+            from hastings_sampler.data import as_json
+
+            with suppress(ValueError):
+                return as_json(value)
+        return value
+
+    return {name: column(value) for name, value in data.items()} if hasattr(data, "items") else data
 
 
 def _as_list(value: Any) -> object:

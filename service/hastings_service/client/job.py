@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hastings_service import schemas
-from hastings_service.client.connection import LONGEST_WAIT, Connection, path_of
+from hastings_service.client.connection import Connection, as_columns, path_of
 from hastings_service.client.errors import ClientError
-from hastings_service.client.waiting import Progress, wait_until_ended
+from hastings_service.client.waiting import LONGEST_WAIT, Progress, wait_until_ended
 from hastings_service.exports import FormatName, format_of
 from hastings_service.files import replacing
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from hastings_sampler.diagnostics import Summary
+    from hastings_sampler.posterior.records import Loo, Predictions, PredictiveCheck
 
 STREAMED_VALUES = 1 << 21
 
@@ -36,6 +37,8 @@ class Selection(TypedDict, total=False):
     offset: int
     limit: int
     phase: Literal["sampling", "burn_in"]
+    # For netCDF: "log_likelihood" and "posterior_predictive".
+    include: Sequence[str] | None
 
 
 class Job:
@@ -96,8 +99,44 @@ class Job:
     def spec(self) -> dict[str, Any]:
         return cast("dict[str, Any]", self._connection.get(self._path, include="spec")["spec"])
 
-    def summary(self) -> "Summary":
-        return cast("Summary", self._connection.get(f"{self._path}/summary"))
+    def summary(self, interval: float | None = None) -> "Summary":
+        """With an `interval` such as 0.95, each column has its `lower` and `upper` ends too."""
+        return cast("Summary", self._connection.get(f"{self._path}/summary", interval=interval))
+
+    def derive(
+        self,
+        derived: Mapping[str, str] | None = None,
+        *,
+        wait: bool = True,
+        key: str | None = None,
+        expire_after: Expiry | None = None,
+        **fields: Any,
+    ) -> "Job":
+        """A job of new columns for these draws. `fields` are `predict`, `groups`, `seed` and `labels`."""
+        document = {"derived": derived, **fields, "predict": as_columns(fields.get("predict"))}
+        state = self._connection.post(
+            f"{self._ended(None)}/derive", document, key=key, expire_after=expire_after
+        )
+        return Job(self._connection, state).wait(progress=False) if wait else Job(self._connection, state)
+
+    def predictions(self, interval: float = 0.9) -> "Predictions":
+        """The rows that this job predicts, each with its predictions."""
+        path = f"{self._ended(None)}/predictions"
+        whole: Predictions = self._connection.get(path, interval=interval)
+        while not whole["complete"]:
+            page = self._connection.get(path, interval=interval, offset=whole["next_offset"])
+            whole = page | {"offset": 0, "rows": whole["rows"] + page["rows"]}
+        return whole
+
+    def loo(self, *, timeout: float | None = None) -> "Loo":
+        found = self._connection.get_when_done(f"{self._ended(timeout)}/loo", timeout)
+        found["pareto_k"] = [np.inf if k is None else k for k in found["pareto_k"]]
+        return cast("Loo", found)
+
+    def ppc(self, *, prior: bool = False, timeout: float | None = None) -> "PredictiveCheck":
+        """A posterior predictive check, or a prior one."""
+        found = self._connection.get_when_done(f"{self._ended(timeout)}/ppc", timeout, prior=prior)
+        return cast("PredictiveCheck", found)
 
     def plot_data(self, plot: str, **parameters: Any) -> Any:
         return self._connection.get(f"{self._path}/plots/{plot}", **parameters)
@@ -146,6 +185,10 @@ class Job:
         format_name = format_of(Path(path).suffix)
         with replacing(Path(path)) as file:
             self._fetch(format_name, selection, file)
+
+    def _ended(self, timeout: float | None) -> str:
+        """Its path, once it has ended."""
+        return self.wait(timeout, progress=False, check=False)._path
 
     def _look(self, seconds: float) -> Progress:
         self.state = state = self._connection.get(self._path, wait=seconds)

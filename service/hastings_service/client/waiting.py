@@ -5,9 +5,10 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hastings_service.client.connection import LONGEST_WAIT
 from hastings_service.progress import progress_bar
 
+# The longest that the server is asked to hold a reply.
+LONGEST_WAIT = 30.0
 REDRAW_SECONDS = 0.25
 
 

@@ -16,7 +16,7 @@ FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def write(draws: Draws) -> Iterator[Chunk]:
-    yield _lines([row_schema(draws).names])
+    yield lines([row_schema(draws).names])
     for batch in row_batches(draws):
         sink = pa.BufferOutputStream()
         pyarrow.csv.write_csv(batch, sink, pyarrow.csv.WriteOptions(include_header=False))
@@ -25,12 +25,12 @@ def write(draws: Draws) -> Iterator[Chunk]:
 
 def write_pages(page: Predictions, page_of: Callable[[int, int], Predictions], stop: int) -> Iterator[bytes]:
     """A table of cells, from its first page and a way to get the rows up to `stop`."""
-    yield _lines([page["columns"], *page["rows"]])
+    yield lines([page["columns"], *page["rows"]])
     while not page["complete"] and page["next_offset"] < stop:
-        yield _lines((page := page_of(page["next_offset"], stop))["rows"])
+        yield lines((page := page_of(page["next_offset"], stop))["rows"])
 
 
-def _lines(rows: Iterable[Sequence[object]]) -> bytes:
+def lines(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     cells = ([_as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text, lineterminator="\n").writerows(cells)
