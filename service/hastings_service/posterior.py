@@ -20,14 +20,16 @@ from hastings_sampler.posterior.predictions import beside_rows
 from hastings_sampler.posterior.records import Loo, Predictions, PredictiveCheck
 from hastings_sampler.spec import parse_derivation
 from hastings_service import schemas
+from hastings_service.checking import allow_for
 from hastings_service.dependencies import Visit
 from hastings_service.problems import ProblemError
 from hastings_service.queries import MAX_PAGE
-from hastings_service.replies import JsonReply
+from hastings_service.replies import JsonReply, to_json
 from hastings_service.views import is_settled, show_job
 from hastings_worker.deriving import computation_for, load_fit, request_in
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store import Idempotency, Job, NewJob
+from hastings_worker.store.tasks import Recipe
 from hastings_worker.submission import prepare_derived
 
 
@@ -52,9 +54,16 @@ def fitted(job: Job) -> Job:
 
 
 def fit_of(caller: Visit, job: Job) -> Fit:
-    """For a job of the caller's. Those that it comes from are the caller's too."""
+    """The check is allowed memory for the data of each job that it comes from."""
+
+    def recipe_of(job_id: str) -> Recipe:
+        caller.checker().table(caller.store.jobs.get(caller.owner, job_id).dataset)
+        recipe = caller.store.tasks("api").recipe(job_id)
+        allow_for(lambda: len(to_json(recipe.spec)))
+        return recipe
+
     try:
-        return load_fit(caller.store.tasks("api").recipe, caller.store.draws, job.id, job.draws_available)
+        return load_fit(recipe_of, caller.store.draws, job.id, job.draws_available)
     except NotFoundError:
         if job.parent is None:
             raise
@@ -67,6 +76,7 @@ def reader_of(caller: Visit, job: Job) -> Reader:
 
 
 def derived_job(caller: Visit, parent: Job, raw: object) -> NewJob:
+    allow_for(lambda: len(to_json(raw)))
     request = parse_derivation(raw)
     return _job(caller, parent, cast(dict[str, Any], raw), request.dataset, request.labels)
 
@@ -75,9 +85,9 @@ def _job(
     caller: Visit, parent: Job, request: dict[str, Any], dataset: str | None, labels: dict[str, str]
 ) -> NewJob:
     try:
-        table = None if dataset is None else caller.store.datasets.table(caller.owner, dataset)
-    except NotFoundError as error:
-        raise refuse(("predict", "dataset"), str(error)) from None
+        table = caller.checker().table(dataset)
+    except SpecError as error:
+        raise refuse(("predict", "dataset"), error.problems[0].msg) from None
     spec = request | {"parent": parent.id, "draws": parent.draws_available, "trusted": bool(parent.passed)}
     computation = computation_for(spec, fit_of(caller, parent), table)
     return prepare_derived(spec, computation, parent, dataset, labels, caller.settings.limits)

@@ -4,6 +4,7 @@ Such a job's spec holds its `parent`, the `draws` that it takes of that, and whe
 Beside them is `loo`, `ppc`, or the request for new columns. It has one round of slices, and then its check.
 """
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -77,6 +78,7 @@ class Deriving:
         self._recipe, self._tasks, self._draws = recipe, tasks, draws
         self._is_helper = not recipe.spec.keys().isdisjoint(("loo", "ppc"))
         self._computation: Computation | None = None
+        self.in_use = threading.Lock()
 
     def _load(self) -> Computation:
         spec = self._recipe.spec

@@ -13,7 +13,9 @@ from hastings_sampler.diagnostics import Summary
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.spec import parse_spec
+from hastings_worker.deriving import Deriving
 from hastings_worker.store import Layout
+from hastings_worker.store.draws import Draws
 from hastings_worker.store.tasks import Claim, Recipe, Tasks
 
 _MOST_KEPT = 64
@@ -29,8 +31,8 @@ class KnownJob:
     summary_draws: int = 0
 
     @property
-    def is_in_use(self) -> bool:
-        return self.plan.compiled.in_use.locked()
+    def in_use(self) -> threading.Lock:
+        return self.plan.compiled.in_use
 
 
 def _load(recipe: Recipe) -> KnownJob:
@@ -47,31 +49,33 @@ def _load(recipe: Recipe) -> KnownJob:
 class KnownJobs:
     """The process's own size is what is limited, as a plan holds data, graphs, machine code and scratch."""
 
-    def __init__(self, tasks: Tasks, most_bytes: int) -> None:
-        self._tasks, self._most_bytes = tasks, most_bytes
+    def __init__(self, tasks: Tasks, draws: Draws, most_bytes: int) -> None:
+        self._tasks, self._draws, self._most_bytes = tasks, draws, most_bytes
         # The last to be used is last. Several threads share this, each in single operations.
-        self._jobs: dict[str, KnownJob] = {}
+        self._jobs: dict[str, KnownJob | Deriving] = {}
         self._large = WeakSet[CompiledModel]()
         self._tidying = threading.Lock()
 
     @contextmanager
-    def using(self, claim: Claim, on_load: Callable[[], None]) -> Iterator[KnownJob]:
+    def using(self, claim: Claim, on_load: Callable[[], None]) -> Iterator[KnownJob | Deriving]:
         """Jobs may share a model, but only one slice at a time can run it."""
         job = self._jobs.pop(claim.job, None)
-        while job is None or not job.plan.compiled.in_use.acquire(timeout=_UNWINDING_SECONDS):
+        while job is None or not job.in_use.acquire(timeout=_UNWINDING_SECONDS):
             on_load()
             job = self._load(claim.job)
         try:
             self._jobs[claim.job] = job
-            if job.summary_draws != claim.checked:
+            if isinstance(job, KnownJob) and job.summary_draws != claim.checked:
                 job.summary, job.summary_draws = self._tasks.summary(claim.job), claim.checked
             yield job
         finally:
-            job.plan.compiled.in_use.release()
+            job.in_use.release()
 
-    def _load(self, job_id: str) -> KnownJob:
+    def _load(self, job_id: str) -> KnownJob | Deriving:
         self.tidy()
-        job = _load(self._tasks.recipe(job_id))
+        if "parent" in (recipe := self._tasks.recipe(job_id)).spec:
+            return Deriving(recipe, self._tasks, self._draws)
+        job = _load(recipe)
         if not job.plan.compiled.is_small:
             with self._tidying:
                 self._large.add(job.plan.compiled)
@@ -87,13 +91,13 @@ class KnownJobs:
                 for job_id in set(known) - self._tasks.active(known):
                     self.forget(job_id)
             self._collect()
-            for job_id in [each for each, job in self._jobs.copy().items() if not job.is_in_use][:-1]:
+            for job_id in [each for each, job in self._jobs.copy().items() if not job.in_use.locked()][:-1]:
                 if len(self._jobs) < _MOST_KEPT and resident_bytes() <= self._most_bytes:
                     return
                 self.forget(job_id)
                 self._collect()
 
     def _collect(self) -> None:
-        wanted = {job.plan.compiled for job in self._jobs.copy().values()}
+        wanted = {job.plan.compiled for job in self._jobs.copy().values() if isinstance(job, KnownJob)}
         if any(model not in wanted and not model.in_use.locked() for model in self._large):
             release_freed_memory()

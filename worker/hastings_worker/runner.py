@@ -14,6 +14,7 @@ from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Ending, Round, Slice, StaleCheckpointError
+from hastings_worker.deriving import Deriving
 from hastings_worker.errors import STORE_TROUBLE, ArchiveGapError, LeaseLostError, NotFoundError
 from hastings_worker.known import KnownJob, KnownJobs
 from hastings_worker.settings import Settings
@@ -35,7 +36,7 @@ class Runner:
         self._draws = store.draws
         self._tasks = tasks
         self._settings = settings
-        self.known = KnownJobs(tasks, settings.worker_cache_bytes)
+        self.known = KnownJobs(tasks, store.draws, settings.worker_cache_bytes)
         self.scheduler = Scheduler(tasks, settings.slice_seconds, self._work)
 
     def take_turn(self) -> None:
@@ -47,6 +48,8 @@ class Runner:
             return self._tasks.commit_failure(claim, turn.lap(), failure)
         try:
             with self.known.using(claim, turn.begin_setting_up) as job:
+                if isinstance(job, Deriving):
+                    return job.work(claim, turn.seconds_left, self._settings.slice_bytes, turn.lap)
                 if claim.shard is None:
                     return self._lead(job, claim, turn)
                 return self._sample(job, claim, claim.shard, turn)
