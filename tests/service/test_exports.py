@@ -3,6 +3,7 @@
 import csv
 import io
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -95,7 +96,8 @@ def test_netcdf_opens_in_arviz(draws, samples, tmp_path):
 
 def test_netcdf_keeps_the_indices_of_picked_elements():
     samples = np.arange(24.0).reshape(2, 3, 4)
-    posterior = read_group(Draws.in_memory(["eta[5]", "eta[2]", "w[0,1]", "w[1,0]"], samples))
+    picked = Draws.in_memory(["eta[5]", "eta[2]", "w[0,1]", "w[1,0]"], samples)
+    posterior = read_group(replace(picked, among=[*(f"eta[{at}]" for at in range(7)), *COLUMNS[3:]]))
     np.testing.assert_array_equal(posterior["eta"].sel(eta_dim_0=5), samples[:, :, 0])
     np.testing.assert_array_equal(posterior["eta"].sel(eta_dim_0=2), samples[:, :, 1])
     np.testing.assert_array_equal(posterior["w[1,0]"], samples[:, :, 3])
