@@ -117,8 +117,8 @@ class Helpers:
 
     async def loos(self, ids: Sequence[str]) -> list[Loo]:
         parents = [fitted(await self._settled(job_id)) for job_id in ids]
-        helpers = [await self._started(parent, self._for_loo, named=len(ids) > 1) for parent in parents]
-        helpers = [await self._ended(helper) for helper in helpers]
+        started = [await self._started(parent, self._for_loo, named=len(ids) > 1) for parent in parents]
+        helpers = [await self._ended(helper) for helper in started]
         return [
             await asyncio.to_thread(self._report, loo.report, helper, parent)
             for helper, parent in zip(helpers, parents, strict=True)

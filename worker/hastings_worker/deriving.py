@@ -121,7 +121,7 @@ class Deriving:
     def _lead(self, claim: Claim, seconds: float, lap: Callable[[], Effort]) -> Claim | None:
         layout, count, summary = self._recipe.layout, claim.round.draws, None
         if not self._is_helper:
-            summary = check_slice(
+            found = check_slice(
                 layout.columns,
                 (layout.chains, count),
                 lambda columns, draws: self._draws.read(layout, draws, columns=columns),
@@ -129,7 +129,8 @@ class Deriving:
                 seconds=seconds,
                 trusted=self._recipe.spec["trusted"],
             )
-            if isinstance(summary, bytes):
-                return self._tasks.commit_unfinished_check(claim, lap(), Round("check", count, 1), summary)
+            if isinstance(found, bytes):
+                return self._tasks.commit_unfinished_check(claim, lap(), Round("check", count, 1), found)
+            summary = found
         ending = Ending(claim.halted.code, claim.halted.message) if claim.halted else Ending()
         return self._tasks.commit_decision(claim, lap(), ending, None, summary)

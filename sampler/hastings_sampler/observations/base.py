@@ -42,9 +42,13 @@ class Observed:
     censored: Array | None = None
 
 
+def values_of(data: Array | Column) -> Array:
+    return data.values if isinstance(data, Column) else data
+
+
 def spread(data: Mapping[str, Array | Column]) -> dict[str, Array | Column]:
     """With each single value repeated for every row."""
-    sizes = {name: np.shape(getattr(each, "values", each))[:1] for name, each in data.items()}
+    sizes = {name: values_of(each).shape[:1] for name, each in data.items()}
     first = np.zeros(max([size[0] for size in sizes.values() if size], default=1), int)
     single = {name: data[name] for name, size in sizes.items() if size in ((), (1,))}
     return {

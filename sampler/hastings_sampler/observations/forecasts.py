@@ -231,10 +231,10 @@ def _filled(pairs: list[tuple[Variable, Variable]], recorded: Mapping[str, Recor
     filled: dict[Node, Node] = {}
     try:
         for node in TopologicalSorter(needs).static_order():
-            fresh = graph.data(places[node] < 0)
+            is_new = graph.data(places[node] < 0)
             fitted = graph.gather(graph.flatten(variable_input(by_input[node][0])), graph.data(places[node]))
-            (draw,) = graph.substitute([draws[node]], filled | {node: graph.where(fresh, np.nan, fitted)})
-            filled[node] = graph.where(fresh, draw, fitted)
+            (draw,) = graph.substitute([draws[node]], filled | {node: graph.where(is_new, np.nan, fitted)})
+            filled[node] = graph.where(is_new, draw, fitted)
     except CycleError:
         raise _cannot_draw(pairs[0][1]) from None
     return filled

@@ -9,16 +9,13 @@ import numpy as np
 from hastings_sampler.data import as_column
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array
+from hastings_sampler.observations.base import values_of
 from hastings_sampler.observations.written import OfWritten
 from hastings_sampler.table import Column
 from hastings_sampler.targets.rows import columns_of, prepared
 from hastings_sampler.targets.spec import TargetSpec
 
 Data = Array | Column
-
-
-def _values(data: Data) -> Array:
-    return data.values if isinstance(data, Column) else data
 
 
 class Joined:
@@ -37,9 +34,9 @@ class Joined:
                     self._new[name] = self._like(name, given)
                 except ValueError as error:
                     raise refuse(("predict", name), str(error)) from None
-        counts = {(len(_values(self._old[name])), len(_values(new))) for name, new in self._new.items()}
+        counts = {(len(values_of(self._old[name])), len(values_of(new))) for name, new in self._new.items()}
         if len(counts) != 1:
-            known = ", ".join(name for name, data in self._old.items() if _values(data).ndim)
+            known = ", ".join(name for name, data in self._old.items() if values_of(data).ndim)
             message = f"Give columns of one length, for data of one length. The model has: {known[:500]}."
             raise refuse(("predict",), message)
         self._before, self._added = counts.pop()
@@ -47,8 +44,8 @@ class Joined:
         self.lacking = [
             name
             for name, data in self._old.items()
-            if _values(data).shape[:1] == (self._before,)
-            and (name not in self._new or (name in outcomes and np.isnan(_values(self._new[name])).any()))
+            if values_of(data).shape[:1] == (self._before,)
+            and (name not in self._new or (name in outcomes and np.isnan(values_of(self._new[name])).any()))
         ]
 
     def _like(self, name: str, given: Data) -> Data:
@@ -74,7 +71,7 @@ class Joined:
         """
         data = dict(self._old)
         for name, old in self._old.items():
-            values = _values(old)
+            values = values_of(old)
             if not values.ndim and values == self._before:
                 data[name] = values + self._added
             elif name in self._new or name in self.lacking:
@@ -83,10 +80,10 @@ class Joined:
 
     def _extended(self, name: str, old: Data, filler: Callable[..., Array]) -> Data:
         new = self._new.get(name)
-        added = np.full((self._added, *_values(old).shape[1:]), np.nan) if new is None else _values(new)
+        added = np.full((self._added, *values_of(old).shape[1:]), np.nan) if new is None else values_of(new)
         if name in self.lacking:
-            added = np.where(np.isnan(added), filler(_values(old), axis=0), added)
-        values = np.concatenate([_values(old), added])
+            added = np.where(np.isnan(added), filler(values_of(old), axis=0), added)
+        values = np.concatenate([values_of(old), added])
         if not isinstance(old, Column):
             return values
         new = new if isinstance(new, Column) else replace(old, values=added, rows=None)

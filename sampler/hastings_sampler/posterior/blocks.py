@@ -66,7 +66,7 @@ class _Picker:
             if moved := _moved(node):
                 return self._from_sources(node, node.args[:moved], table)
             if node.op == "matmul" and [arg.ndim for arg in node.args] == [2, 1] and table.ndim == 1:
-                return self._product(*node.args, table)
+                return self._product(node.args[0], node.args[1], table)
             if node.op in REDUCTIONS and table.size * node.args[0].size // node.size < _MOST_POSITIONS:
                 ends = range(-len(node.attr), 0)
                 terms = np.moveaxis(_numbered(node.args[0]), node.attr, ends).reshape(node.size, -1)
@@ -82,7 +82,7 @@ class _Picker:
             return self.taken(arg, np.broadcast_to(_numbered(arg), node.shape).ravel()[table])
 
         operands = [operand(arg) for arg in node.args]
-        return graph.convert(*operands, node.kind) if node.op == "convert" else rebuild(node, operands)
+        return graph.convert(operands[0], node.kind) if node.op == "convert" else rebuild(node, operands)
 
     def _product(self, matrix: Node, vector: Node, table: Array) -> Node:
         if matrix.value is not None:

@@ -58,7 +58,7 @@ class Replication(Computation):
 
 def _described(observed: Observed) -> dict[str, Any]:
     assert observed.values is not None
-    values, limits = observed.values.ravel(), [None, None]
+    values, limits = observed.values.ravel(), list[float | None]([None, None])
     if observed.censored is not None:
         # Between these every value is known, so data and replicates can be cut alike.
         left, right = (values[observed.censored == side] for side in (-1, 1))

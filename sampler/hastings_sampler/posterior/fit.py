@@ -88,8 +88,8 @@ class Fit:
                 swaps[each.value] = graph.placeholder(f"stored {len(inputs)}", each.value.shape)
                 inputs[swaps[each.value]] = stored, places[name]
         values = graph.substitute_named({name: each.value for name, each in new.items()}, swaps)
-        quantities = {**self.quantities, **{name: replace(x, value=values[name]) for name, x in new.items()}}
-        return replace(self, stored=stored, quantities=quantities, inputs=inputs, kept=self.kept | kept)
+        every = {**self.quantities, **{name: replace(x, value=values[name]) for name, x in new.items()}}
+        return replace(self, stored=stored, quantities=every, inputs=inputs, kept=self.kept | kept)
 
     @property
     def target(self) -> Target:

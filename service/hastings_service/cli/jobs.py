@@ -13,7 +13,7 @@ from hastings_service.cli.errors import FAILED, REFUSED, CommandError
 from hastings_service.cli.inputs import check_destinations, read_file, read_rows, with_dataset
 from hastings_service.cli.output import say, show, show_json, show_table
 from hastings_service.cli.report import narrowed, report, save_predictions
-from hastings_service.cli.run import assignments
+from hastings_service.cli.specs import assignments
 from hastings_service.cli.tables import say_dropped, table_options
 from hastings_service.client import ApiError, Client, ClientError, Job, JobFailedError
 from hastings_service.plots.replies import Histogram, Trace

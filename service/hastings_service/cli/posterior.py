@@ -12,7 +12,7 @@ from hastings_sampler.errors import SamplingError, SpecError
 from hastings_service.cli.errors import FAILED, CommandError
 from hastings_service.cli.output import say, show, show_json, show_table
 from hastings_service.cli.report import show_findings
-from hastings_service.cli.run import spec_for
+from hastings_service.cli.specs import spec_for
 
 
 def loo(options: Namespace) -> None:
