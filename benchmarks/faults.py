@@ -4,49 +4,75 @@ python -m benchmarks.faults [--faults 200] [--jobs 500] [--seed 0] [--redis priv
 
 The faults and jobs are shared among the kinds of Redis: the private one, and a primary with a replica behind
 an address that moves or a Sentinel. Each is too small for the draws, so blocks keep moving to the archive.
+That is a folder for the private Redis, and otherwise MinIO, which is killed and paused too.
 """
 
 import argparse
+import os
+import signal
 import sys
 import tempfile
+import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from tests.support.faults import mixed_specs, storm
 from tests.support.replicas import Pair, WatchedPair
+from tests.support.s3 import S3Server
 from tests.support.servers import Server
 from tests.support.waiting import wait_for
 
 PAIRS = {"private": None, "moving": Pair, "sentinel": WatchedPair}
-REDIS_BYTES = 64 << 20
+REDIS_BYTES = 48 << 20
+
+
+def kill(process):
+    process.kill()
+    time.sleep(1)
+    process.start()
+
+
+def pause(process):
+    process.process.send_signal(signal.SIGSTOP)
+    time.sleep(3)
+    process.process.send_signal(signal.SIGCONT)
 
 
 def run(kind, specs, faults, seed):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        archive, pair = folder / "archive", None
-        archive.mkdir()
-        settings = {"archive_url": archive.as_uri(), "redis_bytes": REDIS_BYTES}
         if PAIRS[kind]:
             pair = stack.enter_context(PAIRS[kind](folder, maxmemory=REDIS_BYTES, appendfsync="always"))
-            settings["redis_url"] = pair.url
+            s3 = stack.enter_context(S3Server(folder / "s3"))
+            os.environ.update(s3.variables)
+            settings = {"redis_url": pair.url, "archive_url": s3.new_url()}
+            more = {"kill archive": partial(kill, s3), "pause archive": partial(pause, s3)}
+            archived = partial(s3.files, settings["archive_url"])
+        else:
+            pair, more, settings = None, {}, {"redis_bytes": REDIS_BYTES}
+            archived = partial(files_in, folder / "data" / "archive")
         server = stack.enter_context(Server(folder, workers=2, lease_seconds=2, **settings))
-        witness = storm(server, specs, faults, seed, print, pair)
+        witness = storm(server, specs, faults, seed, print, pair, more)
         wrongs = witness.judge()
-
-        def archived():
-            return [path for path in archive.rglob("*") if path.is_file()]
-
         print(
             f"{kind}: {len(specs)} jobs, {faults} faults, {server.log.count('recovered a task')} tasks "
             f"recovered, {len(archived())} objects archived, {len(wrongs)} wrong"
         )
-        for job_id in list(witness.specs):
-            witness.delete(job_id)
-        # What a writer that was killed had begun is removed only after two minutes.
-        with suppress(TimeoutError):
-            wait_for(lambda: not archived(), 180)
-        return wrongs + [f"{path} outlived its job" for path in archived()]
+        return wrongs + left_by_deletion(witness, archived)
+
+
+def files_in(folder):
+    return [name for _, _, names in os.walk(folder) for name in names]
+
+
+def left_by_deletion(witness, archived):
+    for job_id in list(witness.specs):
+        witness.delete(job_id)
+    # What a writer that was killed had begun is removed only after two minutes.
+    with suppress(TimeoutError):
+        wait_for(lambda: not archived(), 180)
+    return [f"{path} outlived its job" for path in archived()]
 
 
 def main():

@@ -10,6 +10,7 @@ import psutil
 import pytest
 from rq import Worker
 from rq.serializers import JSONSerializer
+from rq.suspension import resume, suspend
 
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
@@ -85,6 +86,17 @@ def test_the_sweeper_recovers_from_a_host_that_vanishes(start_server, store_of, 
     with Workers(tmp_path / "other", server.redis_url, lease_seconds=1):
         wait_until(server.client, job_id, lambda job: job["draws_available"] > 0)
     assert store.metrics().counters["slices_recovered"] >= 1
+
+
+def test_an_idle_worker_hands_back_a_task_whose_commit_was_undone(server, store_of):
+    store = store_of(server)
+    suspend(store.redis)
+    job_id = submit(server.client, walk())
+    # As a replica would have it, that got a worker's claim and not its commit.
+    worker = {"name": store.workers()[0], "token": "forgotten", "lease_seconds": 600}
+    assert store._connection.call("write", "claim", worker=worker)
+    resume(store.redis)
+    assert wait_until(server.client, job_id, lambda job: job["ended_at"])["status"] == "succeeded"
 
 
 def test_everything_outlives_a_restart_of_redis(start_server, tmp_path):

@@ -49,7 +49,7 @@ class Shift:
         self._tasks = self._store.tasks(lease_name(rq_name))
         self._runner = Runner(self._store, self._tasks, settings)
         self._trouble: str | None = None
-        self._beating = threading.Lock()
+        self._beating, self._working = threading.Lock(), threading.Lock()
         self._lease_seconds = settings.lease_seconds
         self._resources = ExitStack()
         self._resources.enter_context(one_blas_thread())
@@ -61,7 +61,8 @@ class Shift:
 
     def take_turn(self) -> None:
         try:
-            self._runner.take_turn()
+            with self._working:
+                self._runner.take_turn()
             self._trouble = None
         except STORE_TROUBLE as error:
             self.wait_out(error)
@@ -87,7 +88,12 @@ class Shift:
 
     def _beat(self) -> None:
         with self._beating:
-            self._tasks.renew()
+            idle = self._working.acquire(blocking=False)
+            try:
+                self._tasks.renew(idle=idle)
+            finally:
+                if idle:
+                    self._working.release()
             self._store.sweep()
             self._exit_if_stuck()
 

@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from hastings_sampler.limits import Limits
 from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Slice
-from hastings_sampler.table import Table
+from hastings_sampler.table import Table, numbered
 from hastings_worker.store import keys
 from hastings_worker.store.blobs import NewBlob
 from hastings_worker.store.blocks import Array, encode_block
@@ -149,8 +149,8 @@ class Tasks:
         self._leaving.acquire()
         self._call("release", "retire", name=self._worker)
 
-    def renew(self) -> None:
-        self._call("release", "renew", name=self._worker, lease_seconds=self._lease_seconds)
+    def renew(self, *, idle: bool = False) -> None:
+        self._call("release", "renew", name=self._worker, lease_seconds=self._lease_seconds, idle=idle)
 
     def borrow_cores(self, most: int) -> int:
         """How many idle workers of this machine lend their cores, until this slice commits or asks again."""
@@ -191,10 +191,12 @@ class Tasks:
 
     def recipe(self, job_id: str) -> Recipe:
         spec, definition, table = self._call("read", "get_recipe", id=job_id)
-        fixed = from_json(definition)
+        raw, fixed = from_json(spec), from_json(definition)
         loaded = load_table(self._blobs, table.decode()) if table else None
+        if not fixed.get("text_is_factor"):
+            loaded = numbered(loaded, raw["target"].get("name"))
         layout = Layout(job_id, tuple(fixed["columns"]), tuple(fixed["shards"]))
-        return Recipe(from_json(spec), fixed["seed"], loaded, Limits(**fixed["limits"]), layout)
+        return Recipe(raw, fixed["seed"], loaded, Limits(**fixed["limits"]), layout)
 
     def checkpoint(self, claim: Claim) -> bytes | None:
         if claim.checkpoint is None:

@@ -300,7 +300,11 @@ local function pardon(worker_name)
   end
 end
 
+-- A failover or a power cut may undo a commit, and so leave a task with a worker that is done with it.
 function operations.renew(request)
+  if request.idle then
+    hand_back(request.name)
+  end
   pardon(request.name)
   call('ZADD', key('workers'), now() + request.lease_seconds, request.name)
 end
