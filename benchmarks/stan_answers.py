@@ -43,7 +43,9 @@ def unrelated(sd):
 
 
 def by_hastings(case, seed):
-    return hastings_sampler.sample({"target": {"stan": case["program"], "data": case["data"]}, "seed": seed})
+    return hastings_sampler.sample(
+        {"target": {"stan": case["program"], "data": case["data"]}, "seed": seed}, cores=1
+    )
 
 
 def measure_hastings(case, seed, known):
