@@ -88,6 +88,15 @@ class Trajectories(Move):
         )
         return log_density, finite_or_zero(gradient)
 
+    def lengths(self, step_size: Node) -> tuple[Node, Node]:
+        """Those of a leapfrog step's half kicks and of its drift.
+
+        These make the step an exact rotation for a normal that the metric fits, so that only the target's
+        departure from that costs energy, as in split HMC (Casas, Sanz-Serna and Shaw, 2022).
+        """
+        cosine = graph.sqrt(graph.maximum(1 - 0.25 * step_size * step_size, 0.5))
+        return 0.5 * step_size / cosine, step_size * cosine
+
     def step_size(self, state: Values, random: Random) -> Node:
         """An occasional much shorter step lets a chain out of a place too narrow for the usual one."""
         shortening = self.shortening * (state["care"] - self.settings.first_care)

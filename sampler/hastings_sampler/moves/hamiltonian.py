@@ -47,17 +47,15 @@ class Hamiltonian(Trajectories):
     def step(self, state: Values, random: Random, number: Node, weight: float) -> Values:
         widths, noise = self.settings.widths, random.normal(state["free"].shape)
         step_size, steps = self.step_size(state, random), self._steps(number)
-        lengths, energy = (
-            step_size * self.settings.scales,
-            0.5 * graph.sum(noise * noise) - state["log_density"],
-        )
+        kick, drift = (length * self.settings.scales for length in self.lengths(step_size))
+        energy = 0.5 * graph.sum(noise * noise) - state["log_density"]
 
         def leapfrog(_: Node, now: _Leap) -> _Leap:
-            momentum = now.momentum + 0.5 * lengths * now.gradient
-            free = now.free + lengths * self.stretched(momentum, widths * widths)
+            momentum = now.momentum + kick * now.gradient
+            free = now.free + drift * self.stretched(momentum, widths * widths)
             log_density, gradient = self.slope(free, state["position"])
             diverged = now.diverged | self._diverges(-log_density - energy, log_density)
-            return _Leap(free, log_density, gradient, momentum + 0.5 * lengths * gradient, diverged)
+            return _Leap(free, log_density, gradient, momentum + kick * gradient, diverged)
 
         momentum, never = self.stretched(noise, 1 / widths), graph.constant(False)
         start = _Leap(state["free"], state["log_density"], state["gradient"], momentum, never)
@@ -84,3 +82,6 @@ class Hamiltonian(Trajectories):
 @dataclass(frozen=True, eq=False)
 class Langevin(Hamiltonian):
     """Trajectories of one step (Roberts and Tweedie, 1996)."""
+
+    def lengths(self, step_size: Node) -> tuple[Node, Node]:
+        return 0.5 * step_size, step_size

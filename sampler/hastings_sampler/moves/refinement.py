@@ -60,10 +60,11 @@ class Integrator:
     def _leapfrog(self, point: Phase, length: Node) -> Phase:
         """Its energy is left as it was."""
         scales, widths = self.move.settings.scales, self.move.settings.widths
-        momentum = point.momentum + (0.5 * length) * point.gradient
-        free = point.free + length * (scales * self.move.stretched(scales * momentum, widths * widths))
+        kick, drift = self.move.lengths(length)
+        momentum = point.momentum + kick * point.gradient
+        free = point.free + drift * (scales * self.move.stretched(scales * momentum, widths * widths))
         log_density, gradient = self.move.slope(free, self.position)
-        return Phase(free, momentum + (0.5 * length) * gradient, gradient, log_density, point.energy)
+        return Phase(free, momentum + kick * gradient, gradient, log_density, point.energy)
 
     def _in_parts(self, search: _Search, length: Node) -> Phase:
         parts = graph.constant(1) << search.level
