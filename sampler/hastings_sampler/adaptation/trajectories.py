@@ -50,6 +50,8 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
     step_size: float
     most_steps: float
     level: int = 0
+    # Lanes that are still falling towards the bulk would be rejected.
+    rotates: bool = False
 
     title: ClassVar = "Hamiltonian Monte Carlo"
     levels: ClassVar[tuple[Level, ...]] = (Level(0.84), Level(0.92), Level(0.96, 30.0), Level(0.99, 4.0))
@@ -81,6 +83,7 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
             most_steps=self.most_steps,
             divergent=level.divergent,
             first_care=float(level.refines),
+            rotates=float(self.rotates),
         )
         return as_arrays(settings)
 
@@ -123,6 +126,7 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
             self.step_size = max(self.step_size, _usual_step_size(size))
         elif window.windows > 1 and not window.drifting and window.total("divergences"):
             self.level = min(self.level + 1, len(self.levels) - 1)
+        self.rotates = not window.rising
         self.most_steps = float(np.clip(self._next_length(window, whitened), 1, _MOST_STEPS))
 
     def _next_length(self, window: Window, whitened: Array) -> float:
@@ -170,8 +174,9 @@ class LangevinAdaptation(HamiltonianAdaptation):
         """Roberts and Rosenthal, 1998."""
         return 0.57
 
-    def _next_length(self, window: Window, whitened: Array) -> float:
-        return 1.0
+    def learn(self, window: Window, rng: np.random.Generator) -> None:
+        super().learn(window, rng)
+        self.most_steps, self.rotates = 1.0, False
 
 
 @dataclass(eq=False)

@@ -30,6 +30,8 @@ class TrajectorySettings(NamedTuple, Generic[T]):
     # The gain in energy that counts as a divergence.
     divergent: T
     first_care: T
+    # Whether steps are exact for the normal that the metric fits, as 1 or 0.
+    rotates: T
 
 
 class Phase(NamedTuple):
@@ -91,10 +93,10 @@ class Trajectories(Move):
     def lengths(self, step_size: Node) -> tuple[Node, Node]:
         """Those of a leapfrog step's half kicks and of its drift.
 
-        These make the step an exact rotation for a normal that the metric fits, so that only the target's
-        departure from that costs energy, as in split HMC (Casas, Sanz-Serna and Shaw, 2022).
+        Where a step is an exact rotation for the normal that the metric fits, only the target's departure
+        from that costs energy, as in split HMC (Casas, Sanz-Serna and Shaw, 2022).
         """
-        cosine = graph.sqrt(graph.maximum(1 - 0.25 * step_size * step_size, 0.5))
+        cosine = graph.sqrt(graph.maximum(1 - 0.25 * self.settings.rotates * step_size * step_size, 0.5))
         return 0.5 * step_size / cosine, step_size * cosine
 
     def step_size(self, state: Values, random: Random) -> Node:

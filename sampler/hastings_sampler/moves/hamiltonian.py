@@ -82,6 +82,3 @@ class Hamiltonian(Trajectories):
 @dataclass(frozen=True, eq=False)
 class Langevin(Hamiltonian):
     """Trajectories of one step (Roberts and Tweedie, 1996)."""
-
-    def lengths(self, step_size: Node) -> tuple[Node, Node]:
-        return 0.5 * step_size, step_size
