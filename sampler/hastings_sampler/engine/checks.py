@@ -97,7 +97,7 @@ def _survey(plan: Plan, evidence: Evidence, summary: Summary, read: Reader) -> I
     if affordable:
         yield from survey.improper_tail(oracle, points)
     yield from numerical_wall(oracle, points, compiled=affordable)
-    if not affordable:
+    if not affordable or oracle.log_concave:
         return
     yield from survey.missed_pole(oracle, points, best)
     if summary["passed"]:

@@ -15,6 +15,8 @@ _RUNG = 2**0.25
 _MARGIN, _LONGEST_CLIMB = 1.1, 4
 # A failed check gets until the ESS is this many times the goal to clear up.
 _PATIENCE = 2
+# Where a density takes this many additions, an early check costs less than the draws that it may spare.
+_DEAR = 1e5
 
 
 def _rung(draws: float) -> int:
@@ -24,7 +26,10 @@ def _rung(draws: float) -> int:
 
 
 def first_draws(plan: Plan, goal: Goal) -> int:
-    return goal if isinstance(goal, int) else min(_rung(2 * goal.ess / plan.chains), plan.limits.max_draws)
+    if isinstance(goal, int):
+        return goal
+    margin = _MARGIN if plan.target.work > _DEAR else 2
+    return min(_rung(margin * goal.ess / plan.chains), plan.limits.max_draws)
 
 
 def first_round(plan: Plan) -> Round:

@@ -172,9 +172,9 @@ def find_laplace(optimisers: Optimisers, oracle: Oracle, rng: np.random.Generato
     rugged = (laplace.peaked & ~matters).any()
     rows, counts = _distinct(laplace.take(matters), oracle)
     rows = np.flatnonzero(matters)[rows]
-    found = _with_halo(
-        _measured(laplace.take(rows), log_densities[rows], oracle), log_densities[rows[0]], oracle, rng
-    )
+    found = _measured(laplace.take(rows), log_densities[rows], oracle)
+    if not oracle.log_concave:
+        found = _with_halo(found, log_densities[rows[0]], oracle, rng)
     found = _centred_on_mass(found, oracle, rng)
     found.highest = bool(log_densities[rows[0]] > optimisers.log_density.max() - 1)
     if rugged or laplace.peaked[rows].sum() > 1:

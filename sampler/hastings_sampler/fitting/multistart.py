@@ -97,6 +97,9 @@ def first_wave(group: Group, oracle: Oracle, rng: np.random.Generator) -> Optimi
     """Optimisers at the chains' own starts, and scattered near and far."""
     starts = np.unique(group.starts, axis=0)[:_MOST] if group.start_given else group.starts[: _FEWEST // 2]
     own = _best_tries(oracle.free(starts)[:, None], starts, oracle)
+    if oracle.log_concave and len(own.free):
+        highest = own.log_density.argmax(keepdims=True)
+        return _best_tries(own.free[highest, None], own.position[highest], oracle)
     count = max(_wave_size(oracle) - len(starts), _FEWEST // 2)
     held = group.starts
     if oracle.space.held:
@@ -176,6 +179,8 @@ def advance_search(
         optimisers.going &= ~(_caught_up(optimisers) | _given_up(optimisers))
         return optimisers
     laplace = find_laplace(optimisers, oracle, rng)
+    if oracle.log_concave:
+        return laplace
     highest_scanned = np.max(optimisers.log_density[optimisers.scanned], initial=-np.inf)
     if optimisers.log_density.max() > highest_scanned + 1 and optimisers.scanned.sum() < _MOST_SCANS:
         optimisers = _with_scanned(optimisers, laplace, oracle, rng)

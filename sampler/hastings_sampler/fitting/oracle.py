@@ -12,6 +12,7 @@ from hastings_sampler.density.transforms import USUAL_RADIUS, random_position
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array, Values
+from hastings_sampler.structure.concavity import is_log_concave
 from hastings_sampler.structure.landmarks import landmarks
 from hastings_sampler.structure.space import Space
 
@@ -56,6 +57,10 @@ class Oracle:
     @property
     def differentiable(self) -> bool:
         return bool(self.gradient_graph)
+
+    @cached_property
+    def log_concave(self) -> bool:
+        return is_log_concave(self.space.target)
 
     @cached_property
     def gradient_work(self) -> float:

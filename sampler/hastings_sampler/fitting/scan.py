@@ -16,7 +16,7 @@ from hastings_sampler.graph import Array
 VALLEY = 0.2
 _ALONG = np.array([0.03, 0.15, 0.33, 0.5, 0.71, 0.88, 0.97])[:, None]
 # The work of a first scan, its points on one line and in all, and the work that finer lines may add.
-_WORK, _FEWEST, _MOST, _FEWEST_IN_ALL, _FINER_WORK = 2e8, 24, 1 << 13, 2048, 1e10
+_WORK, _FEWEST, _MOST, _FEWEST_IN_ALL, _FINER_WORK = 2e8, 24, 1 << 13, 512, 1e10
 _RUGGED, _FINER = 4, 8
 # Lines go this far past the landmarks. A logarithm stops well short of where differences lose their digits.
 _BEYOND, _LOG_RANGE, LOG_REACH = 1e3, 12.0, 22.0
