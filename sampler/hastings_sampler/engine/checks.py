@@ -10,6 +10,7 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.diagnostics import Evidence, Finding, Reader, Summary
 from hastings_sampler.diagnostics.findings import crossing_advice
 from hastings_sampler.diagnostics.rounding import share_at_constraints
+from hastings_sampler.engine.schedule import shortfall
 from hastings_sampler.engine.status import acceptance_rates
 from hastings_sampler.fitting import survey
 from hastings_sampler.fitting.walls import may_have_walls, numerical_wall
@@ -19,6 +20,7 @@ from hastings_sampler.rounds import Goal, Round, ShardReport, Until
 
 # A job of fixed length that runs as written is surveyed only if it did this much work itself.
 _SURVEYED_WORK = 1e10
+_NEAR_GOAL = 4
 _SURVEYED_VALUES, _FEWEST_SURVEYED, _MOST_SURVEYED, _STRETCHES = 1 << 17, 64, 4096, 16
 
 
@@ -105,6 +107,11 @@ def _survey(plan: Plan, evidence: Evidence, summary: Summary, read: Reader) -> I
         yield from survey.missed_mode(oracle, points, best, advice, searched=evidence.proposal == "auto")
 
 
+def _is_nearly_there(goal: Goal, summary: Summary) -> bool:
+    """Such a job draws on whatever a survey would find, and is surveyed at a later check."""
+    return isinstance(goal, Until) and 1 < shortfall(goal, summary) < _NEAR_GOAL
+
+
 def check_slice(
     plan: Plan,
     goal: Goal,
@@ -118,7 +125,7 @@ def check_slice(
     """The summary, or a state to call again with."""
     evidence = _evidence(plan, goal, round.draws, [report for report in reports if report], read)
     summary = diagnostics.check_slice(evidence, read, state, seconds=seconds)
-    if isinstance(summary, bytes) or not round.draws:
+    if isinstance(summary, bytes) or not round.draws or _is_nearly_there(goal, summary):
         return summary
     if _can_afford_survey(plan, evidence) or may_have_walls(plan.target):
         with np.errstate(all="ignore"):
