@@ -19,6 +19,8 @@ class Tuned:
     # Steps to take with the tuned transition before the first draw, unless the spec sets `burn_in`.
     settle: int = 0
     modes: int = 1
+    # In steps, as the pilot chains showed it.
+    autocorrelation_time: float = 1.0
 
 
 @dataclass(frozen=True)

@@ -91,8 +91,8 @@ class Shard:
             record = self._run(steps, 1) if self.plan.keep_burn_in else self._run(1, steps)
             self._keep_burn_in(record["draws"], first)
         elif left > 0:
-            draws = self._run(left, 1)["draws"]
-            progress.suggested_thin = suggest_thin(draws, stepper.work)
+            draws, measured = self._run(left, 1)["draws"], (progress.tuned or Tuned()).autocorrelation_time
+            progress.suggested_thin = suggest_thin(draws, stepper.work, len(self.plan.columns), measured / 2)
             self._keep_burn_in(draws, first)
         if self.group.steps >= progress.burn_in:
             progress.in_burn_in = {name: self.group.state[name] for name in TALLIES}

@@ -1,6 +1,7 @@
 """The target's density and gradient on batches of points, and a count of the work that tuning has done."""
 
 import math
+from copy import copy
 
 import numpy as np
 
@@ -43,6 +44,10 @@ class Oracle:
         # One evaluation of the density.
         self.work = graph.count_work([*self._point.values()])
         self.spent = 0.0
+
+    def uncounted(self) -> "Oracle":
+        """One with the same kernels, and a count of its own."""
+        return copy(self)
 
     @cached_property
     def gradient_graph(self) -> Values:

@@ -7,6 +7,7 @@ import numpy as np
 from hastings_sampler.chains.group import Group
 from hastings_sampler.diagnostics import Finding
 from hastings_sampler.errors import show_point
+from hastings_sampler.fitting.evidence import TELLING_SHARE
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.mixture import inverse
 from hastings_sampler.fitting.multistart import LOW_DIMENSIONS, MOST_FITTED, advance_search, first_wave
@@ -17,8 +18,6 @@ from hastings_sampler.fitting.scan import Scan, parted
 from hastings_sampler.fitting.tails import divergent_tail
 from hastings_sampler.graph import Array
 
-# Mass that the draws lack counts if it is this share of what they have.
-_TELLING_SHARE = 0.005
 # A mode was reached if one of its nearest draws lies on its side of any valley this deep.
 _NEAREST, _DEEP_VALLEY = 32, 1.0
 _MAPPED_DRAWS, _MOST_MODES, _BELOW_ALL = 256, 16, 5.0
@@ -133,7 +132,7 @@ def missed_mode(
         _by_newton if suits_newton and not searched and iteration_work(oracle) < _NEWTON_WORK else _by_shifts
     )
     centre, ratio = max(search(oracle, points, best), key=lambda mode: mode[1], default=(best, 0.0))
-    if ratio > _TELLING_SHARE:
+    if ratio > TELLING_SHARE:
         where = show_point(oracle.point(*oracle.split(centre))["position"], oracle.space.target.columns)
         message = (
             f"A search found mass about {where} that no chain reached. It is about "

@@ -100,8 +100,8 @@ class Window:
         return boxes + np.linalg.slogdet(scaled.mT @ scaled / draws + 1e-12 * np.eye(size))[1] / 2, 0.0
 
     @cached_property
-    def stand_ins(self) -> Array:
-        """For each lane, itself or, if it is stuck where there is next to no mass, one of the others.
+    def lost(self) -> Array:
+        """Whether each lane is stuck where there is next to no mass.
 
         The log of a lane's mass is taken as its mean log density and the log of its volume.
         """
@@ -110,10 +110,7 @@ class Window:
         masses = levels + volumes
         best = masses.argmax()
         lost = np.minimum(masses[best] - masses, levels[best] - levels) > _NEGLIGIBLE + doubt
-        lost &= levels[best] - levels > 10 * (gains - 2 * np.sqrt(self.space.dimensions))
-        lanes = np.arange(len(lost))
-        lanes[lost] = np.resize(lanes[~lost], lost.sum())
-        return lanes
+        return np.asarray(lost & (levels[best] - levels > 10 * (gains - 2 * np.sqrt(self.space.dimensions))))
 
     def total(self, tally: str) -> float:
         return float(self.state[tally].sum())

@@ -2,14 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import numpy as np
 
+from hastings_sampler.adaptation.base import rounded
 from hastings_sampler.adaptation.trajectories import HamiltonianAdaptation
 from hastings_sampler.adaptation.walks import sweep_work
 from hastings_sampler.chains.group import Group
-from hastings_sampler.chains.transition import Arrays
+from hastings_sampler.chains.proposal import Tuned
+from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.fitting import importance
+from hastings_sampler.fitting.labels import find_symmetry, holds
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.multistart import (
     LOW_DIMENSIONS,
@@ -24,6 +29,7 @@ from hastings_sampler.moves.discrete import DiscreteSweep, discrete_sweeps
 from hastings_sampler.moves.hamiltonian import Hamiltonian
 from hastings_sampler.moves.independence import MixtureIndependence
 from hastings_sampler.moves.nuts import Nuts
+from hastings_sampler.moves.relabelling import RELABELLING, Relabelled
 from hastings_sampler.structure.space import Space
 from hastings_sampler.tuning.trial import USUAL_ESS, Trial, most_work
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
@@ -77,6 +83,27 @@ class Contest(Tuner):
         super().__init__([move for moves in self._systems.values() for move in moves])
         most = _SEARCHED_HIERARCHY if len(spaces) > 1 else MOST_FITTED
         self.searches = 0 < self.space.dimensions <= most
+        self._relabelled: dict[Transition, Transition] = {}
+        # Its work isn't counted, as a worker that has found it already does none.
+        self.symmetry = self._symmetry = cache(lambda: find_symmetry(self.oracle.uncounted()))
+
+    def transition(self, tuning: Arrays) -> Transition:
+        cycle = super().transition(tuning)
+        if RELABELLING not in tuning or not (symmetry := self._symmetry()):
+            return cycle
+        return self._relabelled.setdefault(cycle, Relabelled(cycle.target, cycle, symmetry))
+
+    def finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
+        """Lanes that were aligned show one labelling, so the chains must show the others."""
+        tuned, added = super().finish(trial, notes, group), dict[str, Any]()
+        symmetry = any(each.aligned for each in notes.trials) and self._symmetry()
+        if symmetry and holds(symmetry, self.oracle, group.state["position"]):
+            group.state["order"] = np.tile(np.arange(symmetry.labels), (len(group.chains), 1))
+            group.tuning[RELABELLING] = np.array(min(2 / (1 + trial.autocorrelation_time), 1.0))
+            added["switching_labels"] = symmetry.names
+        if left_out := sum(each.left_out for each in notes.trials):
+            added["mass_left_out"] = rounded(left_out)
+        return replace(tuned, report=tuned.report | added)
 
     def advance(self, notes: Notes, group: Group, rng: np.random.Generator) -> Trial | None:
         if self.searches and notes.laplace is None:
@@ -240,7 +267,7 @@ class Contest(Tuner):
         else:
             lanes = self.first_lanes(notes, group)
         trial = replace(self.new_trial(moves, lanes), modes=modes)
-        if modes > 1 and self._has_mixture(trials) and move.space is self.space:
+        if modes > 1 and self._has_mixture(trials) and move.space is self.space and not self._symmetry():
             trial.recipe = np.append(trial.recipe, trials[0].recipe[0])
             trial.adaptations.append(replace(trials[0].adaptations[0]))
         return trial

@@ -1,7 +1,8 @@
 """Tunes one cycle of moves on pilot chains, in windows that grow until more tuning wouldn't pay."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from hastings_sampler.adaptation.base import REBUILT, Adaptation
 from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.chains.transition import TALLIES, Arrays
-from hastings_sampler.fitting import importance
+from hastings_sampler.fitting import evidence, importance, labels
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.runaway import check_within_reach
 from hastings_sampler.fitting.window import Window
@@ -18,6 +19,7 @@ from hastings_sampler.moves.base import BELOW_POLES, CEILING, LEARNING_RATE, Cyc
 from hastings_sampler.moves.dynamics import Trajectories
 from hastings_sampler.moves.independence import MixtureIndependence
 from hastings_sampler.moves.nuts import Nuts
+from hastings_sampler.structure.symmetry import Symmetry
 
 # Tuning never reads the job's goal. It weighs its own cost against that of this many effective draws.
 USUAL_ESS = 10_000
@@ -67,6 +69,9 @@ class Trial:
     diverged: bool = False
     largest_weight: float = 0.0
     apart: bool = False
+    # Whether its lanes were brought to one labelling, and the most mass in the modes that they gave up.
+    aligned: bool = False
+    left_out: float = 0.0
     # Whether most of its trajectories left the support.
     walled: bool = False
     # The lowest cost that could be trusted, and the windows since.
@@ -102,6 +107,10 @@ class Trial:
         return any(isinstance(each.move, MixtureIndependence) for each in self.adaptations)
 
     @property
+    def stays_in_mode(self) -> bool:
+        return isinstance(self.move, Trajectories) and not self.leaps
+
+    @property
     def flawed(self) -> bool:
         return self.diverged or self.largest_weight > importance.EXTREME
 
@@ -121,6 +130,8 @@ class Pilot:
     stepper: Stepper
     oracle: Oracle
     keys: Array
+    # Gives the labels that may switch, if lanes are free to leave the modes that they are in.
+    symmetry: Callable[[], Symmetry | None] | None
 
     @property
     def _thin(self) -> int:
@@ -176,17 +187,45 @@ class Pilot:
             space, free, draws, log_densities, trial.state, steps, trial.windows, trial.widths, trial.modes
         )
 
+    def _aligned(self, window: Window) -> Window:
+        """The window with all lanes in one labelling, if they don't mix and labels can switch."""
+        trial = self.trial
+        if not (self.symmetry and trial.stays_in_mode) or window.ess >= _TELLING_ESS * trial.lanes:
+            return window
+        if not (symmetry := self.symmetry()) or not labels.holds(
+            symmetry, self.oracle, trial.state["position"]
+        ):
+            return window
+        ends = np.column_stack([trial.state["position"], trial.state["declared_density"]])
+        draws = labels.aligned(symmetry, np.concatenate([window.draws, ends[:, None]], axis=1))
+        free = self.oracle.free(draws[..., :-1].reshape(-1, symmetry.target.dimensions))
+        free = free.reshape(*draws.shape[:2], -1)
+        trial.state, trial.aligned = trial.state | self.oracle.point(free[:, -1], draws[:, -1, :-1]), True
+        return replace(window, free=free[:, :-1], draws=draws[:, :-1], state=trial.state)
+
+    def _stand_ins(self, window: Window, rng: np.random.Generator) -> Array:
+        """For each lane, itself or, if it is stuck where there is next to no mass, one of the others."""
+        trial, lanes = self.trial, np.arange(self.trial.lanes)
+        if not trial.stays_in_mode:
+            return lanes
+        lost, (_, draws, size) = window.lost, window.free.shape
+        weighable = self.symmetry and trial.modes > 1 and draws > 2 * size and not window.space.held
+        if weighable and not (lost.any() or trial.trusted or window.drifting) and window.apart:
+            lost, share = evidence.light_lanes(window, self.oracle, rng, trial.left_out)
+            trial.left_out += share
+        lanes[lost] = np.resize(lanes[~lost], lost.sum())
+        return lanes
+
     def _end_window(self, rng: np.random.Generator) -> None:
-        trial, window, adaptations = self.trial, self._window(), self.trial.adaptations
+        trial, window, adaptations = self.trial, self._aligned(self._window()), self.trial.adaptations
         check_within_reach(window, self.oracle)
         for adaptation in adaptations:
             adaptation.observe(window)
         # A second move would free a chain from the first one's high weights.
         trial.largest_weight = adaptations[0].largest_weight(window, rng) if len(adaptations) == 1 else 0.0
         self._measure(window)
-        lanes = np.arange(trial.lanes)
-        stand_ins = window.stand_ins if isinstance(trial.move, Trajectories) and not trial.leaps else lanes
-        unsettled = window.drifting or bool((stand_ins != lanes).any())
+        stand_ins = self._stand_ins(window, rng)
+        unsettled = window.drifting or bool((stand_ins != np.arange(trial.lanes)).any())
         trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
         trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(unsettled)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}

@@ -1,6 +1,6 @@
 """A proposal made of moves that are tuned on private pilot chains. The job's chains go on from those."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from hastings_sampler.adaptation.registry import ADAPTATIONS
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Proposal, Tuned
 from hastings_sampler.chains.stepper import stepper_for
-from hastings_sampler.chains.transition import Arrays
+from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.newton import Optimisers
 from hastings_sampler.fitting.oracle import Oracle
@@ -19,6 +19,7 @@ from hastings_sampler.fitting.rprop import Rprop
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move
 from hastings_sampler.moves.dynamics import Trajectories
+from hastings_sampler.structure.symmetry import Symmetry
 from hastings_sampler.tuning.memory import pack, restore, unpack
 from hastings_sampler.tuning.trial import Pilot, Trial
 
@@ -56,6 +57,8 @@ class Tuner(Proposal):
     """Tunes all its moves together, from the chains' starts. A subclass may search first, and try several."""
 
     adapts = True
+    # As `Pilot` takes it.
+    symmetry: Callable[[], Symmetry | None] | None = None
 
     def __init__(self, moves: Sequence[Move]) -> None:
         self.moves, self.space = tuple(moves), moves[0].space
@@ -86,7 +89,7 @@ class Tuner(Proposal):
             int(arrays.get("pieces", 0)), unpack(Rprop, "rprop", arrays), optimisers, laplace, trials
         )
 
-    def transition(self, tuning: Arrays) -> Cycle:
+    def transition(self, tuning: Arrays) -> Transition:
         return self._cycle(tuning["recipe"])
 
     def tune(self, group: Group) -> Tuned | None:
@@ -99,7 +102,7 @@ class Tuner(Proposal):
         with np.errstate(all="ignore"):
             while sum(oracle.spent for oracle in self.oracles.values()) < PIECE_WORK:
                 if (chosen := self.advance(notes, group, rng)) is not None:
-                    return self._finish(chosen, notes, group)
+                    return self.finish(chosen, notes, group)
         notes.pieces += 1
         group.tuning = notes.write()
         return None
@@ -155,9 +158,9 @@ class Tuner(Proposal):
         keys = stream_keys(
             group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
         )
-        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracles[cycle.space], keys)
+        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracles[cycle.space], keys, self.symmetry)
 
-    def _finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
+    def finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
         trial.state, modes = trial.points(len(group.chains)), self.count_modes(notes, trial)
         for adaptation in trial.adaptations:
             adaptation.freeze()
@@ -169,7 +172,7 @@ class Tuner(Proposal):
             "modes apart": np.array(trial.apart or (modes > 1 and not trial.leaps)),
         }
         settle = int(min(8 * trial.autocorrelation_time, _MOST_SETTLING))
-        return Tuned(self._report(trial), settle, modes)
+        return Tuned(self._report(trial), settle, modes, min(trial.autocorrelation_time, _MOST_SETTLING))
 
     def count_modes(self, notes: Notes, chosen: Trial | None = None) -> int:
         return 1
