@@ -106,7 +106,7 @@ def in_release(folder, shape):
 def main():
     parser = harness.options(__doc__, PEERS)
     parser.add_argument("--points", type=int, default=500, help="of the Gaussian process")
-    parser.add_argument("--draws", type=int, default=300, help="that each peer takes")
+    parser.add_argument("--draws", type=int, default=200, help="that each peer takes")
     parser.add_argument("--share", type=float, default=1, help="of the regressions' rows and groups")
     parser.add_argument("--release", type=Path)
     arguments = parser.parse_args()

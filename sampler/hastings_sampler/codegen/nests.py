@@ -9,9 +9,10 @@ from hastings_sampler.codegen.elements import Elements
 from hastings_sampler.codegen.memory import Buffer
 from hastings_sampler.codegen.schedule import Sink, is_filled, reduces_rows
 from hastings_sampler.codegen.unrolling import Position, written_work
-from hastings_sampler.graph import Node, Shape
+from hastings_sampler.graph import Node, Shape, ordered
+from hastings_sampler.graph.arrays import REDUCTIONS
 
-_MOST_SINKS = 32
+_MOST_SINKS, _LONG_ROW = 32, 64
 
 
 def copy(elements: Elements, source: Node, buffer: Buffer) -> None:
@@ -60,6 +61,16 @@ def _suits_lanes(sink: Sink) -> bool:
     return not is_change(sink)
 
 
+def _sums_long_rows(elements: Elements, sinks: Sequence[Sink]) -> bool:
+    """Whether a single chain's lanes had better run along rows that lie in one piece than across them."""
+    nodes = ordered(
+        [sink.source for sink in sinks], lambda x: () if x in elements.buffers else x.args * bool(x.shape)
+    )
+    inline = [node for node in nodes if node not in elements.buffers]
+    long = any(x.op in REDUCTIONS and x.attr == (1,) and x.args[0].shape[1] >= _LONG_ROW for x in inline)
+    return long and not any(node.op == "transpose" for node in inline)
+
+
 def parted(elements: Elements, sinks: Sequence[Sink]) -> list[Sequence[Sink]]:
     """Many sinks as several nests that share no work. LLVM's time grows faster than the length of a body."""
     if len(sinks) <= _MOST_SINKS:
@@ -98,7 +109,7 @@ class Nest:
         """`filling` holds the buffers of nodes that have been begun, in this level or an earlier one."""
         self.elements, self.length, self.sinks, self.filling = elements, length, sinks, filling
         flat = all(sink.source.ndim == 1 and not is_change(sink) for sink in sinks)
-        self.spread = flat and elements.unroller.spreads(length)
+        self.spread = flat and elements.unroller.spreads(length) and not _sums_long_rows(elements, sinks)
         self.independent = self.spread if elements.single else all(map(_keeps_order, sinks))
         self.totals: dict[Node, Accumulator] = {}
         self.by_shape: dict[Shape, list[Sink]] = defaultdict(list)

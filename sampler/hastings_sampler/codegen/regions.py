@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -49,7 +49,7 @@ class RegionWriter:
         # Buffers that a loop's result must use, by the loop's node and the result's number.
         self.given: dict[tuple[Node, int], Buffer] = {}
         self._journals = journals = JournalWriter(elements)
-        self._whole = {
+        self._whole: dict[str, Callable[[Node], None]] = {
             "call": self._call,
             "routine": partial(write_routine, elements),
             "note": journals.note,

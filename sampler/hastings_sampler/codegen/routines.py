@@ -46,7 +46,8 @@ def _is_large(node: Node) -> bool:
 
 def _gain(node: Node) -> float:
     if _is_large(node):
-        return own_work(node)
+        # A routine that is barely large enough saves little.
+        return own_work(node) * (1 - 0.75 * _LARGE[node.op] / _side(node))
     rows = node.args[0] if node.op in REDUCTIONS or node.op in _LARGE else node
     spread = (0, *rows.shape)[-1] >= LEAST_SPREAD and node.op not in ("scatter", "call")
     return -own_work(node) * (_SPREAD_LOSS if spread else _SCALAR_LOSS)
