@@ -45,7 +45,15 @@ class Regression:
         return _labels(self.fixed)
 
     def scale(self) -> tuple[float, float, float]:
-        """The linear predictor's typical value without the offset, its unit, and that of additive noise."""
+        """The linear predictor's typical value without the offset, its unit, and that of additive noise.
+
+        Censoring hides the outcome's spread, so the units grow as fewer rows are seen.
+        """
+        center, unit, noise = self._apparent_scale()
+        seen = 1.0 if self.outcome.censored is None else max(float(np.mean(self.outcome.censored == 0)), 0.01)
+        return center, unit / seen, noise / seen
+
+    def _apparent_scale(self) -> tuple[float, float, float]:
         family, y = FAMILIES[self.family], self.outcome.values
         offset = sum((piece.values for piece in self.offsets), np.zeros(1))
         if self.link in ("identity", "inverse"):

@@ -65,6 +65,14 @@ def test_default_priors_are_weak_wherever_the_zero_of_a_predictor_is(formula):
     assert np.all(abs(draws.mean(axis=0) - least_squares) < 0.15 * draws.std(axis=0))
 
 
+def test_default_priors_are_weak_where_nearly_all_rows_are_censored():
+    latent = stats.norm.ppf((np.arange(400) + 0.5) / 400)
+    data = {"y": np.minimum(latent, -1.6), "c": latent > -1.6}
+    result = sample({"target": {"formula": "y | cens(c) ~ 1", "data": data}, "seed": 1}, cores=1)
+    draws = result.samples.reshape(-1, 2)
+    assert np.all(abs(np.median(draws, axis=0) - [0, 1]) < 0.4 * draws.std(axis=0))
+
+
 def test_a_collinear_design_is_fitted_with_a_prior_of_ones_own():
     assert np.isfinite(at(fitted("y ~ x + I(2 * x)", priors={"beta": "normal(0, 1)"}), 0, 1, 1, 1))
 
