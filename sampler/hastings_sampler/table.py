@@ -110,7 +110,7 @@ class Column:
 
     def mapped(self, numbers: Sequence[float]) -> Floats:
         """The values of text, from a number for each level."""
-        return np.append(numbers, np.nan)[np.nan_to_num(self.values, nan=-1).astype(int)]
+        return np.take(np.array([*numbers, np.nan]), np.nan_to_num(self.values, nan=-1).astype(int))
 
     def like(self, first: "Column", *, new_levels: bool = True) -> "Column":
         """With the type and levels that the same column has in another table. Raises ValueError.
@@ -193,7 +193,8 @@ def number_type(values: Floats) -> ColumnType:
 
 
 def days_of(times: NDArray[np.datetime64]) -> Floats:
-    return (times.astype("M8[ms]") - np.datetime64(0, "ms")) / np.timedelta64(_MILLISECONDS_A_DAY, "ms")
+    since = times.astype("M8[ms]") - np.datetime64(0, "ms")
+    return np.asarray(since / np.timedelta64(_MILLISECONDS_A_DAY, "ms"))
 
 
 def read_date(text: str) -> float:

@@ -78,6 +78,7 @@ def test_accents_are_composed():
         ["Summe;14,37;29"],
         [";14,37;29"],
         ["合计;14,38;"],
+        ["Summe;14,37;29", "Quelle: Labor;;"],
         ["Mittelwert;2,395;4,83"],
         ["Summe;14,37;29", "Mittel;2,395;4,83"],
     ],
@@ -88,6 +89,11 @@ def test_totals_are_known_by_their_sums(rows):
     table = read(lines(*PLOTS, *rows), totals="drop")
     assert (values(table), table.dropped_rows[0]) == (values(read(lines(*PLOTS))), 8)
     assert len(read(lines(*PLOTS, *rows), totals="keep")["Ort"].values) == 6 + len(rows)
+
+
+def test_small_numbers_that_happen_to_add_up_are_data():
+    assert values(read("x,y,name\n1,2,a\n2,4,b\n3,6,c\n"))["y"] == [2, 4, 6]
+    assert values(read("x,y\n1,1\n2,2\n3,3\n6,6\n7,2\n"))["x"] == [1, 2, 3, 6, 7]
 
 
 def test_a_total_at_the_top():

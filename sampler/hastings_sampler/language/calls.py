@@ -10,7 +10,7 @@ from hastings_sampler import graph
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.errors import suggest
 from hastings_sampler.graph import Node, Shape
-from hastings_sampler.language import habits
+from hastings_sampler.language import factors, habits
 from hastings_sampler.language.functions import FUNCTIONS, Function, known_integer, known_shape
 from hastings_sampler.language.operands import Operands
 from hastings_sampler.language.site import Site
@@ -139,6 +139,7 @@ def _function(lowering: Operands, call: Call) -> Node:
     for parameter, _, default in (each.partition("=") for each in function.parameters.split(", ")):
         if parameter in arguments and parameter != "axis":
             read = lowering.as_stored if name in ("len", "shape") else lowering.value
+            read = partial(factors.groups_in, lowering) if parameter == "group" else read
             values.append(read(arguments[parameter]))
         elif default:
             values.append(graph.constant(float(default)))

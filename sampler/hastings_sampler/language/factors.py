@@ -14,7 +14,7 @@ from hastings_sampler.language.operands import Operands
 from hastings_sampler.language.source import LanguageError, blaming
 from hastings_sampler.language.syntax import Call, Expression, Number, quoted
 from hastings_sampler.naming import are_ids
-from hastings_sampler.table import Column, number_type
+from hastings_sampler.table import LARGEST_EXACT_INTEGER, Column, number_type
 
 _DATES = Column("", "date", np.empty(0))
 
@@ -30,10 +30,14 @@ def _as_factor(operands: Operands, column: Column, value: Node) -> tuple[Column,
     """For some of a column's values, its levels and the positions among them."""
     if column.type == "text":
         return column, value
-    iterations, found = operands.scope.iterations, np.unique(column.values[~column.gaps])
+    factor, iterations, known = column.distinct(), operands.scope.iterations, ~column.gaps
+    if value.value is not None and np.array_equal(value.value, column.values):
+        return factor, graph.data(factor.values)
+    found = np.empty(len(factor.levels))
+    found[factor.values[known].astype(int)] = column.values[known]
     if (grid := iterations.grid(value)) is not None:
-        return column.distinct(), iterations.table(np.searchsorted(found, grid).astype(float))
-    return column.distinct(), graph.sum(graph.reshape(value, (*value.shape, 1)) > found, value.ndim)
+        return factor, iterations.table(np.searchsorted(found, grid).astype(float))
+    return factor, graph.sum(graph.reshape(value, (*value.shape, 1)) > found, value.ndim)
 
 
 def _among(operands: Operands, part: Expression, factor: Column, codes: Node, levels: Sequence[str]) -> Node:
@@ -59,11 +63,16 @@ def index_of(operands: Operands, part: Expression, value: Node, labels: Sequence
             f"This axis has {length:,} elements with no names, and {count}. "
             f'Take the shape from the levels, as in "shape": ["{column.header or "city"}"].'
         )
-    if not labels:
-        return _as_factor(operands, column, value)[1] if len(meaning.ids) == length else value
-    if column.type in ("integer", "real") and not (are_ids(labels) or meaning.ids == tuple(labels)):
-        return value
-    return _among(operands, part, *_as_factor(operands, column, value), labels)
+    if column.type in ("integer", "real") or not labels:
+        are_its_ids = len(meaning.ids) == length and tuple(labels) in ((), meaning.ids)
+        if not (are_its_ids or (labels and are_ids(labels))):
+            return value
+    if (key := (value, tuple(labels) or meaning.ids)) in meaning.positions:
+        return meaning.positions[key]
+    positions = _among(operands, part, *_as_factor(operands, column, value), key[1])
+    if positions.value is not None and (positions.value >= 0).all():
+        meaning.positions[key] = positions
+    return positions
 
 
 def _written(number: Number, value: Node, labels: Sequence[str]) -> Node:
@@ -134,6 +143,10 @@ def column_in(operands: Operands, expression: Expression) -> Column:
     value, meaning = operands.coded(expression), operands.scope.meaning(expression)
     if value.value is None or value.ndim != 1:
         raise LanguageError(expression.span, "Levels come from a column of data, or from some of its rows.")
+    if np.abs(value.value).max(initial=0) > LARGEST_EXACT_INTEGER:
+        raise LanguageError(
+            expression.span, "Ids this long lose digits. Read the column with the option `text`."
+        )
     values, header = value.value.astype(float), operands.scope.source.quote(expression.span)
     if meaning.column is not None and np.array_equal(meaning.column.values, values):
         return meaning.column.as_factor()
@@ -156,11 +169,27 @@ def _factor(operands: Operands, call: Call) -> tuple[Node, Meaning]:
     return graph.data(first.values), Meaning(first)
 
 
+def _levels(operands: Operands, call: Call) -> tuple[Node, Meaning]:
+    """Each level that any of the columns has, once."""
+    columns = [column_in(operands, each) for each in call.positional]
+    levels = list(dict.fromkeys(level for column in columns for level in column.levels))
+    if are_ids(levels) or not columns[0].ordered:
+        levels.sort(key=int if are_ids(levels) else str)
+    values = np.arange(float(len(levels)))
+    return graph.data(values), Meaning(Column(columns[0].header, "text", values, tuple(levels)))
+
+
 def _level_number(operands: Operands, call: Call) -> tuple[Node, Meaning]:
     value, column = operands.coded(call.positional[0]), operands.scope.meaning(call.positional[0]).column
     if column is None:
         raise ValueError("`level_number` takes a column. For other numbers, write `level_number(factor(x))`.")
     return _as_factor(operands, column, value)[1], Meaning()
+
+
+def groups_in(operands: Operands, expression: Expression) -> Node:
+    """An argument that numbers groups from 0, as a factor or the ids of a shape do."""
+    value, meaning = operands.coded(expression), operands.scope.meaning(expression)
+    return _as_factor(operands, meaning.column, value)[1] if meaning.column and meaning.ids else value
 
 
 def _date(operands: Operands, call: Call) -> tuple[Node, Meaning]:
@@ -179,6 +208,7 @@ def _missing(operands: Operands, call: Call) -> tuple[Node, Meaning]:
 
 FUNCTIONS: dict[str, Callable[[Operands, Call], tuple[Node, Meaning]]] = {
     "factor": _factor,
+    "levels": _levels,
     "level_number": _level_number,
     "date": _date,
     "missing": _missing,
@@ -187,7 +217,7 @@ FUNCTIONS: dict[str, Callable[[Operands, Call], tuple[Node, Meaning]]] = {
 
 def lower_call(operands: Operands, call: Call) -> Node:
     name = call.function.name
-    if call.named or not call.positional or (len(call.positional) > 1 and name != "factor"):
+    if call.named or not call.positional or (len(call.positional) > 1 and name not in ("factor", "levels")):
         raise ValueError(f"Write it as `{name}(x)`.")
     with blaming(call.span):
         value, meaning = FUNCTIONS[name](operands, call)

@@ -71,15 +71,13 @@ def _parts(operands: Operands, index: Index, shape: Shape, lengths: Lengths) -> 
         raise ValueError(f"This {what}, so it can't take {count} {'index' if count == 1 else 'indices'}.")
     picks_elements = len(new) == count == len(shape) and not any(isinstance(x, Slice) for x in index.parts)
     axes, parts = zip(lengths, shape, strict=True), []
-    names = iter(operands.scope.meaning(index.array).axes)
+    names = (labels or () for labels in operands.scope.meaning(index.array).axes)
     with operands.moving_elements(not picks_elements):
         for part, is_new in zip(index.parts, new, strict=True):
             if is_new:
                 parts.append(Part(None, (1,)))
             else:
-                parts.append(
-                    Positions(operands, part, *next(axes), index.from_one).part(next(names, ()) or ())
-                )
+                parts.append(Positions(operands, part, *next(axes), index.from_one).part(next(names, ())))
     return parts, lengths[count:]
 
 

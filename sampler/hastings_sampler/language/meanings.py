@@ -5,7 +5,7 @@ graph, for each name and each expression, and are worked out as an expression is
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Meaning:
     has_gaps: bool = False
     # For numbers that name an axis of some variable, the names that they give it.
     ids: tuple[str, ...] = ()
+    # For known values of the column and an axis's names, their positions. Every use shares one array.
+    positions: dict[tuple[Node, tuple[str, ...]], Node] = field(default_factory=dict)
 
     @classmethod
     def of(cls, column: Column) -> "Meaning":

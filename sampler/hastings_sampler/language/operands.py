@@ -67,7 +67,8 @@ class Operands(ABC):
         values, lengths = ragged.unpadded(value)
         present = graph.equal(values, values)
         counts = ragged.within(lengths, values.shape)
-        if (wrong := scope.breaches(expression.span, present | ~counts, "this has a gap")) is not None:
+        reason = f"this takes in a gap. {column.fault}"
+        if (wrong := scope.breaches(expression.span, present | ~counts, reason)) is not None:
             name = next((x.name for x in expression.walk() if isinstance(x, Name)), "y")
             seen = scope.iterations.foresee(graph.where(wrong, values, 0.0))
             assert seen is not None

@@ -24,6 +24,7 @@ from hastings_sampler.targets.spec import TargetSpec
 from hastings_sampler.targets.variables import EXPRESSIONS, VariableSpec
 
 _VARIABLES = ("target", "variables")
+_LONGEST_LABEL = 500
 
 
 def declared_variables(spec: TargetSpec, data: Names, limits: Limits) -> tuple[tuple[Variable, ...], Names]:
@@ -47,6 +48,8 @@ def _shaped(
         for number, axis in enumerate(spec.shape)
     ]
     axes = tuple(None if isinstance(axis, int) else tuple(axis) for axis in found)
+    if (longest := max((len(x) for axis in axes for x in axis or ()), default=0)) > _LONGEST_LABEL:
+        raise refuse(loc, f"A level has {longest:,} characters, and the limit is {_LONGEST_LABEL:,}.")
     meanings[spec.name] = Meaning(axes=axes) if any(axes) else PLAIN
     return spec.model_copy(update={"shape": [x if isinstance(x, int) else len(x) for x in found]})
 
@@ -62,9 +65,9 @@ def _axis(
             return known_length(lowering.real(expression))
         meaning = scope.meaning(expression)
         whole = meaning.column if isinstance(expression, Name) else None
-        levels = (whole.as_factor() if whole else column_in(lowering, expression)).levels
         if whole and whole.type == "real":
             raise ValueError(f"Levels are text, ids or dates. For other numbers, write `factor({text})`.")
+        levels = (whole.as_factor() if whole else column_in(lowering, expression)).levels
     if isinstance(expression, Name) and whole and not meaning.factor:
         meanings[expression.name] = replace(meaning, ids=levels)
     return levels

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     ValidationInfo,
     ValidatorFunctionWrapHandler,
@@ -25,6 +26,10 @@ _OF_FORMULAS = ("family", "link", "priors", "success")
 _LINES: dict[str, Any] = {"anyOf": [{"type": "string"}, {"type": "array"}]}
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 class TargetSpec(Fields):
     """A `name` with `params`; `variables` with a `density`, `log_density` or `model`; `stan`; `formula`."""
 
@@ -34,7 +39,7 @@ class TargetSpec(Fields):
     stan: str | None = Field(None, json_schema_extra=_LINES)
     data: dict[str, Data] = Field(default_factory=dict)
     dataset: str | None = None
-    drop_missing: bool | list[str] = Field(
+    drop_missing: Annotated[bool | list[str], BeforeValidator(_listed)] = Field(
         False, description="Leave out the rows with a gap in these columns, or in any that the target names."
     )
     levels: dict[str, Annotated[list[str | int], AfterValidator(read_levels)]] = Field(

@@ -17,16 +17,20 @@ _CHANCE_OF_MEANS = 1e-4
 
 
 def find_totals(columns: Sequence[Column], cells: Sequence[Cells]) -> list[int]:
-    """The positions of such rows, among the last few and the first."""
+    """The positions of such rows, and of any notes below them. They are among the last few, or first."""
     count = len(columns[0].values)
-    found = [
-        row
-        for row in range(max(count - _LAST_ROWS, 1), count)
-        if _sums_up(columns, row, slice(row)) or (row == count - 1 and _is_labelled(cells))
-    ]
-    end = min(found, default=count)
-    found += [row for row in range(end + 1, count) if row not in found and _sums_up(columns, row, slice(end))]
-    return [0] * (end > _TERMS_IN_ONE and _sums_up(columns, 0, slice(1, end))) + sorted(found)
+    last = range(max(count - _LAST_ROWS, 1), count)
+    # Below a total there may be a mean, or a note.
+    end = next((row for row in last if _ends_data(columns, row)), count - _is_labelled(cells))
+    return [0] * (end > _TERMS_IN_ONE and _sums_up(columns, 0, slice(1, end))) + list(
+        range(max(end, 1), count)
+    )
+
+
+def _ends_data(columns: Sequence[Column], end: int) -> bool:
+    numbers = [column.values for column in columns if column.type in ("real", "integer")]
+    later = (row for row in range(end + 1, len(columns[0].values)) if any(x[row] == x[row] for x in numbers))
+    return all(_sums_up(columns, row, slice(end)) for row in (end, *later))
 
 
 def _is_labelled(cells: Sequence[Cells]) -> bool:
@@ -52,7 +56,7 @@ def _sums_up(columns: Sequence[Column], row: int, others: slice) -> bool:
         chance *= 1.0 if odds is None else odds
     # A label tells against a coincidence.
     is_labelled = any(column.type == "text" or column.flaw for column in columns)
-    by_all = sum(terms) > 2 and sum(terms) + is_labelled >= _TERMS_IN_ALL
+    by_all = max(terms) > 2 and sum(terms) + is_labelled >= _TERMS_IN_ALL
     return bool(max(terms) >= _TERMS_IN_ONE or (explained and (by_all or chance < _CHANCE_OF_MEANS)))
 
 

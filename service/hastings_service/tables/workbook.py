@@ -25,7 +25,7 @@ def workbook_as_text(body: bytes, options: Reading, usual_sheet: str | None, lim
         "most_cells": limits.max_elements,
         "most_characters": BYTES_PER_CELL * limits.max_elements,
     }
-    command = [sys.executable, "-P", Path(__file__).with_name("calamine.py")]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("calamine.py"))]
     done = subprocess.run(command, input=f"{json.dumps(request)}\n".encode() + body, capture_output=True)
     if done.returncode == _REFUSED:
         raise TableError(done.stderr.decode().splitlines()[-1])
