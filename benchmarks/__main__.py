@@ -23,6 +23,7 @@ TIMINGS = [
     "stan_programs",
     "stan_answers",
     "storage",
+    "archive",
     "exports",
     "plots",
     "scaling",

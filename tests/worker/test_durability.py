@@ -1,7 +1,5 @@
 """What is stored opens again: after a kill, from a backup, and in later releases."""
 
-import shutil
-import subprocess
 import time
 
 import numpy as np
@@ -11,18 +9,18 @@ import hastings_sampler.engine.checkpoint
 from hastings_sampler import sample
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
-from hastings_service.access import LOCAL_OWNER
+from hastings_worker.api_keys import LOCAL_OWNER
 from hastings_worker.errors import FormatError
 from hastings_worker.runner import Runner
 from hastings_worker.settings import Settings
 from hastings_worker.store import JobFilter, Store, connection
 from hastings_worker.store.keys import FORMAT_VERSION
 from hastings_worker.submission import prepare
-from hastings_worker.supervision.redis_program import find_redis_server
+from hastings_worker.supervision import backup
 from tests.support.jobs import walk
-from tests.support.servers import RedisServer, Workers
+from tests.support.servers import RedisServer, Workers, free_port
 from tests.worker import stored_format
-from tests.worker.records import OWNER, commit, run_to_end, submit
+from tests.worker.records import OWNER, commit, submit
 
 
 def drain(store):
@@ -47,28 +45,36 @@ def test_draws_outlast_the_expiry_that_they_were_staged_with(tmp_path, monkeypat
         )
 
 
-def test_a_snapshot_restores_as_the_manual_says(store, redis_url, tmp_path):
-    submit(store)
-    job_id = run_to_end(store)
-    client = next(
-        filter(
-            None,
-            (shutil.which(name, path=find_redis_server().parent) for name in ("redis-cli", "valkey-cli")),
+def test_a_backup_keeps_what_is_deleted_while_it_is_made(tmp_path, monkeypatch):
+    port, values = free_port(), np.arange(40.0).reshape(2, 10, 2)
+    options = {"port": port, "bind": "127.0.0.1", "requirepass": "p@ss", "repl_diskless_sync_delay": 0}
+    with RedisServer(tmp_path / "redis", **options) as redis:
+        settings = Settings(
+            redis_url=f"redis://:p%40ss@127.0.0.1:{port}", archive_url=(tmp_path / "a").as_uri()
         )
-    )
-    logs = tmp_path / "appendonlydir"
-    logs.mkdir()
-    store.redis.config_set("repl-diskless-sync-delay", 0)
-    snapshot = [client, "-s", redis_url.removeprefix("unix://"), "--rdb", logs / "appendonly.aof.1.base.rdb"]
-    subprocess.run(snapshot, check=True, capture_output=True)
-    (logs / "appendonly.aof.manifest").write_text("file appendonly.aof.1.base.rdb seq 1 type b\n")
-    with RedisServer(tmp_path) as redis:
-        assert Store(Settings(redis_url=redis.url)).jobs.get(OWNER, job_id) == store.jobs.get(OWNER, job_id)
+        store, snapshot = Store(settings), backup._snapshot
+        job_id, tasks = submit(store), store.tasks("worker")
+        commit(tasks, tasks.claim(), values, done=True)
+        redis.client.config_set("maxmemory", 1)
+        assert store.archive.move()
+        redis.client.config_set("maxmemory", 0)
+        monkeypatch.setattr(
+            backup, "_snapshot", lambda *words: (snapshot(*words), store.jobs.delete(OWNER, job_id))
+        )
+        backup.back_up(settings, tmp_path / "backup")
+        assert store.archive.empty_trash()
+        assert list((tmp_path / "a").iterdir()) == []
+    with RedisServer(tmp_path / "backup") as redis:
+        store = Store(Settings(redis_url=redis.url))
+        assert np.array_equal(
+            store.draws.read(store.jobs.get(OWNER, job_id), range(10), columns=[0, 1]), values
+        )
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_the_sample_of_each_format_opens_and_goes_on(store, version):
     seen = stored_format.load(stored_format.SAMPLES / f"{version}.jsonl", store.redis)
+    store.check_server()
     job = store.jobs.get(LOCAL_OWNER, seen["ended"])
     assert store.draws.read(job, range(job.draws_available)).tolist() == seen["samples"]
     assert store.draws.read(job, range(job.burn_in_available), burn_in=True).tolist() == seen["burn_in"]

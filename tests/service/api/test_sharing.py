@@ -58,6 +58,8 @@ def test_a_key_is_told_its_quota_and_held_to_it(shared, hastings):
 
 def test_expiry_is_set_at_the_start_or_later(client, hastings):
     assert client.submit(walk()).state["expire_after"] == 9000
+    batch = client.submit_batch(walk(), [{}], expire_after=50)
+    assert next(client.jobs(batch=batch.id)).state["expire_after"] == 50
     job = client.run(walk(), progress=False, expire_after="never")
     dataset = client.upload(TABLE, expire_after="never")
     assert (job.state["expires_at"], dataset["expires_at"]) == (None, None)
