@@ -14,6 +14,7 @@ from hastings_worker import errors
 
 _STORE_REFUSALS: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),
+    errors.BlobGoneError: (404, "not_found"),
     errors.ConflictError: (409, "conflict"),
     errors.QueueFullError: (429, "queue_full"),
     errors.UnavailableError: (503, "store_unavailable"),

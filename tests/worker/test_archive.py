@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hastings_sampler.rounds import Round
+from hastings_sampler.rounds import STATISTICS, Round
 from hastings_sampler.table import Column
 from hastings_worker import errors
 from hastings_worker.settings import Settings
@@ -81,7 +81,7 @@ def tighten(store):
 
 def move_all(store):
     store.redis.config_set("maxmemory", SHORT)
-    while store.archive.move():
+    while store.mover.move():
         pass
     store.redis.config_set("maxmemory", ROOMY)
 
@@ -119,7 +119,7 @@ def assert_empty(store, place):
 
 def test_nothing_moves_while_there_is_room(store, place):
     running_job(store)
-    assert (store.archive.move(), place.files()) == (False, [])
+    assert (store.mover.move(), place.files()) == (False, [])
 
 
 def test_draws_read_the_same_wherever_they_are(store, place):
@@ -142,6 +142,34 @@ def test_draws_read_the_same_wherever_they_are(store, place):
     store.jobs.extend(OWNER, job_id, 1)
     conclude(tasks, Round("sample", 6001, 1))
     assert tasks.checkpoint(tasks.claim()) == b"state"
+    store.jobs.delete(OWNER, job_id)
+    assert_empty(store, place)
+
+
+@pytest.mark.parametrize("place", ["folder"], indirect=True)
+@pytest.mark.parametrize("chains", [1, 3])
+def test_small_blocks_are_joined_even_under_a_reader(store, place, monkeypatch, chains):
+    job_id, tasks = submit(store, draws=900, shards=(chains,), columns=1), store.tasks("worker")
+    values, energy = DRAWS[:chains, :900, :2], DRAWS[:chains, :900, 4].copy()
+    energy[:, 310:320] = np.nan
+    for start, stop in pairwise([0, 300, *range(310, 400, 10), 900]):
+        statistics = {} if start == 310 else {"energy": energy[:, start:stop]}
+        commit(
+            tasks,
+            tasks.claim(),
+            values[:, start:stop],
+            done=False,
+            burn_in=values[:, :1],
+            statistics=statistics,
+        )
+    job, fetch = store.jobs.get(OWNER, job_id), store.draws._blobs.fetch
+    outline = store.draws.outline(job, range(3), column=0)
+    monkeypatch.setattr(store.draws._blobs, "fetch", lambda spans: move_all(store) or fetch(spans))
+    found = store.draws.read(job, range(900), columns=[0, 1, 2 + STATISTICS.index("energy")])
+    assert np.array_equal(found, np.dstack([values, energy]), equal_nan=True)
+    assert np.array_equal(store.draws.read(job, range(11), burn_in=True), values[:, [0] * 11, :1])
+    assert np.allclose(store.draws.outline(job, range(3), column=0), outline, rtol=1e-13)
+    assert store.redis.hlen("hastings:archived") == 4, "the draws, the burn-in and two runs of statistics"
     store.jobs.delete(OWNER, job_id)
     assert_empty(store, place)
 
@@ -191,7 +219,7 @@ for line in sys.stdin:
     steps = int(steps)
     if not os.fork():
         store = Store(Settings(archive_url=url))
-        {"move": store.archive.move, "upload": lambda: upload(store), "write": lambda: write(store),
+        {"move": store.mover.move, "upload": lambda: upload(store), "write": lambda: write(store),
          "delete": lambda: store.jobs.delete(OWNER, job)}[action]()
         os._exit(0)
     print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
@@ -248,7 +276,7 @@ def test_a_slow_move_undoes_itself(store, place, monkeypatch, meanwhile):
             store.jobs.delete(OWNER, job_id)
         elif meanwhile == "moved by another":
             store.redis.delete("hastings:moving")
-            assert store.archive.move()
+            assert store.mover.move()
         else:
             let_time_pass(store)
         write(*arguments)
@@ -257,9 +285,9 @@ def test_a_slow_move_undoes_itself(store, place, monkeypatch, meanwhile):
     store.redis.config_set("maxmemory", SHORT)
     if meanwhile == "given up for dead":
         with pytest.raises(errors.UnavailableError):
-            store.archive.move()
+            store.mover.move()
     else:
-        store.archive.move()
+        store.mover.move()
     move_all(store)
     store.archive.empty_trash()
     if meanwhile != "deleted":

@@ -56,7 +56,7 @@ def test_a_backup_keeps_what_is_deleted_while_it_is_made(tmp_path, monkeypatch):
         job_id, tasks = submit(store), store.tasks("worker")
         commit(tasks, tasks.claim(), values, done=True)
         redis.client.config_set("maxmemory", 1)
-        assert store.archive.move()
+        assert store.mover.move()
         redis.client.config_set("maxmemory", 0)
         monkeypatch.setattr(
             backup, "_snapshot", lambda *words: (snapshot(*words), store.jobs.delete(OWNER, job_id))

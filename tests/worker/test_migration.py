@@ -62,7 +62,7 @@ def test_it_opens_whole_after_a_kill_at_each_step(redis, tmp_path, monkeypatch):
         assert steps > 4
 
         redis.client.config_set("maxmemory", 1)
-        while store.archive.move():
+        while store.mover.move():
             pass
         redis.client.config_set("maxmemory", "1gb")
         assert len(redis.client.keys("hastings:blob:*")) == 1, "all but the running job's checkpoint"

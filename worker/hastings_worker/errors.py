@@ -13,6 +13,12 @@ class NotFoundError(StoreError):
     """No such job, batch or dataset, or it is someone else's."""
 
 
+class BlobGoneError(NotFoundError):
+    def __init__(self, blobs: set[str]) -> None:
+        super().__init__("It was deleted while it was being read.")
+        self.blobs = blobs
+
+
 class ConflictError(StoreError):
     """Not now: the job still runs, or the dataset is in use."""
 

@@ -13,6 +13,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import chain
 from pathlib import Path
@@ -23,7 +24,7 @@ from typing_extensions import Buffer
 from hastings_worker import errors
 from hastings_worker.chores import repeat
 from hastings_worker.settings import ARCHIVE, PREFIX, SOCKET, Settings
-from hastings_worker.store.blobs import OBJECT_BYTES, NewBlob, size_of, spans
+from hastings_worker.store.blobs import OBJECT_BYTES, NewBlob
 from hastings_worker.store.connection import Connection
 from hastings_worker.store.records import new_id
 
@@ -46,6 +47,27 @@ def _beside(socket: str) -> str | None:
     """A private Redis's archive is in the folder of its socket, so workers need only the Redis URL."""
     folder = Path(socket).parent.resolve() / ARCHIVE
     return folder.as_uri() if Path(socket).name == SOCKET and folder.is_dir() else None
+
+
+@dataclass
+class Pack:
+    connection: Connection
+    objects: "Objects"
+    path: str
+    # Whether it is the first of its folder.
+    is_first: bool
+    references: Sequence[str] = ()
+    is_writing: bool = False
+
+    def write(self, references: Sequence[str], parts: Iterable[Buffer]) -> None:
+        self.references = references
+        for number, part in enumerate(parts):
+            if self.is_first or number:
+                # Durably, or a power cut could leave a folder that nothing knows of.
+                self.connection.commit("renew_pack", access="release", path=self.path)
+            self.is_writing = True
+            self.objects.write(f"{self.path}/{number}", part)
+            self.is_writing = False
 
 
 class Archive:
@@ -94,12 +116,10 @@ class Archive:
                     staying.append(blob)
                     continue
                 path, is_first = self._call("release", "begin_pack", holder=holder, name=blob.name)
-                packs[blob.reference] = path = path.decode()
-                parts = (
-                    blob.data[start : start + OBJECT_BYTES]
-                    for start in range(0, len(blob.data), OBJECT_BYTES)
-                )
-                stack.enter_context(self._written(path, is_first, [blob.reference], parts))
+                pack = stack.enter_context(self.pack(path.decode(), is_first))
+                starts = range(0, len(blob.data), OBJECT_BYTES)
+                pack.write([blob.reference], (blob.data[start : start + OBJECT_BYTES] for start in starts))
+                packs[blob.reference] = pack.path
             yield staying, packs
 
     def _can_spare(self, size: int) -> bool:
@@ -112,42 +132,21 @@ class Archive:
         self._unasked_bytes, self._asked_at = _SHARE_SENT_UNASKED * spare, time.monotonic()
         return _WRITERS * size <= spare
 
-    def move(self) -> bool:
-        """Move some of the oldest blobs if Redis is short. Gives whether to go on."""
-        if self.url is None or not (begun := self._call("release", "begin_move", name=new_id())):
-            return False
-        path, is_first, blobs = begun[0].decode(), begun[1], [each.decode() for each in begun[2]]
-        if blobs:
-            with suppress(errors.NotFoundError), self._written(path, is_first, blobs, self._parts(blobs)):
-                self._call("release", "finish_move", path=path, references=blobs)
-        return True
-
-    def _parts(self, blobs: Sequence[str]) -> Iterator[bytes]:
-        """The objects of a pack. Only a blob that is alone can need several."""
-        for start in range(0, size_of(blobs[0]), OBJECT_BYTES):
-            wanted = [span for blob in blobs for span in spans(blob, start, start + OBJECT_BYTES)]
-            if not all(parts := self._connection.fetch(wanted)):
-                raise errors.NotFoundError("It was deleted or moved meanwhile.")
-            yield b"".join(parts)
-
     @contextmanager
-    def _written(
-        self, path: str, is_first: bool, blobs: Sequence[str], parts: Iterable[Buffer]
-    ) -> Iterator[None]:
-        """Write a pack, which the body then offers to a script."""
-        unwritable = False
+    def pack(self, path: str, is_first: bool) -> Iterator[Pack]:
+        """For a body that writes it and then offers it to a script."""
+        pack = Pack(self._connection, self.objects, path, is_first)
         try:
-            for number, part in enumerate(parts):
-                if is_first or number:
-                    # Durably, or a power cut could leave a folder that nothing knows of.
-                    self._connection.commit("renew_pack", access="release", path=path)
-                unwritable = True
-                self.objects.write(f"{path}/{number}", part)
-                unwritable = False
-            yield
+            yield pack
         except Exception:
             with suppress(errors.StoreError):
-                self._call("release", "give_up_pack", path=path, references=blobs, unwritable=unwritable)
+                self._call(
+                    "release",
+                    "give_up_pack",
+                    path=path,
+                    references=pack.references,
+                    unwritable=pack.is_writing,
+                )
             raise
 
     def empty_trash(self) -> bool:

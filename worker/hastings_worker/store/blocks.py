@@ -71,6 +71,23 @@ def encode_block(values: Array, first_draw: int | None) -> memoryview:
     return data.data.cast("B")
 
 
+def parse_entry(entry: str) -> tuple[range, str]:
+    """A block's draws and its blob, from its entry in the index."""
+    first, count, blob = entry.split()
+    return range(int(first), int(first) + int(count)), blob
+
+
+def join_blocks(blobs: Sequence[bytes], draws: Sequence[range], *, outlined: bool) -> memoryview:
+    """One block from several of a shard, whose draws follow one another."""
+    outline = 3 * len(runs_of(draws[0])) if outlined and len(draws[0]) >= OUTLINE_DRAWS else 0
+    lines = len(blobs[0]) // (8 * (len(draws[0]) + outline))
+    parts = [
+        np.frombuffer(blob, "<f8", lines * len(held)).reshape(lines, -1)
+        for blob, held in zip(blobs, draws, strict=True)
+    ]
+    return encode_block(np.hstack(parts).T[np.newaxis], draws[0].start if outlined else None)
+
+
 @dataclass(frozen=True)
 class Axis:
     """The positions wanted along one axis of a block, in increasing order."""

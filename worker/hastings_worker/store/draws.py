@@ -6,13 +6,15 @@ own, and are NaN for draws that have none. Draws are only ever appended, so read
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import wraps
 from itertools import islice
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hastings_sampler.rounds import STATISTICS
-from hastings_worker.errors import NotFoundError
+from hastings_worker.errors import BlobGoneError, NotFoundError
 from hastings_worker.store import blocks
 from hastings_worker.store.blobs import TRIP_BYTES
 from hastings_worker.store.blocks import OUTLINE_DRAWS, Array, Axis, Block, Read
@@ -24,6 +26,8 @@ PIECE_VALUES = 2 << 20
 _SPANS_PER_TRIP = 2000
 
 Numbers = NDArray[np.int64]
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,23 @@ def _distinct(numbers: Sequence[int], size: int) -> tuple[Numbers, Numbers | Non
 
 def _or_all(numbers: Sequence[int] | None, size: int) -> Sequence[int]:
     return range(size) if numbers is None else numbers
+
+
+def _finding_again(read: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Blocks may be joined between their being found and fetched. That happens to each only once."""
+
+    @wraps(read)
+    def retrying(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        gone = set[str]()
+        while True:
+            try:
+                return read(*args, **kwargs)
+            except BlobGoneError as error:
+                if gone & error.blobs:
+                    raise
+                gone |= error.blobs
+
+    return retrying
 
 
 class Draws:
@@ -92,6 +113,7 @@ class Draws:
                 self._fill(values, job, some_draws, some_chains, columns, burn_in)
                 yield Piece(some_chains, some_draws, values)
 
+    @_finding_again
     def outline(
         self,
         job: Layout,
@@ -119,6 +141,7 @@ class Draws:
                     function(target, source, out=target)
         return outline if places is None else outline[:, places]
 
+    @_finding_again
     def _fill(
         self,
         values: Array,
@@ -167,10 +190,9 @@ class Draws:
             chain_axis = Axis.of(job.shards[shard], chains[rows] - first_chains[shard])
             chains_first = blocks.chains_come_first(chain_axis.size, column_axis.size)
             outer, inner = (chain_axis, column_axis) if chains_first else (column_axis, chain_axis)
-            for first, count, blob in map(bytes.split, entries):
-                held = range(int(first), int(first) + int(count))
+            for held, blob in map(blocks.parse_entry, map(bytes.decode, entries)):
                 if wanted := range(max(held.start, draws.start), reached := min(held.stop, draws.stop)):
-                    yield Block(blob.decode(), held, wanted, outer, inner, chains_first, rows)
+                    yield Block(blob, held, wanted, outer, inner, chains_first, rows)
             if reached != draws.stop and phase != "statistics":
                 raise NotFoundError("The job has been deleted, or doesn't have these draws.")
 

@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 from typing_extensions import Buffer
 
-from hastings_worker.errors import ArchiveGapError, NotFoundError
+from hastings_worker.errors import ArchiveGapError, BlobGoneError
 from hastings_worker.store.archive import Archive
 from hastings_worker.store.blobs import OBJECT_BYTES, Span, spans
 from hastings_worker.store.connection import Connection
@@ -42,7 +42,7 @@ class BlobReader:
         names = list({span.blob for span in wanted})
         places = self._connection.call("read", "find_places", names=names)
         if not all(places):
-            raise NotFoundError("It was deleted while it was being read.")
+            raise BlobGoneError({name for name, place in zip(names, places, strict=True) if not place})
         return {name: place.decode().split() for name, place in zip(names, places, strict=True)}
 
     def _from_archive(self, wanted: Sequence[Span]) -> list[Buffer]:

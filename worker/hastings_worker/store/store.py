@@ -16,6 +16,7 @@ from hastings_worker.store.datasets import Datasets
 from hastings_worker.store.draws import Draws
 from hastings_worker.store.jobs import Batches, Jobs
 from hastings_worker.store.migration import migrate
+from hastings_worker.store.moves import Mover
 from hastings_worker.store.permissions import require_permissions
 from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Health, Metrics, Usage
@@ -45,6 +46,7 @@ class Store:
         )
         self.archive = Archive(self._connection, settings)
         self._blobs = BlobReader(self._connection, self.archive)
+        self.mover = Mover(self._connection, self.archive)
         self._budget = StorageBudget(self.archive, settings)
         self.redis = self._connection.redis
         self.jobs = Jobs(self._connection, self.archive, self._budget, settings)

@@ -129,7 +129,7 @@ def _wait_for_store(supervisor: Supervisor, store: Store, seconds: float) -> Non
 def _run(supervisor: Supervisor, store: Store, children: Sequence[Child]) -> None:
     supervisor.add_stage(children)
     with ExitStack() as stack:
-        for step in (store.expire, store.archive.move, store.archive.empty_trash):
+        for step in (store.expire, store.mover.move, store.archive.empty_trash):
             stack.callback(repeat(_HOUSEKEEPING_SECONDS, partial(_until_done, step)))
         while supervisor.tend():
             pass

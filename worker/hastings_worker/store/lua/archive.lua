@@ -19,8 +19,12 @@ local function begin_pack(holder, name)
   return path, is_first
 end
 
+local function holder_of(path)
+  return string.match(path, '^(.+)%-%x+/')
+end
+
 local function discard_pack(path)
-  local folder, holder = string.match(path, '^((.+)%-%x+)/')
+  local holder, folder = holder_of(path), string.match(path, '^[^/]+')
   call('ZREM', key('writing'), path)
   if not is_stored(holder) then
     forget_holder(holder)
@@ -52,16 +56,38 @@ function operations.give_up_pack(request)
   discard_pack(request.path)
 end
 
--- Visit a shard's blocks that are in Redis, until `visit` gives false. Gives whether it came to their end.
-local function each_resident_block(job, phase, shard, visit)
+-- Gives a list of runs (see moves.py), and a function that adds an entry to it if the pack has room. That is
+-- for one blob of any size, or for as many as still fit in an object when they have been joined.
+local function new_runs()
+  local runs, bytes, blobs, stop = {}, 0, 0, nil
+  return runs, function(index, entry)
+    bytes, blobs = bytes + blob_size(entry), blobs + 1
+    if blobs > 1 and (bytes > OBJECT_BYTES / 2 or blobs > BLOCKS_PER_CALL) then
+      return false
+    end
+    local first, draws = string.match(entry, '^(%d+) (%d+) ')
+    if not (first and tonumber(first) == stop and runs[#runs][1] == index) then
+      runs[#runs + 1] = { index, {} }
+    end
+    table.insert(runs[#runs][2], entry)
+    stop = first and first + draws
+    return true
+  end
+end
+
+local function reference_in(entry)
+  return string.match(entry, '%S+$')
+end
+
+-- Add a shard's blocks that are in Redis. Gives whether it came to their end.
+local function add_blocks(job, phase, shard, add)
   local index, cursor = key('blocks', job.id, phase, shard), 'moved:' .. phase .. ':' .. shard
   local start, leading = get_number(job.state, cursor), true
   local entries = call('ZRANGE', index, start, start + BLOCKS_PER_CALL - 1)
   for i, entry in ipairs(entries) do
-    local reference = string.match(entry, '%S+$')
-    if not place_of(reference) then
+    if not place_of(reference_in(entry)) then
       leading = false
-      if not visit(reference) then
+      if not add(index, entry) then
         return false
       end
     elseif leading then
@@ -72,22 +98,22 @@ local function each_resident_block(job, phase, shard, visit)
 end
 
 -- A running job's checkpoints are soon replaced, so they stay.
-local function each_resident_blob(holder, visit)
-  local function offer(reference)
-    return not reference or place_of(reference) or visit(reference)
+local function add_blobs(holder, add)
+  local function add_other(reference)
+    return not reference or place_of(reference) or add('', reference)
   end
   local job = load_job(holder)
   for shard = 0, job.shards - 1 do
     for _, phase in ipairs(PHASES) do
-      if not each_resident_block(job, phase, shard, visit) then
+      if not add_blocks(job, phase, shard, add) then
         return false
       end
     end
-    if has_ended(job.status) and not offer(call('HGET', job.state, 'checkpoint:' .. shard)) then
+    if has_ended(job.status) and not add_other(call('HGET', job.state, 'checkpoint:' .. shard)) then
       return false
     end
   end
-  return offer(call('HGET', key('dataset', holder), 'table'))
+  return add_other(call('HGET', key('dataset', holder), 'table'))
 end
 
 local function is_short()
@@ -95,24 +121,19 @@ local function is_short()
   return used > MOVING_SHARE * limit
 end
 
--- Gives a pack's path, whether its folder is new, and its blobs: one of any size, or as many of the oldest
--- holder's as fit in one object. It gives no blobs if it has yet to find some, and nothing if none should move.
+-- Gives a pack's path, whether its folder is new, and runs of the oldest holder's blobs. It gives no runs if
+-- it has yet to find some, and nothing if none should move.
 function operations.begin_move(request)
   if not is_short() or call('EXISTS', key('resident')) == 0 or call('EXISTS', key('moving')) == 1 then
     return nil
   end
   for _, holder in ipairs(call('ZRANGE', key('resident'), 0, HOLDERS_PER_CALL - 1)) do
-    local found, bytes = {}, 0
-    local complete = each_resident_blob(holder, function(reference)
-      bytes = bytes + blob_size(reference)
-      local fits = #found == 0 or bytes <= OBJECT_BYTES and #found < BLOCKS_PER_CALL
-      found[#found + 1] = fits and reference or nil
-      return fits
-    end)
-    if #found > 0 then
+    local runs, add = new_runs()
+    local complete = add_blobs(holder, add)
+    if #runs > 0 then
       call('SET', key('moving'), 1, 'EX', TURN_SECONDS)
       local path, is_first = begin_pack(holder, request.name)
-      return { path, is_first, found }
+      return { path, is_first, runs }
     elseif complete then
       call('ZREM', key('resident'), holder)
     end
@@ -120,22 +141,39 @@ function operations.begin_move(request)
   return { '', 0, {} }
 end
 
--- Blobs that were deleted or moved by another meanwhile are passed over.
+-- Gives whether it did: not if any of its blobs was deleted, or moved by another, meanwhile.
+local function move_run(run, path, offset)
+  for _, entry in ipairs(run.entries) do
+    if call('EXISTS', key('blob', blob_name(reference_in(entry)), 0)) == 0 then
+      return false
+    end
+  end
+  for _, entry in ipairs(run.entries) do
+    drop_blob(reference_in(entry))
+  end
+  if #run.entries > 1 then
+    local first, stop = string.match(run.entries[1], '^%d+'), call('ZSCORE', run.index, run.entries[#run.entries])
+    call('ZREM', run.index, unpack(run.entries))
+    call('ZADD', run.index, stop, string.format('%s %.0f %s', first, stop - first, run.to))
+  end
+  set_place(run.to, path, offset)
+  return true
+end
+
 function operations.finish_move(request)
   require_writing(request.path)
   local offset, moved = 0, false
-  for _, reference in ipairs(request.references) do
-    if call('EXISTS', key('blob', blob_name(reference), 0)) == 1 then
-      drop_blob(reference)
-      set_place(reference, request.path, offset)
-      moved = true
-    end
-    offset = offset + blob_size(reference)
+  for _, run in ipairs(request.runs) do
+    moved = move_run(run, request.path, offset) or moved
+    offset = offset + blob_size(run.to)
   end
   call('ZREM', key('writing'), request.path)
   call('DEL', key('moving'))
+  local job = load_job(holder_of(request.path))
   if not moved then
     discard_pack(request.path)
+  elseif job.owner and has_ended(job.status) then
+    set_pinned(job.owner, job.key, job_footprint(job))
   end
 end
 
