@@ -33,8 +33,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Smaller blobs always enter Redis, and so reach the archive many to an object.
-_LEAST_BYPASSING_BYTES = 64 << 10
+# New blobs enter Redis until it is this full, which leaves room for jobs to be submitted. Small ones have
+# more, as only a move joins them.
+_SHARE_FOR_LARGE, _SHARE_FOR_SMALL, _SMALL_BYTES = 0.7, 0.85, 64 << 10
 # A blob enters Redis if this many of its size would fit, as others may be on their way.
 _WRITERS = 4
 # Redis is asked again how much it can spare after a second, or once this share of that has been sent.
@@ -123,14 +124,16 @@ class Archive:
             yield staying, packs
 
     def _can_spare(self, size: int) -> bool:
-        if self.url is None or size < _LEAST_BYPASSING_BYTES:
+        if self.url is None:
             return True
         self._unasked_bytes -= size
         if self._unasked_bytes >= 0 and time.monotonic() < self._asked_at + 1:
             return True
-        spare: int = self._call("read", "spare_memory")
-        self._unasked_bytes, self._asked_at = _SHARE_SENT_UNASKED * spare, time.monotonic()
-        return _WRITERS * size <= spare
+        limit, used = self._call("read", "get_memory")
+        self._unasked_bytes = _SHARE_SENT_UNASKED * (_SHARE_FOR_LARGE * limit - used)
+        self._asked_at = time.monotonic()
+        share = _SHARE_FOR_SMALL if size < _SMALL_BYTES else _SHARE_FOR_LARGE
+        return bool(used + _WRITERS * size <= share * limit)
 
     @contextmanager
     def pack(self, path: str, is_first: bool) -> Iterator[Pack]:

@@ -1,7 +1,7 @@
 -- Which blobs are in the archive, which go next, and what is to be removed from it. See archive.py.
 
--- Above this share of Redis's limit the oldest blobs move. Above the next, large new ones never enter Redis.
-local MOVING_SHARE, BYPASSING_SHARE = 0.5, 0.7
+-- Above this share of Redis's limit, the oldest blobs move.
+local MOVING_SHARE = 0.5
 -- How long others leave a move, or a removal, to the process that began it.
 local TURN_SECONDS = 5
 local BACKUP_SECONDS = 60
@@ -177,9 +177,9 @@ function operations.finish_move(request)
   end
 end
 
-function operations.spare_memory()
+function operations.get_memory()
   local limit, used = memory()
-  return BYPASSING_SHARE * limit - used
+  return { limit, used }
 end
 
 local function due_in(name)
