@@ -70,6 +70,7 @@ def test_it_opens_whole_after_a_kill_at_each_step(redis, tmp_path, monkeypatch):
         assert store.datasets.table(OWNER, seen["dataset"])["kind"].levels == ("a", "b")
 
         assert store.tasks("gone").recover("was killed") == seen["running"]
+        redis.client.delete("hastings:struck:gone")
         store.jobs.extend(OWNER, seen["ended"], 5)
         runner = Runner(store, store.tasks("worker"), Settings())
         while store.health().queued_slices:

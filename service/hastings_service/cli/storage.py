@@ -1,9 +1,8 @@
 """What `hastings usage` and `hastings expire` do with a server."""
 
 from hastings_service import schemas
-from hastings_service.cli.errors import CommandError
 from hastings_service.cli.output import show_table
-from hastings_service.client import ApiError, Client
+from hastings_service.client import Client
 from hastings_service.client.job import Expiry
 
 
@@ -27,15 +26,17 @@ def show_usage(usage: schemas.Usage) -> None:
 
 def expire(client: Client, name: str, after: Expiry) -> str:
     """Set the expiry of the job or the dataset of this id, and say what it is."""
-    for attempt in (
-        lambda: client.job(name).expire(after).state["expires_at"],
-        lambda: client.expire_dataset(name, after)["expires_at"],
-    ):
-        try:
-            if when := attempt():
-                return f"expires at {when}"
-            return "is kept" if after == "never" else f"expires {after} s after it ends"
-        except ApiError as error:
-            if error.status != 404:
-                raise
-    raise CommandError("There is no such job or dataset.")
+    when = _set_expiry(client, name, after)
+    return (
+        f"expires at {when}"
+        if when
+        else "is kept"
+        if after == "never"
+        else f"expires {after} s after it ends"
+    )
+
+
+def _set_expiry(client: Client, name: str, after: Expiry) -> str | None:
+    if any(dataset["id"] == name for dataset in client.datasets()):
+        return client.expire_dataset(name, after)["expires_at"]
+    return client.job(name).expire(after).state["expires_at"]

@@ -67,7 +67,7 @@ def test_expiry_is_set_at_the_start_or_later(client, hastings):
     assert hastings("expire", job.id, "never") == f"{job.id} is kept"
     assert "expires at" in hastings("expire", dataset["id"], 0.01)
     wait_for(lambda: client.datasets() == [])
-    assert hastings("expire", dataset["id"], 5) == "2: hastings: There is no such job or dataset.\n"
+    assert hastings("expire", dataset["id"], 5) == "2: hastings: There is no such job.\n"
     for wrong in ("0", "-1", "nan", "inf", "soon"):
         assert hastings("expire", job.id, wrong).startswith("2: ")
 

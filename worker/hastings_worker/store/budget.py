@@ -20,7 +20,7 @@ class StorageBudget:
 
     def policy(self) -> dict[str, object]:
         """0 is no limit: `bytes` is then as many as Redis's memory holds at the time."""
-        policy = {
+        policy: dict[str, object] = {
             "bytes": self._configured or 0,
             "in_memory": self._archive.url is None,
             "quotas": self._quotas,
