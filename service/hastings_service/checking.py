@@ -52,6 +52,8 @@ class _Check(pausing.Control):
     def reserve(self, size: int) -> None:
         """It holds no more than it has asked for in all, and no more than the process has grown by."""
         self._resident = self._resident or resident_bytes()
+        # An operation may need as much again while it works.
+        size *= 2
         self.reserved += size
         if self.reserved <= self.most_bytes:
             return

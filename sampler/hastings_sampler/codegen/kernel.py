@@ -20,7 +20,7 @@ from hastings_sampler.codegen.routines import has_routines
 from hastings_sampler.codegen.workspace import address_of, aligned
 from hastings_sampler.graph import Array, Node, Shape, count_work, ordered
 from hastings_sampler.graph.node import DTYPES, OPEN, collector_paused
-from hastings_sampler.pausing import flag_address, pause
+from hastings_sampler.pausing import flag_address, pause, reserve
 
 _SINGLE_WORK = 8
 # A cached kernel keeps its engine and, in proportion to its text, its code and the structure of its graph.
@@ -126,6 +126,7 @@ class Kernel:
             case Slot("array", int(node)) if nodes[node].op == "input":
                 self._inputs[number] = nodes[node]
             case Slot("array", int(node)):
+                reserve(0 if np.asarray(nodes[node].value).flags.c_contiguous else 8 * nodes[node].size)
                 self._held.append(data := np.ascontiguousarray(nodes[node].value, _cell(nodes[node])))
                 self._fixed[number] = address_of(data)
             case Slot("call", int(node)):

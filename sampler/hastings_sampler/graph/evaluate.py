@@ -98,7 +98,8 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 
 def _apply(node: Node, args: Sequence[Any]) -> Any:
-    if node.shape and node.op not in VIEWS:
+    # Reshaping a view may copy it.
+    if node.shape and (node.op == "reshape" or node.op not in VIEWS):
         reserve(8 * node.size * max((len(arg) for arg in args if isinstance(arg, np.ndarray)), default=1))
     if node.op in ELEMENTWISE:
         return ELEMENTWISE[node.op].numpy(*_aligned(args, node.ndim))

@@ -13,6 +13,7 @@ from hastings_sampler.graph.exponential import log
 from hastings_sampler.graph.gradient import value_and_gradient
 from hastings_sampler.graph.loops import Values, repeat, scan
 from hastings_sampler.graph.node import Array, Node, Shape, data
+from hastings_sampler.pausing import reserve
 
 
 def _product_shape(a: Shape, b: Shape) -> Shape:
@@ -308,6 +309,7 @@ def diagonal_matrix(vector: Node) -> Node:
 
 
 def identity(size: int) -> Node:
+    reserve(8 * size**2)
     return data(np.eye(size))
 
 

@@ -16,6 +16,7 @@ from hastings_sampler.graph.cotangents import ONE
 from hastings_sampler.graph.elementwise import add, is_finite, where
 from hastings_sampler.graph.node import Array, Node, constant, data
 from hastings_sampler.graph.simplify.rows import RowWise, group_rows, heaviest_rows, is_finite_data
+from hastings_sampler.pausing import reserve
 
 # The factorisation takes time in the rows times the square of the columns.
 _MOST_COLUMNS = 128
@@ -110,6 +111,7 @@ def _all_terms(rows: RowWise) -> list[_Term]:
 
 def sum_of_multiples(coefficients: Node, columns: Array) -> Node:
     """sum(coefficients @ columns). An infinite coefficient of a column with both signs still gives NaN."""
+    reserve(columns.nbytes)
     total = arrays.sum(coefficients * data(np.ascontiguousarray(columns).sum(1)))
     mixed = (columns > 0).any(1) & (columns < 0).any(1)
     return total + arrays.sum(0.0 * coefficients) if mixed.all() else total

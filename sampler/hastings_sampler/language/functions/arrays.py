@@ -16,6 +16,7 @@ from hastings_sampler.language.functions.base import (
     no_larger,
     valid,
 )
+from hastings_sampler.pausing import reserve
 
 
 def _count(x: Node, axis: int | None) -> int:
@@ -123,6 +124,7 @@ def _range(start: Node, stop: Node | None = None, step: Node | None = None) -> r
 
 def _arange(*bounds: Node) -> Node:
     numbers = _range(*bounds)
+    reserve(8 * len(numbers))
     return graph.data(np.arange(numbers.start, numbers.stop, numbers.step, dtype=float))
 
 

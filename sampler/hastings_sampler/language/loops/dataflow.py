@@ -9,6 +9,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node
 from hastings_sampler.language.iterations import FORESEEN_ELEMENTS, Iterations
+from hastings_sampler.pausing import reserve
 
 # In place of a write's number: the element is as it was before the loop, or there is no element.
 BEFORE, NOWHERE = -1, -2
@@ -48,6 +49,8 @@ class Dataflow:
         self.starts = np.cumsum([0, *(each.shape[2] for each in writes)])
         self.width = int(self.starts[-1])
         self.span = grid[-1] * self.width + 1
+        # Each question about the flow takes several arrays of this size.
+        reserve(4 * sum(each.nbytes for each in writes))
         positions = np.concatenate(writes, 2)
         # Each value written, as its cell and then its turn, in one number.
         self.events = np.sort(self._stamps(positions, np.arange(self.width))[positions >= 0])
