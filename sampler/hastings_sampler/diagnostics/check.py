@@ -25,11 +25,14 @@ from hastings_sampler.diagnostics.records import (
 )
 from hastings_sampler.diagnostics.stream import Stream
 from hastings_sampler.pausing import pause
+from hastings_sampler.threads import cores, share
 
 # A column with up to this many draws, over all chains, is measured exactly. A longer one is streamed.
 EXACT_VALUES = 1 << 21
 # The values that a step reads, unless one exact column has more.
 STEP_VALUES = 1 << 20
+# Past both of these, derived columns aren't ranked, which would cost several times what drawing them does.
+MANY_DERIVED, MANY_DERIVED_VALUES = 1000, 1 << 24
 STATE_VERSION = 1
 
 
@@ -79,12 +82,20 @@ class _Check:
         self.searched += densities.shape[1]
 
     def _measure_exactly(self, evidence: Evidence, read: Reader) -> None:
-        columns = len(evidence.columns)
-        stop = min(columns, self.column + max(1, STEP_VALUES // (evidence.chains * evidence.draws)))
-        place, best = range(self.column, stop), (self.best_chain, self.best_draw)
-        draws = read(place, range(evidence.draws))
-        self.measured.append(measure(draws, best, columns, evidence.bounds_of(place)))
-        self.column = stop
+        """Takes a step on each core."""
+        columns, size = len(evidence.columns), evidence.chains * evidence.draws
+        width, derived = max(1, STEP_VALUES // size), columns - evidence.variables
+        many = derived > MANY_DERIVED and derived * size > MANY_DERIVED_VALUES
+
+        def measured(first: int) -> Floats:
+            place, best = range(columns)[first : first + width], (self.best_chain, self.best_draw)
+            draws, ranked = read(place, range(evidence.draws)), not many or first < evidence.variables
+            return measure(draws, best, columns, evidence.bounds_of(place), ranked=ranked)
+
+        firsts = range(self.column, columns, width)
+        firsts = firsts[: cores()] if len(firsts) > 1 else firsts
+        self.measured += share(measured, firsts)
+        self.column = min(firsts[-1] + width, columns)
 
     def _stream(self, evidence: Evidence, read: Reader) -> None:
         if self.stream is None:

@@ -11,11 +11,14 @@ from hastings_sampler.diagnostics.ranks import fold, rank_normalise
 from hastings_sampler.diagnostics.records import Flags, Floats, Integers, Statistics
 from hastings_sampler.diagnostics.rounding import share_at_bounds
 from hastings_sampler.diagnostics.tails import heavy_tail_shape
+from hastings_sampler.threads import share
 
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 LEVELS = np.array(list(QUANTILES.values()))
 # Columns are taken in blocks of about this many values, whose working arrays stay in the cache.
 BLOCK_VALUES = 1 << 16
+# Fewer values than this aren't worth other threads.
+SHARED_VALUES = 1 << 17
 # Columns are compared whole only if this many draws at either end are the same.
 GLIMPSE = 16
 # Every statistic of mixing comes from these series. All but the first need an ESS.
@@ -39,13 +42,23 @@ def mean_ess(draws: Floats) -> Floats:
     )
 
 
-def measure(draws: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Floats:
-    """(statistic, column) in the order of `Statistics`, for some of a job's `columns` columns."""
+def measure(
+    draws: Floats, best: tuple[int, int], columns: int, bounds: Floats, *, ranked: bool = True
+) -> Floats:
+    """(statistic, column) in the order of `Statistics`, for some of a job's `columns` columns.
+
+    Unless `ranked`, the values stand in for their ranks in the bulk ESS and R-hat, where their tails allow.
+    """
+
+    def compute(block: Floats, some: Integers) -> Floats:
+        found = _measure_block(block, best, columns, bounds[:, some], ranked)
+        table = np.array(found)
+        if not ranked and (wild := (found.tail_shape > 0) | ~np.isfinite(found.sd)).any():
+            table[:, wild] = _measure_block(block[wild], best, columns, bounds[:, some[wild]], True)
+        return table
+
     distinct, places = _distinct(draws, bounds)
-    found = _by_blocks(
-        draws, distinct, lambda block, some: np.array(_measure_block(block, best, columns, bounds[:, some]))
-    )
-    return found[:, places]
+    return _by_blocks(draws, distinct, compute)[:, places]
 
 
 def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
@@ -76,15 +89,18 @@ def _distinct(draws: Floats, bounds: Floats) -> tuple[Integers, Integers]:
 def _by_blocks(draws: Floats, columns: Integers, compute: Callable[[Floats, Integers], Floats]) -> Floats:
     """Joins the results for blocks of (column, chain, draw). A column that holds a NaN has only NaNs."""
     width = max(1, BLOCK_VALUES // (draws.shape[0] * draws.shape[1]))
-    results = []
+
+    def of_block(start: int) -> Floats:
+        some = columns[start : start + width]
+        together = some[-1] - some[0] < len(some)
+        block = draws.transpose(2, 0, 1)[slice(some[0], some[-1] + 1) if together else some]
+        block = np.ascontiguousarray(block, dtype=float)
+        undefined = np.isnan(block).any(axis=(1, 2))
+        return np.where(undefined, np.nan, compute(block, some))
+
+    starts = range(0, len(columns), width)
     with np.errstate(all="ignore"):
-        for start in range(0, len(columns), width):
-            some = columns[start : start + width]
-            together = some[-1] - some[0] < len(some)
-            block = draws.transpose(2, 0, 1)[slice(some[0], some[-1] + 1) if together else some]
-            block = np.ascontiguousarray(block, dtype=float)
-            undefined = np.isnan(block).any(axis=(1, 2))
-            results.append(np.where(undefined, np.nan, compute(block, some)))
+        results = share(of_block, starts) if draws.size >= SHARED_VALUES else list(map(of_block, starts))
     return np.concatenate(results, axis=-1)
 
 
@@ -98,25 +114,27 @@ def _column_ess(draws: Floats, transform: Callable[[Floats], Floats]) -> Floats:
     return _by_blocks(draws, np.arange(columns), compute) if length >= 2 else np.full(columns, np.nan)
 
 
-def _measure_block(block: Floats, best: tuple[int, int], columns: int, bounds: Floats) -> Statistics:
+def _measure_block(
+    block: Floats, best: tuple[int, int], columns: int, bounds: Floats, ranked: bool
+) -> Statistics:
     count, chains, draws = block.shape
     rows, halved = block.reshape(count, -1), split(block).reshape(count, -1)
-    series = np.empty((LOW_TAIL, *halved.shape))
-    if draws > 1:
+    series = np.empty((LOW_TAIL if ranked else 1, *halved.shape))
+    if ranked and draws > 1:
         ascending = rank_normalise(halved, series[SCORES])
         rank_normalise(fold(halved, ascending), series[FOLDED])
-    if draws % 2:
+    if draws % 2 or not ranked:
         ascending = np.sort(rows)
     levels, cuts = quantiles(ascending)
     unit = magnitude(np.maximum(-ascending[:, 0], ascending[:, -1]))
     origin = levels[:, 2] / unit
-    values = np.divide(rows, unit[:, None], out=None if draws % 2 else series[VALUES])
+    values = np.divide(rows, unit[:, None], out=None if draws % 2 else series[-1])
     values -= origin[:, None]
     mean, sd = (origin + values.sum(axis=1) / rows.shape[1]) * unit, np.sqrt(variance(values)) * unit
     if draws % 2:
-        series[VALUES] = split(values.reshape(block.shape)).reshape(count, -1)
+        series[-1] = split(values.reshape(block.shape)).reshape(count, -1)
     shape, tails = (count, 2 * chains, draws // 2), halved <= cuts.T[[0, -1], :, None]
-    ess, rhat, disagrees = _mixing(series.reshape(LOW_TAIL, *shape), tails.reshape(2, *shape), columns)
+    ess, rhat, disagrees = _mixing(series.reshape(len(series), *shape), tails.reshape(2, *shape), columns)
     bulk, for_mean, tail = ess[0], ess[1], np.minimum(ess[2], ess[3])
     return Statistics(
         mean=mean,
@@ -134,17 +152,21 @@ def _measure_block(block: Floats, best: tuple[int, int], columns: int, bounds: F
 
 
 def _mixing(series: Floats, tails: Flags, columns: int) -> tuple[Floats, Floats, Floats]:
-    """The ESS of each series from `SCORES` on, as (series, column); R-hat; and whether chains disagree."""
-    _, count, halves, draws = series.shape
+    """The ESS of each series from `SCORES` on, as (series, column); R-hat; and whether chains disagree.
+
+    The values may come alone, and then stand for both kinds of scores.
+    """
+    kinds, count, halves, draws = series.shape
+    scores, first = ([FOLDED, SCORES], count) if kinds > 1 else ([0, 0], 0)
     if draws == 0:
         return np.full((4, count), halves / 2), np.full(count, np.nan), np.zeros(count)
     counted = worth_counting(tails)
     series = (series if counted else np.concatenate([series, tails.astype(float)])).reshape(-1, halves, draws)
     means, within = centre(series)
-    ess = effective_size(series[count:], means[count:], within[count:])
+    ess = effective_size(series[first:], means[first:], within[first:])
     rhat, disagrees = judge_agreement(
-        means.reshape(-1, count, halves)[:VALUES], within.reshape(-1, count)[:VALUES], draws, columns
+        means.reshape(-1, count, halves)[scores], within.reshape(-1, count)[scores], draws, columns
     )
     if counted:
         ess = np.append(ess, indicator_size(tails.reshape(-1, halves, draws)))
-    return ess.reshape(4, count), rhat, disagrees.astype(float)
+    return ess.reshape(-1, count)[[0, -3, -2, -1]], rhat, disagrees.astype(float)

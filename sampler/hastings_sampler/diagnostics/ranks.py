@@ -1,8 +1,9 @@
 """Rank normalisation: each draw becomes the normal score of its rank, with ties sharing their mean rank."""
 
-import functools
+import threading
 
 import numpy as np
+from cachetools import LRUCache, cached
 
 from hastings_sampler.diagnostics.records import Floats, Integers
 
@@ -15,7 +16,7 @@ def normal_score(rank: Floats, size: int) -> Floats:
     return scores
 
 
-@functools.lru_cache(maxsize=4)
+@cached(LRUCache(40 << 20, lambda table: table.nbytes), lock=threading.Lock())
 def _score_table(size: int) -> Floats:
     """Entry i + j is the score of a tie that fills the sorted places from i up to, but not including, j."""
     lower = normal_score(np.arange(1, size + 1) / 2, size)
