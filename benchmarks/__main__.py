@@ -28,6 +28,8 @@ TIMINGS = [
     "plots",
     "scaling",
     "growth",
+    "neighbours",
+    "memory",
     "generated",
 ]
 

@@ -19,6 +19,7 @@ def with_x(block):
 
 def requests():
     standard = "x ~ normal(0, 1)"
+    doublings = "".join(f"a{n + 1} = concatenate(sin(a{n}), a{n}); " for n in range(24))
     functions = "real f0(real x) { return sin(x); }" + "".join(
         f"real f{n + 1}(real x) {{ return f{n}(x) * f{n}(x + {n}.5); }}" for n in range(30)
     )
@@ -55,10 +56,12 @@ def requests():
         "wide dram": written(standard, [20_000], proposal={"kind": "dram"}),
         "wide tempering": written(standard, [20_000], chains=2000, tempering={"temperatures": 64}),
         "wide custom": written(
-            standard, [20_000], proposal={"kind": "custom", "draw": "normal_rng(x, 1)", "symmetric": True}
+            standard,
+            [20_000],
+            proposal={"kind": "custom", "draw": "normal_rng(current, 1)", "symmetric": True},
         ),
         "wide independence": written(standard, [20_000], proposal={"kind": "distribution", "name": "normal"}),
-        "doubling array": written(f"a = [x, 1]\n{'a = concatenate(sin(a), a); ' * 24}x ~ normal(sum(a), 1)"),
+        "doubling array": written(f"a0 = [x, 1]; {doublings} x ~ normal(sum(a24), 1)"),
         "Gaussian process": ("/v1/jobs", heavy.gaussian_process(1500)),
         "larger Gaussian process": ("/v1/jobs", heavy.gaussian_process(7000)),
         "scalars": ("/v1/jobs", heavy.scalars()),

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import threading
 from collections.abc import Hashable
 from weakref import WeakValueDictionary
@@ -120,17 +121,6 @@ class CompiledModel:
         return StartSearch(self.target, self.proposal.independence)
 
 
-class _Recent(threading.local):
-    """Each thread keeps its own, as a model's kernels serve one caller at a time."""
-
-    def __init__(self) -> None:
-        self.living = WeakValueDictionary[Hashable, CompiledModel]()
-        self.kept = LRUCache[Hashable, CompiledModel](_MODELS_KEPT)
-
-
-_recent = _Recent()
-
-
 def _described(spec: JobSpec) -> bytes | None:
     """None for what JSON can't hold, such as a Python function or a large array."""
     with contextlib.suppress(orjson.JSONEncodeError):
@@ -147,16 +137,37 @@ def _plain(value: object) -> object:
     raise TypeError
 
 
-def compiled_model(spec: JobSpec, table: Table | None, limits: Limits) -> CompiledModel:
-    """Jobs share a model for as long as any has it. A few small ones are kept beyond that."""
-    text = _described(spec)
-    # A table that can't be hashed may have changed.
-    if text is None or not isinstance(table, Hashable):
-        return CompiledModel(spec, table, limits)
-    key = hashlib.blake2b(text).digest(), table, limits
-    model = _recent.living.get(key)
-    if model is None or model.in_use.locked():
-        model = _recent.living[key] = CompiledModel(spec, table, limits)
-    if table is None and len(text) <= _KEPT_BYTES and model.is_small:
-        _recent.kept[key] = model
-    return model
+class Models:
+    """Jobs share a model for as long as any has it. A few small ones are kept beyond that.
+
+    A model's kernels serve one caller at a time, so threads that share these must hold a model's `in_use`.
+    """
+
+    def __init__(self) -> None:
+        self._living = WeakValueDictionary[Hashable, CompiledModel]()
+        self._kept = LRUCache[Hashable, CompiledModel](_MODELS_KEPT)
+        self._keeping = threading.Lock()
+
+    def get(self, spec: JobSpec, table: Table | None, limits: Limits) -> CompiledModel:
+        text = _described(spec)
+        # A table that can't be hashed may have changed.
+        if text is None or not isinstance(table, Hashable):
+            return CompiledModel(spec, table, limits)
+        digest = hashlib.blake2b(text).digest()
+        for copy in itertools.count():
+            key = digest, table, limits, copy
+            model = self._living[key] = self._living.get(key) or CompiledModel(spec, table, limits)
+            if not model.in_use.locked():
+                break
+        if table is None and len(text) <= _KEPT_BYTES and model.is_small:
+            with self._keeping:
+                self._kept[key] = model
+        return model
+
+
+class _Own(threading.local):
+    def __init__(self) -> None:
+        self.models = Models()
+
+
+this_thread = _Own()

@@ -7,7 +7,7 @@ import numpy as np
 
 from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.starts import read_start
-from hastings_sampler.compiled import WIDE, compiled_model
+from hastings_sampler.compiled import WIDE, Models, this_thread
 from hastings_sampler.errors import SamplingError, refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.limits import Limits
@@ -27,10 +27,10 @@ _SHARD_WORK = 1e9
 
 
 class Plan:
-    def __init__(self, spec: JobSpec, table: Table | None, limits: Limits) -> None:
+    def __init__(self, spec: JobSpec, table: Table | None, limits: Limits, models: Models) -> None:
         self.spec, self.limits = spec, limits
         self.seed = secrets.randbelow(2**53) if spec.seed is None else spec.seed
-        self.compiled = model = compiled_model(spec, table, limits)
+        self.compiled = model = models.get(spec, table, limits)
         self.target, self.proposal, self.derived = model.target, model.proposal, model.derived
         self.dimensions, self.columns, self.discrete = model.target.dimensions, model.columns, model.discrete
         self.given_starts = read_start(spec.start, self.target)
@@ -103,9 +103,10 @@ def make_plan(
     table: Table | None = None,
     limits: Limits = Limits(),
     verify: bool = True,
+    models: Models | None = None,
 ) -> Plan:
     """Raises SpecError. Without `verify`, the starts and the proposal's soundness are taken on trust."""
-    plan = Plan(spec, table, limits)
+    plan = Plan(spec, table, limits, models or this_thread.models)
     if verify:
         # A Python target that raises fails its job, at the start as anywhere else.
         with contextlib.suppress(SamplingError):

@@ -8,7 +8,7 @@ from itertools import accumulate, pairwise, starmap
 from weakref import WeakSet
 
 from hastings_sampler.allocator import release_freed_memory, resident_bytes
-from hastings_sampler.compiled import CompiledModel
+from hastings_sampler.compiled import CompiledModel, Models
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.plan import Plan, make_plan
@@ -35,9 +35,9 @@ class KnownJob:
         return self.plan.compiled.in_use
 
 
-def _load(recipe: Recipe) -> KnownJob:
+def _load(recipe: Recipe, models: Models) -> KnownJob:
     spec = parse_spec(recipe.spec | {"seed": recipe.seed})
-    plan = make_plan(spec, table=recipe.table, limits=recipe.limits, verify=False)
+    plan = make_plan(spec, table=recipe.table, limits=recipe.limits, verify=False, models=models)
     if plan.columns != recipe.layout.columns:
         message = "A worker gives the target other columns than the API did. Submit the job again."
         raise SamplingError("incompatible_worker", message)
@@ -53,7 +53,8 @@ class KnownJobs:
         self._tasks, self._draws, self._most_bytes = tasks, draws, most_bytes
         # The last to be used is last. Several threads share this, each in single operations.
         self._jobs: dict[str, KnownJob | Deriving] = {}
-        self._large = WeakSet[CompiledModel]()
+        self._models, self._large = Models(), WeakSet[CompiledModel]()
+        self._forgot_deriving = False
         self._tidying = threading.Lock()
 
     @contextmanager
@@ -75,14 +76,14 @@ class KnownJobs:
         self.tidy()
         if "parent" in (recipe := self._tasks.recipe(job_id)).spec:
             return Deriving(recipe, self._tasks, self._draws)
-        job = _load(recipe)
+        job = _load(recipe, self._models)
         if not job.plan.compiled.is_small:
             with self._tidying:
                 self._large.add(job.plan.compiled)
         return job
 
     def forget(self, job_id: str) -> None:
-        self._jobs.pop(job_id, None)
+        self._forgot_deriving |= isinstance(self._jobs.pop(job_id, None), Deriving)
 
     def tidy(self) -> None:
         """Forgets the jobs that have ended, and then the stalest until there is room or one is left."""
@@ -99,5 +100,6 @@ class KnownJobs:
 
     def _collect(self) -> None:
         wanted = {job.plan.compiled for job in self._jobs.copy().values() if isinstance(job, KnownJob)}
-        if any(model not in wanted and not model.in_use.locked() for model in self._large):
+        if self._forgot_deriving or any(x not in wanted and not x.in_use.locked() for x in self._large):
+            self._forgot_deriving = False
             release_freed_memory()

@@ -33,6 +33,8 @@ _LOOK_SECONDS = 0.25
 # Each parked turn holds its job's memory. With this many, only jobs that have had less than `_SMALL_SECONDS`
 # get a turn, and they must end it within that time or begin it again later.
 _MOST_PARKED, _SMALL_SECONDS = 4, 0.5
+# For the turns that are parked, the one that runs, and any that are still unwinding.
+_MOST_THREADS = 32
 
 
 class Turn:
@@ -124,8 +126,7 @@ class Scheduler:
     def __init__(self, tasks: Tasks, seconds: float, work: Callable[[Claim, Turn], Claim | None]) -> None:
         self._tasks, self._seconds, self._work = tasks, seconds, work
         self._spare_cores = machine_cores() - 1
-        # The last to fall idle is used first, as it has the models of recent jobs.
-        self._idle: list[ThreadPoolExecutor] = []
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "turn")
         self._turns: dict[Turn, Future[None]] = {}
         self._parked: dict[str, Turn] = {}
         # When the running turn must make way.
@@ -151,20 +152,18 @@ class Scheduler:
         return monotonic() - min(self._stopped.copy().values(), default=monotonic())
 
     def _begin(self, claim: Claim) -> Turn:
-        thread = self._idle.pop() if self._idle else ThreadPoolExecutor(1, "turn")
         turn = Turn(claim, self._seconds)
         self._set_due()
-        self._turns[turn] = thread.submit(self._run, turn, thread)
+        self._turns[turn] = self._threads.submit(self._run, turn)
         return turn
 
-    def _run(self, turn: Turn, thread: ThreadPoolExecutor) -> None:
+    def _run(self, turn: Turn) -> None:
         try:
             with turn.control.governing(), using_cores(partial(turn.cores, self._borrow)):
                 while turn.claim is not None:
                     turn.go_on(self._work(turn.claim, turn))
         finally:
             turn.go_on(turn.claim)
-            self._idle.append(thread)
 
     def _borrow(self) -> int:
         return self._spare_cores and self._tasks.borrow_cores(self._spare_cores)
