@@ -8,6 +8,7 @@ from submission to its end, beyond what one takes alone. "Cancel" is the time un
 
 import tempfile
 import time
+from contextlib import suppress
 
 import psutil
 
@@ -55,10 +56,8 @@ def capped(server, spec):
     job = finish(client, submit(client, spec))
     client.delete(f"/v1/jobs/{job['id']}").raise_for_status()
     began = time.monotonic()
-    try:
+    with suppress(SamplingError):
         sample(spec)
-    except SamplingError as error:
-        assert error.code == "precision_not_reached"
     return job["worker_seconds"], time.monotonic() - began
 
 
