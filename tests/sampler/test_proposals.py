@@ -101,7 +101,7 @@ SOUND = {
 @pytest.fixture
 def monkeypatch(monkeypatch):
     """A model that was traced under a patch must not be kept for another test, nor the reverse."""
-    monkeypatch.setattr(compiled._recent, "models", {})
+    monkeypatch.setattr(compiled.this_thread, "models", compiled.Models())
     return monkeypatch
 
 
