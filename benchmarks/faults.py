@@ -53,6 +53,7 @@ def run(kind, specs, faults, seed):
             pair, more, settings = None, {}, {"redis_bytes": REDIS_BYTES}
             archived = partial(files_in, folder / "data" / "archive")
         server = stack.enter_context(Server(folder, workers=2, lease_seconds=2, **settings))
+        stack.callback(show_errors, server)
         witness = storm(server, specs, faults, seed, print, pair, more)
         wrongs = witness.judge()
         print(
@@ -60,6 +61,10 @@ def run(kind, specs, faults, seed):
             f"recovered, {len(archived())} objects archived, {len(wrongs)} wrong"
         )
         return wrongs + left_by_deletion(witness, archived)
+
+
+def show_errors(server):
+    print(*(line for line in server.log.splitlines() if '"level": "error"' in line), sep="\n")
 
 
 def files_in(folder):

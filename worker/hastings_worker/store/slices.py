@@ -50,9 +50,10 @@ class SliceQueue:
 
     def trim(self, waiting: int) -> bool:
         """Whether any job was deleted. It may have been meant for a task that is newer than `waiting`."""
-        surplus = self._queue.get_jobs(offset=waiting)
+        # One that a worker has taken meanwhile is not removed, and so is left to it.
+        surplus = [job for job in self._queue.get_jobs(offset=waiting) if self._queue.remove(job)]
         for job in surplus:
-            job.delete()
+            job.delete(remove_from_queue=False)
         return bool(surplus)
 
     def is_suspended(self) -> bool:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rq import Worker
-from rq.exceptions import NoSuchJobError
+from rq.exceptions import InvalidJobOperation, NoSuchJobError
 from rq.serializers import JSONSerializer
 
 from hastings_worker.store.address import connect
@@ -28,7 +28,7 @@ def strike_off(rq_name: str, url: str) -> None:
     # A client of its own, as RQ lengthens the timeout of any that it makes a worker with.
     with translated_errors(), connect(url) as client:
         if worker := Worker.find_by_key(key, client, SliceJob, serializer=JSONSerializer):
-            with suppress(NoSuchJobError):
+            with suppress(NoSuchJobError, InvalidJobOperation):
                 if job := worker.get_current_job():
                     job.delete()
             worker.register_death()
