@@ -322,6 +322,12 @@ def test_a_missing_archive_is_named_and_its_jobs_can_be_deleted(store, place, ow
     move_all(store)
     with pytest.raises(errors.StartupError, match="HASTINGS_ARCHIVE_URL"):
         Store(Settings(redis_url=own_redis.url)).check_server()
+    elsewhere = Settings(redis_url=own_redis.url, archive_url=(tmp_path / "elsewhere").as_uri())
+    with (
+        pytest.raises(errors.ArchiveGapError, match="lacks some"),
+        Store(elsewhere).archive.copying(place.url),
+    ):
+        pass
     [file] = [path for path in place.files() if path.is_file()]
     for damage in (
         lambda: os.truncate(file, 100_000),
@@ -333,6 +339,19 @@ def test_a_missing_archive_is_named_and_its_jobs_can_be_deleted(store, place, ow
             assert_whole(store, job_id, 3000)
     store.check_server()
     store.jobs.delete(OWNER, job_id)
+    assert_empty(store, place)
+
+
+@pytest.mark.parametrize("place", ["folder"], indirect=True)
+def test_a_process_with_another_archive_changes_none(store, place, own_redis, tmp_path):
+    store.archive.announce()
+    stray = Store(Settings(redis_url=own_redis.url, archive_url=(tmp_path / "elsewhere").as_uri()))
+    job_id = running_job(store)
+    with pytest.raises(errors.UnavailableError, match="another HASTINGS_ARCHIVE_URL"):
+        move_all(stray)
+    move_all(store)
+    stray.jobs.delete(OWNER, job_id)
+    assert store.archive.empty_trash()
     assert_empty(store, place)
 
 

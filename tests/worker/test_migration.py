@@ -52,7 +52,7 @@ def redis(tmp_path):
 def test_it_opens_whole_after_a_kill_at_each_step(redis, tmp_path, monkeypatch):
     seen = stored_format.load(SAMPLE, redis.client)
     with closing(Store(Settings(redis_url=redis.url, archive_url=(tmp_path / "archive").as_uri()))) as store:
-        steps = 1
+        steps = 2
         while start_and_die(store, monkeypatch, steps):
             assert redis.client.get("hastings:format") == b"2"
             steps += 1

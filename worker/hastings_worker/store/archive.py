@@ -24,6 +24,7 @@ from typing_extensions import Buffer
 from hastings_worker import errors
 from hastings_worker.chores import repeat
 from hastings_worker.settings import ARCHIVE, PREFIX, SOCKET, Settings
+from hastings_worker.store import keys
 from hastings_worker.store.blobs import OBJECT_BYTES, NewBlob
 from hastings_worker.store.connection import Connection
 from hastings_worker.store.records import new_id
@@ -76,6 +77,7 @@ class Archive:
         self._connection = connection
         self._call = connection.call
         self.url = settings.archive_url or _beside(connection.redis.get_connection_kwargs().get("path", ""))
+        self.digest = keys.digest((self.url or "").rstrip("/"))
         self._unasked_bytes, self._asked_at = 0.0, -math.inf
 
     @cached_property
@@ -104,6 +106,12 @@ class Archive:
         except errors.StoreError as error:
             log.error(str(error), extra={"archive": self.url})
 
+    def announce(self) -> None:
+        """From now on, only processes that have this archive may change one."""
+        # A Redis whose disk is full refuses every write, and can still be read from.
+        if self._call("read", "get_announced") != self.digest.encode():
+            self._connection.commit("announce_archive", access="release", archive=self.digest)
+
     @contextmanager
     def placing(
         self, holder: str, blobs: Iterable[NewBlob]
@@ -116,7 +124,9 @@ class Archive:
                 if self._can_spare(len(blob.data)):
                     staying.append(blob)
                     continue
-                path, is_first = self._call("release", "begin_pack", holder=holder, name=blob.name)
+                path, is_first = self._call(
+                    "release", "begin_pack", archive=self.digest, holder=holder, name=blob.name
+                )
                 pack = stack.enter_context(self.pack(path.decode(), is_first))
                 starts = range(0, len(blob.data), OBJECT_BYTES)
                 pack.write([blob.reference], (blob.data[start : start + OBJECT_BYTES] for start in starts))
@@ -157,7 +167,7 @@ class Archive:
         if self.url is None or not self._call("read", "has_trash"):
             return False
         # Durably, or a power cut could bring back a job whose draws are gone.
-        again, paths = self._connection.commit("take_trash", access="release")
+        again, paths = self._connection.commit("take_trash", access="release", archive=self.digest)
         for path in map(bytes.decode, paths):
             self.objects.remove(path)
             self._call("release", "forget_trash", path=path, again=again)
@@ -173,16 +183,24 @@ class Archive:
         stop = repeat(_RENEWAL_SECONDS, keep_trash)
         try:
             yield
-            folders, target = self._call("read", "list_folders"), Objects.at(url)
-            for folder in {path.decode().partition("/")[0] for path in chain(*folders)}:
-                for path, size in self.objects.sizes(folder).items():
-                    target.write(path, *self.objects.read(path, [range(size)]))
+            self._copy(Objects.at(url))
             if not keep_trash():
                 raise errors.UnavailableError("Redis restarted or was away, so files may have been removed.")
         finally:
             stop()
             with suppress(errors.StoreError):
                 keep_trash(keep=False)
+
+    def _copy(self, target: "Objects") -> None:
+        *paths, missing = self._call("read", "list_folders")
+        for folder in {path.decode().partition("/")[0] for path in chain(*paths)}:
+            for path, size in self.objects.sizes(folder).items():
+                target.write(path, *self.objects.read(path, [range(size)]))
+                missing -= size
+        if missing > 0:
+            raise errors.ArchiveGapError(
+                f"{self.url} lacks some of the data. Is it the service's {PREFIX}ARCHIVE_URL?"
+            )
 
     def after_deletion(self) -> None:
         """Free the room at once if that can be done. Housekeeping sees to the rest."""

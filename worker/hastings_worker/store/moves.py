@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any
 
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store.archive import Archive, Pack
@@ -43,8 +44,9 @@ class Mover:
 
     def move(self) -> bool:
         """Move one pack if Redis is short. Gives whether to go on."""
+        request: dict[str, Any] = {"archive": self._archive.digest, "name": new_id()}
         if self._archive.url is None or not (
-            begun := self._connection.call("release", "begin_move", name=new_id())
+            begun := self._connection.call("release", "begin_move", **request)
         ):
             return False
         path, is_first, found = begun

@@ -14,7 +14,7 @@ from functools import partial
 from pydantic import SecretStr
 
 from hastings_worker.chores import repeat
-from hastings_worker.errors import FormatError, StartupError, StoreError, UnavailableError
+from hastings_worker.errors import FormatError, StartupError, StoreError, StoreFullError, UnavailableError
 from hastings_worker.logs import configure_logging
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
@@ -76,7 +76,8 @@ def serve(settings: Settings, api_command: Sequence[str]) -> None:
             )
         store = stack.enter_context(closing(Store(settings)))
         # A private Redis is known to be alive, however long it takes to load.
-        _wait_for_store(supervisor, store, _CONNECT_SECONDS if redis is None else math.inf)
+        patience = _CONNECT_SECONDS if redis is None else math.inf
+        _wait_for_store(supervisor, patience, store.check_server, store.archive.announce)
         if redis is not None:
             redis.has_answered = True
         # Workers sweep too, but there may be none that has begun to.
@@ -90,7 +91,7 @@ def run_workers(settings: Settings) -> None:
     if settings.workers == 0:
         raise StartupError("With --workers 0 there is nothing to run.")
     with closing(Store(settings)) as store, Supervisor() as supervisor:
-        _wait_for_store(supervisor, store, _CONNECT_SECONDS)
+        _wait_for_store(supervisor, _CONNECT_SECONDS, store.check_server)
         _run(supervisor, store, _workers(store, settings))
 
 
@@ -113,13 +114,14 @@ def _require_free_port(settings: Settings) -> None:
         ) from error
 
 
-def _wait_for_store(supervisor: Supervisor, store: Store, seconds: float) -> None:
+def _wait_for_store(supervisor: Supervisor, seconds: float, *steps: Callable[[], None]) -> None:
     deadline = time.monotonic() + seconds
     while supervisor.tend():
         try:
-            store.check_server()
+            for step in steps:
+                step()
             return
-        except FormatError as error:
+        except (FormatError, StoreFullError) as error:
             raise StartupError(str(error)) from error
         except UnavailableError as error:
             if time.monotonic() > deadline:

@@ -12,6 +12,21 @@ local function is_stored(holder)
   return call('EXISTS', key('job', holder), key('dataset', holder)) > 0
 end
 
+function operations.get_announced()
+  return call('HGET', key('totals'), 'archive')
+end
+
+function operations.announce_archive(request)
+  call('HSET', key('totals'), 'archive', request.archive)
+end
+
+-- Or the API could not read what this process writes, and trash would be forgotten without being removed.
+local function require_same_archive(request)
+  if (call('HGET', key('totals'), 'archive') or request.archive) ~= request.archive then
+    refuse('LAPSED', 'This process has another HASTINGS_ARCHIVE_URL than the last `hastings serve` to start.')
+  end
+end
+
 local function begin_pack(holder, name)
   local is_first = call('HSETNX', key('folders'), holder, holder .. '-' .. name)
   local path = call('HGET', key('folders'), holder) .. '/' .. name
@@ -34,6 +49,7 @@ end
 
 -- Gives the pack's path, and whether its folder is new.
 function operations.begin_pack(request)
+  require_same_archive(request)
   return { begin_pack(request.holder, request.name) }
 end
 
@@ -127,6 +143,7 @@ function operations.begin_move(request)
   if not is_short() or call('EXISTS', key('resident')) == 0 or call('EXISTS', key('moving')) == 1 then
     return nil
   end
+  require_same_archive(request)
   for _, holder in ipairs(call('ZRANGE', key('resident'), 0, HOLDERS_PER_CALL - 1)) do
     local runs, add = new_runs()
     local complete = add_blobs(holder, add)
@@ -200,7 +217,8 @@ function operations.has_trash()
 end
 
 -- Gives the time at which others may take them again, and some paths to remove.
-function operations.take_trash()
+function operations.take_trash(request)
+  require_same_archive(request)
   for _, path in ipairs(due_in('writing')) do
     discard_pack(path)
   end
@@ -229,9 +247,9 @@ function operations.keep_trash(request)
   return lasted
 end
 
--- Those that a snapshot taken since the trash has been kept may need.
+-- Those that a snapshot taken since the trash has been kept may need, and the least that they hold.
 function operations.list_folders()
-  return { call('HVALS', key('folders')), call('ZRANGE', key('trash'), 0, -1) }
+  return { call('HVALS', key('folders')), call('ZRANGE', key('trash'), 0, -1), get_number(key('totals'), 'archived') }
 end
 
 function operations.find_places(request)

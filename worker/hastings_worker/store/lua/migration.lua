@@ -1,14 +1,16 @@
 -- From format 1 to 2. Each step can be repeated, and the store can be used between any two.
 
+function operations.needs_migration()
+  return call('GET', key('format')) == '1' or call('HEXISTS', key('totals'), 'migrating') == 1
+end
+
 -- The format is raised first, so that an older release never opens a store that is half done.
--- Gives whether there are steps to make.
 function operations.begin_migration()
   if call('GET', key('format')) == '1' then
     call('SET', key('format'), FORMAT_VERSION)
     call('HSET', key('totals'), 'migrating', 1)
     call('DEL', 'rq:queue:hastings', 'rq:job:hastings-slice')
   end
-  return call('HEXISTS', key('totals'), 'migrating')
 end
 
 -- Takes the cursor of a scan of all keys, and gives the next.
