@@ -39,6 +39,14 @@ def test_by_default_no_key_can_take_the_room_of_the_others(redis_url):
     submit(store, "third", draws=30_000)
 
 
+def test_a_job_that_overruns_takes_nothing_from_the_others(redis_url):
+    store = Store(Settings(redis_url=redis_url, api_keys=KEYS, storage_bytes=6_000_000))
+    submit(store)
+    tasks = store.tasks("worker")
+    commit(tasks, tasks.claim(), 0, done=False, burn_in=np.zeros((2, 300_000, 2)))
+    assert [store.usage(owner).free_bytes for owner in (OWNER, "other")] == [0, 1_000_000]
+
+
 def test_one_who_has_nothing_is_not_told_to_delete_it(redis_url):
     store = Store(Settings(redis_url=redis_url, api_keys=KEYS, storage_bytes=6_000_000))
     assert "delete" not in fill(lambda: submit(store, draws=200_000))

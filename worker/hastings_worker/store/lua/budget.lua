@@ -10,6 +10,12 @@ local SHARE_OF_DISK = 0.8
 -- This share of an account is divided among the keys, and each one's part is kept for it alone.
 local SHARE_KEPT = 0.5
 
+-- Checkpoints, burn-in and a job's last slice can't be sized in advance. To hold them, a running job may pass
+-- a limit by this much, which still leaves Redis short of its own.
+local function overrun(limit)
+  return math.floor(0.15 * limit) + 16 * 2 ^ 20
+end
+
 local memory_info
 
 -- The most that Redis may hold, what it does, and whether it has been given that limit.
@@ -58,18 +64,22 @@ local function room_of(account, owner, policy)
     return account == STORED and (quotas[holder] or 0) > 0 and quotas[holder] or budget
   end
   local function part(holder)
-    return quotas[holder] and math.min(quota(holder), math.floor(SHARE_KEPT * budget / keys)) or 0
+    return keys > 1 and quotas[holder] and math.min(quota(holder), math.floor(SHARE_KEPT * budget / keys)) or 0
   end
   local held = keys > 1 and as_table(call('HGETALL', key(account.owners))) or {}
   local others, unused = 0, 0
   for other in pairs(quotas) do
-    if keys > 1 and other ~= owner then
+    if other ~= owner then
       others, unused = others + part(other), unused + math.max(0, part(other) - (held[other] or 0))
     end
   end
   local own, free = get_number(key(account.owners), owner), budget - get_number(key('totals'), account.total)
-  return math.min(free, quota(owner) - own, math.max(free - unused, part(owner) - own)),
-    math.min(quota(owner), budget - others)
+  local room = math.min(free - unused, quota(owner) - own)
+  if own < part(owner) then
+    -- Others' overruns don't come out of it.
+    room = math.max(room, math.min(part(owner) - own, free + overrun(budget)))
+  end
+  return room, math.min(quota(owner), budget - others)
 end
 
 local function describe_bytes(bytes)

@@ -4,9 +4,6 @@
 -- a worker that wakes after its task was given away changes nothing.
 
 local MAX_STRIKES = 3
--- Checkpoints and burn-in can't be sized in advance. To hold them, a running job may pass its owner's quota by
--- this much, which still leaves Redis short of its own limit.
-local OVERRUN_SHARE, OVERRUN_BYTES = 0.15, 16 * 2 ^ 20
 
 local CLAIM_FIELDS = {
   'status', 'goal', 'round_kind', 'round_draws', 'thin', 'checked', 'halted', 'spent', 'spent_before_goal',
@@ -176,7 +173,7 @@ local function reserve_slice(job, shard, request)
   local draw_bytes = (request.draws and request.draws.bytes or 0) + (request.statistics and request.statistics.bytes or 0)
   local draws = math.max(job.planned, (job.used_by_draws + draw_bytes) / job.draw_bytes)
   local bytes = math.ceil(bytes_needed(job, draws, growth - draw_bytes))
-  return try_to_reserve(job, bytes, function(room, quota) return room + OVERRUN_SHARE * quota + OVERRUN_BYTES end)
+  return try_to_reserve(job, bytes, function(room, quota) return room + overrun(quota) end)
 end
 
 -- A round under `until` that was too large to reserve takes its room slice by slice.
