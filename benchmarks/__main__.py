@@ -14,6 +14,7 @@ TIMINGS = [
     "effective",
     "matrices",
     "large_models",
+    "cores",
     "python_target",
     "diagnostics",
     "http_latency",

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from hastings_sampler import graph, sample, threads
+from hastings_sampler.chains import widths
 from hastings_sampler.codegen import Kernel, crew
 from hastings_sampler.codegen.memory import Slot
 
@@ -143,3 +144,15 @@ def test_a_containers_quota_limits_the_cores(tmp_path, monkeypatch, files, most)
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     assert threads.machine_cores(tmp_path) == (most or 64)
+
+
+def test_narrow_kernels_give_a_job_the_same_draws(monkeypatch):
+    target = {"variables": [{"name": "x", "shape": [3]}], "log_density": "-sum((x * [1, 2, 3]) ** 4)"}
+    spec = {"target": target, "proposal": {"kind": "nuts"}, "draws": 300, "seed": 4}
+    one, used = sample(spec, cores=1), set()
+    note = widths.Widths.note
+    monkeypatch.setattr(widths, "_PATIENCE", 0)
+    monkeypatch.setattr(widths.Widths, "note", lambda *args: (used.add(args[1].lanes), note(*args)))
+    for cores in (2, 4):
+        np.testing.assert_array_equal(sample(spec, cores=cores).samples, one.samples)
+    assert {2, 4} <= used

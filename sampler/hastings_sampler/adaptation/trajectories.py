@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from hastings_sampler.adaptation.base import Adaptation, as_arrays, middle, padded, rounded
-from hastings_sampler.chains.transition import Arrays
+from hastings_sampler.chains.transition import GRADIENTS, Arrays
 from hastings_sampler.fitting.laplace import Laplace
 from hastings_sampler.fitting.metric import Metric, fit_metric, widest
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
@@ -200,7 +200,7 @@ class NutsAdaptation(HamiltonianAdaptation):
 
     def observe(self, window: Window) -> None:
         super().observe(window)
-        self.steps_taken = window.total("leapfrog steps") / window.steps
+        self.steps_taken = window.total(GRADIENTS) / window.steps
 
     def _next_length(self, window: Window, whitened: Array) -> float:
         return self.most_steps * (np.sqrt(2) if window.rising else 2)

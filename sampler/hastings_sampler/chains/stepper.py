@@ -1,16 +1,20 @@
 """A transition compiled into a loop that takes steps and keeps draws."""
 
 from collections.abc import Mapping
+from time import perf_counter
 
 from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.chains import prefetch
-from hastings_sampler.chains.transition import TALLIES, Arrays, Transition
-from hastings_sampler.codegen import Kernel, Occasional, lanes_for
+from hastings_sampler.chains.transition import GRADIENTS, TALLIES, Arrays, Transition
+from hastings_sampler.chains.widths import Widths
+from hastings_sampler.codegen import Occasional, lanes_for
 from hastings_sampler.graph import Array, Node, Random, Values
 
 _KEY = graph.placeholder("key", kind="integer")
 _FIRST_STEP, _DRAWS, _THIN = map(prefetch.count_input, ("first step", "draws", "thin"))
+# In additions, a density whose time goes on long loops.
+_HEAVY = 5e5
 
 
 class Stepper:
@@ -27,8 +31,9 @@ class Stepper:
         self.calls_out = graph.calls_out(self._outputs.values())
 
     @cached_property
-    def _kernel(self) -> Kernel:
-        return Kernel(self._outputs, lanes_for(self._chains, self._outputs))
+    def _widths(self) -> Widths:
+        lanes = lanes_for(self._chains, self._outputs)
+        return Widths(self._outputs, lanes, heavy=self.transition.target.work > _HEAVY)
 
     @cached_property
     def _first_state(self) -> Occasional:
@@ -60,7 +65,7 @@ class Stepper:
 
     def empty(self, chains: int, draws: int) -> Array:
         """Room for "draws", of which `run` can fill any range."""
-        return self._kernel.empty(chains, (draws, self.transition.target.dimensions + 1))
+        return self._widths.widest.empty(chains, (draws, self.transition.target.dimensions + 1))
 
     def run(
         self,
@@ -79,8 +84,13 @@ class Stepper:
         """
         inputs = {**tuning, **{f"state {name}": value for name, value in state.items()}, "key": keys}
         counts = {"first step": first_step, "draws": draws, "thin": thin}
-        outputs = self._kernel(inputs | counts, {} if out is None else {"draws": out})
-        return {name: outputs.pop(f"state {name}") for name in self._begin}, outputs
+        kernel = self._widths.widest if self.calls_out else self._widths.choose(len(keys))
+        began = perf_counter()
+        outputs = kernel(inputs | counts, {} if out is None else {"draws": out})
+        after = {name: outputs.pop(f"state {name}") for name in self._begin}
+        gradients = (after[GRADIENTS] - state[GRADIENTS]).sum() if GRADIENTS in state else 0
+        self._widths.note(kernel, perf_counter() - began, len(keys) * draws * thin + gradients)
+        return after, outputs
 
 
 def stepper_for(transition: Transition, chains: int) -> Stepper:

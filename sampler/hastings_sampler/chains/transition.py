@@ -12,6 +12,8 @@ from hastings_sampler.graph import Array, Node, Operand, Random, Values
 Arrays = dict[str, Array]
 # Running totals that every chain's state holds, beside what its transition keeps.
 TALLIES = ("accepted", "nan_densities", "divergences")
+# One that is kept by moves whose steps differ in cost.
+GRADIENTS = "leapfrog steps"
 
 
 def accepts(log_ratio: Node, random: Random) -> Node:

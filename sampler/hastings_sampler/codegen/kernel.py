@@ -102,7 +102,7 @@ class Kernel:
         self._alone = lanes == 1 and not by_chain
         key = _structure_key(self._outputs, nodes)
         self._code, slots = _compile(_Structure(key, lanes, machine or host(), dict(self._outputs)))
-        self._crew = Crew(self._code, slots, lanes)
+        self._crew, self.shares_rows = Crew(self._code, slots, lanes), Slot("board") in slots
         # What is the same in every thread's table, by slot, and the data that it points to.
         self._fixed: dict[int, int] = {}
         self._held: list[object] = []

@@ -27,7 +27,7 @@ def _totals(nest: Nest) -> list[Node]:
     return [sink.node for sink in nest.sinks if reduces_rows(sink.node) or is_change(sink)]
 
 
-def _count_pieces(nest: Nest) -> int:
+def count_pieces(nest: Nest) -> int:
     """A power of two, so that they go round evenly."""
     elements, totals = nest.elements, _totals(nest)
     overwrites = any(node.op == "scatter" and not (node.attr and node.kind == "real") for node in totals)
@@ -44,7 +44,7 @@ def _count_pieces(nest: Nest) -> int:
 
 
 def write_nest(nest: Nest) -> None:
-    if (count := _count_pieces(nest)) == 1:
+    if (count := count_pieces(nest)) == 1:
         nest.write()
         return
     elements, memory, builder = nest.elements, nest.elements.memory, nest.elements.builder

@@ -5,6 +5,7 @@ from typing import ClassVar, Generic, NamedTuple
 
 from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
+from hastings_sampler.chains.transition import GRADIENTS
 from hastings_sampler.graph import Node, Random, Values
 from hastings_sampler.graph.elementwise import finite_or_zero
 from hastings_sampler.moves.base import LEARNING_RATE, Move, T, adapted, counted, placeholders, setting
@@ -71,7 +72,7 @@ class Trajectories(Move):
 
     def begin(self) -> Values:
         own = {"nominal step": self.settings.first_step_size, "care": self.settings.first_care}
-        return own | dict.fromkeys((*self.statistics, "leapfrog steps", "walls"), graph.constant(0.0))
+        return own | dict.fromkeys((*self.statistics, GRADIENTS, "walls"), graph.constant(0.0))
 
     def stretched(self, vector: Node, factors: Node) -> Node:
         """The vector with its part along each of the metric's directions multiplied by a factor."""
@@ -112,7 +113,7 @@ class Trajectories(Move):
             "care": counted(state["care"], tries_harder),
             "divergences": counted(state["divergences"], diverged),
             "walls": counted(state["walls"], walled),
-            "leapfrog steps": state["leapfrog steps"] + steps,
+            GRADIENTS: state[GRADIENTS] + steps,
             "diverging": graph.where(diverged, 1.0, 0.0),
             "acceptance_rate": chance,
             "n_steps": steps,
