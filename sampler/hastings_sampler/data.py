@@ -35,7 +35,7 @@ def _declared(given: dict[str, Any]) -> Column:
     is_date = given.get("type") == "date"
     if given.keys() != {"values", "type" if is_date else "levels"}:
         raise ValueError(_FORM)
-    column = as_column("", given["values"])
+    column = as_column("values", given["values"])
     if is_date or not len(column.values):
         return column.like(_DATES) if is_date else column
     return column.with_levels(read_levels(given["levels"])).distinct()

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
-from hastings_sampler.table import Column, LazyTable, Table
+from hastings_sampler.table import DROP_ADVICE, Column, LazyTable, Table
 
 # Ranges of the blob's bytes, each clipped at its end.
 Read = Callable[[Sequence[range]], list[bytes]]
@@ -74,10 +74,13 @@ class StoredTable:
     def _format_1(self, described: list[Any]) -> dict[str, _Stored]:
         self.rows: int = described[0][1]
         self._first_row: int | None = 1
-        return {
-            name: _Stored(Column(header, kind, np.empty(0), tuple(levels), flaw), self._start + 8 * rows * n)
-            for n, (name, rows, header, kind, levels, flaw) in enumerate(described)
-        }
+        stored = {}
+        for number, (name, rows, header, kind, levels, flaw) in enumerate(described):
+            # It made a flaw of gaps, and kept neither the file's name nor its rows' numbers.
+            own = None if flaw and flaw.endswith(DROP_ADVICE) else flaw
+            column = Column(header, kind, np.empty(0), tuple(levels), own, file="the stored rows")
+            stored[name] = _Stored(column, self._start + 8 * rows * number)
+        return stored
 
     def _format_2(self, described: dict[str, Any]) -> dict[str, _Stored]:
         self.rows, self._first_row = described["rows"], described["first_row"]
