@@ -25,6 +25,7 @@ TIMINGS = [
     "stan_answers",
     "storage",
     "archive",
+    "tables",
     "exports",
     "plots",
     "scaling",

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array
+from hastings_sampler.headers import names_for
 from hastings_sampler.table import Column, LazyTable, Table, days_of, label_of, number_type
 
 _DATES = Column("", "date", np.empty(0))
@@ -90,9 +91,12 @@ def as_table(columns: Any) -> Table:
     """From a pandas DataFrame, or any mapping of columns. One that can't be read has a flaw."""
     if isinstance(columns, LazyTable):
         return columns
-    given = {str(name): value for name, value in columns.items()}
-    headers = {name: value.header if isinstance(value, Column) else name for name, value in given.items()}
-    return LazyTable(headers, lambda name: _or_flawed(name, given[name]))
+    keys, values = [str(key) for key, _ in columns.items()], [value for _, value in columns.items()]
+    given = dict(zip(names_for(keys), zip(keys, values, strict=True), strict=True))
+    headers = {
+        name: value.header if isinstance(value, Column) else key for name, (key, value) in given.items()
+    }
+    return LazyTable(headers, lambda name: _or_flawed(*given[name]))
 
 
 def _or_flawed(header: str, value: Any) -> Column:

@@ -50,6 +50,8 @@ def _shaped(
     axes = tuple(None if isinstance(axis, int) else tuple(axis) for axis in found)
     if (longest := max((len(x) for axis in axes for x in axis or ()), default=0)) > _LONGEST_LABEL:
         raise refuse(loc, f"A level has {longest:,} characters, and the limit is {_LONGEST_LABEL:,}.")
+    if any("\0" in label for axis in axes for label in axis or ()):
+        raise refuse(loc, "A level holds a zero byte, which no file of draws could hold.")
     meanings[spec.name] = Meaning(axes=axes) if any(axes) else PLAIN
     return spec.model_copy(update={"shape": [x if isinstance(x, int) else len(x) for x in found]})
 

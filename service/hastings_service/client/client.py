@@ -136,7 +136,7 @@ class Client:
         if isinstance(table, str | PathLike):
             body, name = Path(table).read_bytes(), name or Path(table).name
         else:
-            body = table if isinstance(table, bytes) else table.to_parquet()
+            body = table if isinstance(table, bytes) else _as_parquet(table)
         dataset = self._connection.upload(
             "/v1/datasets", body, name=name, like=like, expire_after=expire_after, **options
         )
@@ -187,3 +187,13 @@ def _authorization(api_key: str) -> dict[str, str]:
     if not re.fullmatch(r"[ -~]+", key):
         raise ClientError("The API key holds a character that is not printable ASCII.")
     return {"Authorization": f"Bearer {key}"}
+
+
+def _as_parquet(frame: "pd.DataFrame") -> bytes:
+    """Parquet keeps a categorical only if its categories are text."""
+    from hastings_sampler.table import label_of
+
+    named = frame.copy(deep=False)
+    for name in frame.select_dtypes("category"):
+        named[name] = frame[name].cat.rename_categories(label_of)
+    return named.to_parquet()

@@ -39,7 +39,8 @@ class Cells(_Stored):
     # Trimmed, and each used by some cell. A cell's text is `words[positions[i]]`.
     words: pa.Array
     positions: Integers
-    # Whether the file declares that the words are levels, in this order.
+    # Whether the file declares that the words are levels, and that this is their order.
+    factor: bool = False
     ordered: bool = False
 
     def first(self, flagged: Flags) -> str:
@@ -48,7 +49,7 @@ class Cells(_Stored):
         return f"{self.blank().place(index)} holds {quote(self.words[int(self.positions[index])].as_py())}"
 
     def missing_words(self) -> Flags:
-        missing = matching(self.words, MISSING)
+        missing = matching(self.words, "" if self.factor else MISSING)
         # Beside plus signs, a minus sign is a level.
         return missing & ~matching(self.words, "-+") if matching(self.words, r"\++").any() else missing
 

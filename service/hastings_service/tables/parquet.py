@@ -60,17 +60,10 @@ class _Reader:
             return Values(field.name, self._rows, days_of(times), "date")
         if pa.types.is_dictionary(kind) and kind.value_type in _TEXT:
             encoded = self._whole(field, self._file.reader.read_column(index))
-            return _as_cells(field.name, encoded, self._rows, ordered=self._has_order(field, encoded))
+            return _as_cells(field.name, encoded, self._rows, self._saved[field.name])
         if kind in _TEXT:
-            return _as_cells(field.name, self._whole(field, self._read_in_batches(field)), self._rows)
+            return _as_cells(field.name, self._whole(field, self._read_in_batches(field)), self._rows, kind)
         return Values(field.name, self._rows, np.full(len(self._rows), np.nan), "text", quote(str(kind)))
-
-    def _has_order(self, field: pa.Field, encoded: pa.Array) -> bool:
-        """Whether it was saved as a factor whose order someone chose, and not as text or as sorted levels."""
-        saved = self._saved.get(field.name)
-        if saved is None or not pa.types.is_dictionary(saved):
-            return False
-        return bool(saved.ordered or not encoded.dictionary.equals(encoded.dictionary.sort()))
 
     def _read_in_batches(self, field: pa.Field) -> pa.ChunkedArray:
         parts = []
@@ -93,11 +86,14 @@ class _Reader:
             raise TableError(f"The file unpacks to more than the limit of {self._most_bytes:,} bytes.")
 
 
-def _as_cells(header: str, encoded: pa.Array, rows: Integers, *, ordered: bool = False) -> Cells:
+def _as_cells(header: str, encoded: pa.Array, rows: Integers, saved: pa.DataType) -> Cells:
+    """What was `saved` as a dictionary is a factor, whose order was chosen if it says so or is not sorted."""
+    factor = pa.types.is_dictionary(saved)
+    ordered = factor and bool(saved.ordered or not encoded.dictionary.equals(encoded.dictionary.sort()))
     words = pa.concat_arrays([encoded.dictionary.cast(pa.string()), pa.array([""])])
     positions = np.asarray(encoded.indices.cast(pa.int64()).fill_null(len(words) - 1))
     # Keeping every row leaves out the words that no cell uses.
-    return Cells(header, rows, trim(words), positions, ordered).keep(np.ones(len(rows), np.bool_))
+    return Cells(header, rows, trim(words), positions, factor, ordered).keep(np.ones(len(rows), np.bool_))
 
 
 def _as_floats(values: pa.Array) -> Floats:

@@ -108,10 +108,10 @@ class Assembly:
         return {name: self._checked(name, x, name in verbatim) for name, x in columns.items()}
 
     def _cells(self, cells: Cells, numbers: Numbers) -> Column:
-        if np.isfinite(numbers.values).all() and not cells.ordered:
+        if np.isfinite(numbers.values).all() and not cells.factor:
             return kinds.as_numbers(cells, numbers)
         missing = cells.missing_words()
-        if cells.ordered:
+        if cells.ordered or (cells.factor and np.isfinite(numbers.values).any()):
             return kinds.as_text(cells, missing)
         if column := kinds.as_boolean(cells, missing) or kinds.as_numeric(cells, numbers, missing):
             return column

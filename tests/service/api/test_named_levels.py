@@ -5,6 +5,7 @@ import io
 import pandas as pd
 import pytest
 
+from hastings_sampler.data import as_table
 from hastings_service.client import Client
 
 LEVELS = ["(0,10]", "Leeds, UK", 'a "b"/c', "=1+1", "Zürich [ZH]"]
@@ -33,3 +34,18 @@ def test_levels_keep_their_names_and_order(server):
     text = server.client.get(f"/v1/jobs/{job.id}/samples?format=csv").text
     assert list(pd.read_csv(io.StringIO(text)).columns[2:]) == names
     assert server.client.get(f"/v1/jobs/{job.id}").json()["settings"]["target"]["dropped_rows"] == [1]
+
+
+def test_a_data_frame_means_the_same_uploaded_as_given_to_sample(server):
+    frame = pd.DataFrame(
+        {
+            "Dose (mg)": pd.Categorical([3, 1, 2]),
+            "size": pd.Categorical([10, 2, 10]),
+            "band": pd.cut([15, 5, 1], [0, 2, 10, 20]),
+            "region": pd.Categorical(["NA", "EU", None]),
+        }
+    )
+    with Client(server.url) as client:
+        found = {column["name"]: tuple(column["levels"]) for column in client.upload(frame)["columns"]}
+    assert found == {name: column.levels for name, column in as_table(frame).items()}
+    assert (found["size"], found["region"]) == (("2", "10"), ("EU", "NA"))
