@@ -7,6 +7,7 @@ The disk's speed is that of one file of the job's size: written and synced, then
 
 import argparse
 import os
+import subprocess
 import tempfile
 from collections import Counter
 from contextlib import ExitStack
@@ -64,9 +65,11 @@ def job_seconds(server, folder, size):
     assert finish(client, job_id)["passed"]
     checked = perf_counter()
     forget_cached(folder)
-    with client.stream("GET", f"/v1/jobs/{job_id}/samples?format=npy&columns=x,log_density") as reply:
-        downloading, received = timed(sum, map(len, reply.raise_for_status().iter_raw()))
-    assert received > 0.99 * size
+    # A client in Python would be slower than the service.
+    url = f"{server.url}/v1/jobs/{job_id}/samples?format=npy&columns=x,log_density"
+    curl = ["curl", "-fsS", "--noproxy", "*", "-o", os.devnull, "-w", "%{size_download}", url]
+    downloading, received = timed(subprocess.check_output, curl)
+    assert int(received) > 0.99 * size
     client.delete(f"/v1/jobs/{job_id}")
     return stored - start, checked - stored, downloading
 
