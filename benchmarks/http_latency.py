@@ -16,6 +16,7 @@ from http.client import HTTPConnection
 import orjson
 
 from benchmarks.harness import settle
+from hastings_worker import disk
 from tests.support.servers import Server
 
 SPEC = {
@@ -81,7 +82,19 @@ def jobs_per_second(connect, count, clients):
     return done / (time.perf_counter() - began)
 
 
-def report(connect, jobs, clients, variants):
+def sync_seconds(path):
+    """Of the disk, for a short record at the end of a log."""
+    seconds = []
+    with path.open("ab", buffering=0) as log:
+        for _ in range(100):
+            log.write(bytes(4096))
+            began = time.perf_counter()
+            disk.sync(path)
+            seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)
+
+
+def report(connect, sync, jobs, clients, variants):
     # Both workers compile the kernel before anything is timed.
     jobs_per_second(connect, 2 * clients, clients)
     health = statistics.median(times_of(check_health, connect, jobs))
@@ -89,6 +102,7 @@ def report(connect, jobs, clients, variants):
     median, p95 = statistics.median(alone), statistics.quantiles(alone, n=20)[-1]
     print(f"/healthz: {health * 1e3:.2f} ms")
     print(f"one job: {median * 1e3:.1f} ms ({median / health:.0f} x /healthz), p95 {p95 * 1e3:.1f} ms")
+    print(f"less one sync of {sync * 1e3:.2f} ms: {(median - sync) / health:.0f} x /healthz, of 60 allowed")
     print(f"{clients} clients: {jobs_per_second(connect, jobs, clients):.0f} jobs a second")
     with connect() as connection:
         accepted, ended = run_batch(connection, variants)
@@ -103,7 +117,8 @@ def main():
     arguments = parser.parse_args()
     settle()
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=2) as server:
-        report(lambda: closing(HTTPConnection("127.0.0.1", server.settings["port"])), **vars(arguments))
+        sync = sync_seconds(server.folder / "synced")
+        report(lambda: closing(HTTPConnection("127.0.0.1", server.settings["port"])), sync, **vars(arguments))
 
 
 if __name__ == "__main__":

@@ -53,8 +53,7 @@ class Shift:
         self._lease_seconds = settings.lease_seconds
         self._resources = ExitStack()
         self._resources.enter_context(one_blas_thread())
-        with suppress(*STORE_TROUBLE):
-            self._beat()
+        self._beat()
         repeat(settings.lease_seconds / _BEATS_PER_LEASE, self._beat)
         repeat(_TIDY_SECONDS, self._runner.known.tidy)
         atexit.register(self.end)
@@ -70,9 +69,7 @@ class Shift:
     def wait_out(self, error: StoreError) -> None:
         """Pause, until the task that this worker may hold has been handed back."""
         while True:
-            if self._trouble != str(error):
-                self._trouble = str(error)
-                log.warning("waiting for the store", extra={"cause": self._trouble})
+            self._note(error)
             time.sleep(_RETRY_SECONDS)
             try:
                 return self._tasks.hand_back()
@@ -86,16 +83,27 @@ class Shift:
         with suppress(*STORE_TROUBLE):
             self._tasks.retire()
 
+    def _note(self, error: StoreError) -> None:
+        if self._trouble != str(error):
+            self._trouble = str(error)
+            log.warning("waiting for the store", extra={"cause": self._trouble})
+
     def _beat(self) -> None:
         with self._beating:
-            idle = self._working.acquire(blocking=False)
             try:
-                self._tasks.renew(idle=idle)
-            finally:
-                if idle:
-                    self._working.release()
-            self._store.sweep()
-            self._exit_if_stuck()
+                self._renew()
+                self._store.sweep()
+                self._exit_if_stuck()
+            except STORE_TROUBLE as error:
+                self._note(error)
+
+    def _renew(self) -> None:
+        if not self._working.acquire(blocking=False):
+            return self._tasks.renew()
+        try:
+            self._tasks.renew(idle=True)
+        finally:
+            self._working.release()
 
     def _exit_if_stuck(self) -> None:
         """Nothing interrupts a function that never returns. A new worker is then the way out."""

@@ -62,12 +62,13 @@ class Changes:
                 del self._watches[job_id]
 
     async def _stay_subscribed(self) -> None:
-        while True:
-            with suppress(redis.RedisError, OSError):
-                async with connect_async(self._url) as client, client.pubsub() as pubsub:
-                    await pubsub.subscribe(CHANGES_CHANNEL)
-                    await self._relay(pubsub)
-            await asyncio.sleep(_RECONNECT_SECONDS)
+        async with connect_async(self._url) as client:
+            while True:
+                with suppress(redis.RedisError, OSError):
+                    async with client.pubsub() as pubsub:
+                        await pubsub.subscribe(CHANGES_CHANNEL)
+                        await self._relay(pubsub)
+                await asyncio.sleep(_RECONNECT_SECONDS)
 
     async def _relay(self, pubsub: redis.asyncio.client.PubSub) -> None:
         """Pass messages on, until a ping goes unanswered."""

@@ -99,6 +99,8 @@ def _translate(error: redis.RedisError) -> errors.StoreError | None:
         )
     if isinstance(error, redis.AuthenticationError):
         return errors.UnavailableError("Redis refused the user name or password in its URL.")
+    if isinstance(error, redis.exceptions.NoPermissionError):
+        return errors.UnavailableError("The Redis user lacks a permission. A restart of Hastings names it.")
     if "NOREPLICAS" in str(error):
         return errors.UnavailableError("Redis refuses writes until it has more replicas. Try again shortly.")
     if isinstance(error, _OUTAGES) or re.search(r"\b(BUSY|UNBLOCKED|replica instances)\b", str(error)):
