@@ -140,16 +140,14 @@ def test_a_user_that_lacks_a_permission_is_refused_at_the_start(store, redis_url
     assert named in str(raised.value)
 
 
-def test_the_manuals_permissions_are_enough(start_server, store, redis_url, request):
+def test_the_manuals_permissions_are_enough(start_server, tmp_path, request):
     assert RULES in (request.config.rootpath / "docs" / "deployment.md").read_text()
-    store.redis.execute_command("ACL", "SETUSER", "enough", "reset", "on", ">x", *RULES.split())
-    store.redis.acl_log_reset()
-    server = start_server(redis_url=redis_url.replace("//", "//enough:x@"))
-    job_id = jobs.submit(server.client, jobs.walk())
-    assert jobs.finish(server.client, job_id)["status"] == "succeeded"
-    server.client.delete(f"/v1/jobs/{job_id}").raise_for_status()
-    server.stop()
-    assert {entry["object"] for entry in store.redis.acl_log()} <= {"config|get"}
+    with RedisServer(tmp_path, appendfsync="always") as redis:
+        redis.client.execute_command("ACL", "SETUSER", "enough", "on", ">x", *RULES.split())
+        server = start_server(redis_url=redis.url.replace("//", "//enough:x@"))
+        assert jobs.finish(server.client, jobs.submit(server.client, jobs.walk()))["status"] == "succeeded"
+        server.stop()
+        assert {entry["object"] for entry in redis.client.acl_log()} == {"config|get"}
 
 
 def test_the_port_that_kubernetes_sets_for_a_service_is_not_ours(monkeypatch):

@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.05
 
 
 def sync_log(folder: Path) -> None:
-    """Flush the files that Redis appends to. It writes there before it replies, but under "everysec"."""
+    """Flush the files that Redis appends to. It does so before it replies, except under "everysec"."""
     for path in folder.glob("*.incr.aof"):
         # A rewrite removes a file only when all that it held is safe in another.
         with suppress(FileNotFoundError):
@@ -33,11 +33,10 @@ def sync_log(folder: Path) -> None:
 
 
 def _sync_policy(client: redis.Redis) -> str:
-    try:
-        return str(client.config_get("appendfsync").get("appendfsync", "everysec"))
-    except redis.ResponseError:
-        # Hosted services often withhold CONFIG. This is Redis's default, and safe to assume of "always".
-        return "everysec"
+    """Hosted services and ACLs often withhold it."""
+    with suppress(redis.ResponseError, KeyError):
+        return str(client.config_get("appendfsync")["appendfsync"])
+    return "unknown"
 
 
 class Durability:
@@ -74,9 +73,12 @@ class Durability:
             raise UnavailableError("Redis's replicas did not confirm the change in time. Try again shortly.")
         if is_being_replaced(client):
             raise UnavailableError("Redis is failing over. Try again shortly.")
-        waits = self._wait_for_disk and info["aof_enabled"] and _sync_policy(client) == "everysec"
-        if waits and not _await_sync(client, info):
-            raise UnavailableError("Redis did not sync the change to its disk in time. Try again shortly.")
+        syncs_later = info["aof_enabled"] and _sync_policy(client) in ("everysec", "unknown")
+        if self._wait_for_disk and syncs_later and not _await_sync(client, info):
+            raise UnavailableError(
+                "Redis did not sync the change to its disk in time. Try again shortly, or if its appendfsync "
+                "is no, set that to always."
+            )
 
     def warn(self, info: dict[str, Any]) -> None:
         """Say at the start what this Redis can't promise."""
