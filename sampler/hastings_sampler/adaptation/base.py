@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -24,6 +24,12 @@ class Adaptation(ABC, Generic[M]):
 
     move: M = field(metadata=REBUILT)
     oracle: Oracle = field(metadata=REBUILT)
+
+    # Whether the move goes from mode to mode, and whether it follows the gradient, and so can diverge.
+    leaps: ClassVar = False
+    follows_gradient: ClassVar = False
+    # The steps that it is given to mix, however dear they are.
+    least_warm_up: ClassVar = 0
 
     @classmethod
     def guess(cls, move: M, oracle: Oracle, laplace: Laplace) -> Self:

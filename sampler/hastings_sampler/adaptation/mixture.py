@@ -39,6 +39,8 @@ class MixtureAdaptation(Adaptation[MixtureIndependence]):
     # The largest weight that the last refit found, and gave a component.
     weight_covered: float = 0.0
 
+    leaps = True
+
     @classmethod
     def guess(cls, move: MixtureIndependence, oracle: Oracle, laplace: Laplace) -> Self:
         """A component at each of Laplace's approximations, with its weight hedged."""

@@ -53,6 +53,7 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
     # Lanes that are still falling towards the bulk would be rejected.
     rotates: bool = False
 
+    follows_gradient = True
     title: ClassVar = "Hamiltonian Monte Carlo"
     levels: ClassVar[tuple[Level, ...]] = (Level(0.84), Level(0.92), Level(0.96, 30.0), Level(0.99, 4.0))
     first_steps: ClassVar = _FIRST_STEPS
@@ -189,6 +190,8 @@ class NutsAdaptation(HamiltonianAdaptation):
     # Refined steps are often irreversible, so a chain can hardly enter a place where most need refining.
     levels = (Level(0.0), Level(0.95, refines=True), Level(0.99, refines=True))
     first_steps = 32.0
+    # As many as Stan's, since it is the last resort.
+    least_warm_up = 1000
 
     @property
     def _target_acceptance(self) -> float:

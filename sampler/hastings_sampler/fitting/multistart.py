@@ -98,7 +98,7 @@ def first_wave(group: Group, oracle: Oracle, rng: np.random.Generator) -> Optimi
     starts = np.unique(group.starts, axis=0)[:_MOST] if group.start_given else group.starts[: _FEWEST // 2]
     own = _best_tries(oracle.free(starts)[:, None], starts, oracle)
     if oracle.log_concave and len(own.free):
-        highest = own.log_density.argmax(keepdims=True)
+        highest = own.log_density.argmax(axis=0, keepdims=True)
         return _best_tries(own.free[highest, None], own.position[highest], oracle)
     count = max(_wave_size(oracle) - len(starts), _FEWEST // 2)
     held = group.starts

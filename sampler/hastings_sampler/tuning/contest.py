@@ -31,7 +31,8 @@ from hastings_sampler.moves.independence import MixtureIndependence
 from hastings_sampler.moves.nuts import Nuts
 from hastings_sampler.moves.relabelling import RELABELLING, Relabelled
 from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.trial import USUAL_ESS, Trial, most_work
+from hastings_sampler.tuning.pilot import USUAL_ESS, most_work
+from hastings_sampler.tuning.trial import Trial
 from hastings_sampler.tuning.tuner import MOST_LANES, PIECE_WORK, Notes, Tuner
 
 # A hierarchy's optimum is far from its mass, so past this many dimensions it isn't worth searching for.
@@ -156,7 +157,7 @@ class Contest(Tuner):
             yield first.componentwise
 
     def _has_mixture(self, trials: list[Trial]) -> bool:
-        return bool(trials) and isinstance(trials[0].move, MixtureIndependence)
+        return bool(trials) and trials[0].adaptations[0].leaps
 
     def _suits_mixture(self, laplace: Laplace) -> bool:
         """One that lacked some modes would keep the chains to the others, and so hide the lack."""

@@ -21,7 +21,8 @@ from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move
 from hastings_sampler.moves.dynamics import Trajectories
 from hastings_sampler.structure.symmetry import Symmetry
 from hastings_sampler.tuning.memory import pack, restore, unpack
-from hastings_sampler.tuning.trial import Pilot, Trial
+from hastings_sampler.tuning.pilot import Pilot
+from hastings_sampler.tuning.trial import Trial
 
 # The counted operations of one call to `tune`: some tens of milliseconds.
 PIECE_WORK = 3e8
