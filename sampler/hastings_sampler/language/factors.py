@@ -141,7 +141,7 @@ def has_categories(distribution: type[Distribution]) -> bool:
 def column_in(operands: Operands, expression: Expression) -> Column:
     """The values of an expression of data, as a column."""
     value, meaning = operands.coded(expression), operands.scope.meaning(expression)
-    if value.value is None or value.ndim != 1:
+    if value.value is None or value.ndim != 1 or not value.size:
         raise LanguageError(expression.span, "Levels come from a column of data, or from some of its rows.")
     if np.abs(value.value).max(initial=0) > LARGEST_EXACT_INTEGER:
         raise LanguageError(

@@ -16,6 +16,7 @@ _TERMS_IN_ONE, _TERMS_IN_ALL = 5, 4
 _CHANCE_OF_MEANS = 1e-4
 
 
+@np.errstate(all="ignore")
 def find_totals(columns: Sequence[Column], cells: Sequence[Cells]) -> list[int]:
     """The positions of such rows, and of any notes below them. They are among the last few, or first."""
     count = len(columns[0].values)
@@ -49,9 +50,8 @@ def _sums_up(columns: Sequence[Column], row: int, others: slice) -> bool:
         values = column.values[others]
         if not len(values := values[np.isfinite(values)]):
             continue
-        with np.errstate(all="ignore"):
-            terms.append(_terms(value, values))
-            odds = _chance_of_mean(value, values)
+        terms.append(_terms(value, values))
+        odds = _chance_of_mean(value, values)
         explained &= bool(terms[-1]) or odds is not None or value == values.sum()
         chance *= 1.0 if odds is None else odds
     # A label tells against a coincidence.
