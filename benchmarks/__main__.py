@@ -17,6 +17,7 @@ TIMINGS = [
     "cores",
     "python_target",
     "diagnostics",
+    "loo",
     "http_latency",
     "formulas",
     "formula_answers",

@@ -120,7 +120,8 @@ class Fit:
             for node, part in zip(
                 own, np.split(rows, np.cumsum([x.size for x in own]), axis=1), strict=False
             ):
-                given[node.attr[0]] = part.reshape(len(rows), *node.shape)
+                # Lanes last in memory, as a kernel takes them.
+                given[node.attr[0]] = np.moveaxis(part.T.copy().reshape(*node.shape, len(rows)), -1, 0)
         return given
 
     def try_out(self, nodes: Values) -> dict[str, Array]:
@@ -159,7 +160,7 @@ class Evaluation:
     def stride(self, chains: int) -> int:
         """How many draws of each of these chains make one short call."""
         lanes = min(_CALL_WORK / (self.work + 1), _CALL_VALUES / max(self.size, self.read_size, 1))
-        return max(int(max(lanes, 8) / chains), 1)
+        return max(2 ** int(np.log2(max(lanes, 8))) // chains, 1)
 
     def given(self, chains: range, draws: range) -> dict[str, Array]:
         return self._fit.given(self._inputs, chains, draws, self._seed)

@@ -25,7 +25,7 @@ from hastings_sampler.posterior.psis import Ratios, tail_length
 from hastings_sampler.posterior.records import Influential, Loo, ParetoCounts
 
 # The fewest observations in a block, and the most values that it keeps between steps.
-_LEAST_BLOCK, _KEPT_VALUES = 64, 1 << 20
+_LEAST_BLOCK, _KEPT_VALUES = 128, 1 << 20
 # In additions: taking in one log likelihood, and reading one value of a draw.
 _SMOOTHING_WORK, _READING_WORK = 100, 100
 # A fit with no more values than this is read only once.

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from hastings_sampler.diagnostics.records import Floats
+from hastings_sampler.diagnostics.records import Floats, Integers
 
 _LOG_TINY = math.log(np.finfo(float).tiny)
 _SHORTEST_TAIL = 5
@@ -68,37 +68,34 @@ class Ratios:
 
 def _smoothed(raw: Floats) -> tuple[Floats, Floats]:
     """For rows of log ratios that ascend to 0, those above the first as a fitted tail has them, and its k."""
-    cuts = np.maximum(raw[:, :1], _LOG_TINY)
+    cut = np.maximum(raw[:, :1], _LOG_TINY)
     # A chain that stays put repeats a draw, and ties with the cut shorten the tail.
-    lengths = (raw > cuts).sum(axis=1)
-    smoothed, shapes = raw.copy(), np.full(len(raw), np.inf)
-    for length in np.unique(lengths[lengths >= _SHORTEST_TAIL]).tolist():
-        rows = np.flatnonzero(lengths == length)
-        floor = np.exp(cuts[rows])
-        k, sigma = _fit_pareto(np.exp(raw[rows, -length:]) - floor)
-        quantiles = sigma * np.expm1(-k * np.log1p(-(np.arange(length) + 0.5) / length)) / k
-        fitted = np.isfinite(k) & (sigma > 0)
-        smoothed[rows, -length:] = np.where(
-            fitted, np.minimum(np.log(quantiles + floor), 0.0), raw[rows, -length:]
-        )
-        shapes[rows] = np.where(fitted, k, np.inf)[:, 0]
-    return smoothed, shapes
+    ranks = (raw > cut).cumsum(axis=1)
+    length = ranks[:, -1:]
+    k, sigma = _fit_pareto(np.where(ranks > 0, np.exp(raw) - np.exp(cut), 0.0), length)
+    quantiles = sigma * np.expm1(-k * np.log1p((0.5 - ranks) / length)) / k
+    fitted = (length >= _SHORTEST_TAIL) & np.isfinite(k) & (sigma > 0)
+    smoothed = np.where(fitted & (ranks > 0), np.minimum(np.log(quantiles + np.exp(cut)), 0.0), raw)
+    return smoothed, np.where(fitted, k, np.inf)[:, 0]
 
 
-def _fit_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """Columns of the generalised Pareto's k and sigma, for ascending rows (Zhang and Stephens, 2009)."""
-    length = excess.shape[1]
-    points = 30 + math.isqrt(length)
-    steps = 1 - np.sqrt(points / (np.arange(points) + 0.5))
-    grid = 1 / excess[:, -1:] + steps / (3 * excess[:, int(length / 4 + 0.5) - 1, None])
+def _fit_pareto(excess: Floats, length: Integers) -> tuple[Floats, Floats]:
+    """The generalised Pareto's k and sigma (Zhang and Stephens, 2009), as columns.
+
+    Each row ascends, and has zeros before the `length` values that count.
+    """
+    points, terms = 30 + np.floor(np.sqrt(length)), np.empty(excess.shape)
+    quartile = np.take_along_axis(excess, (length + 2) // 4 - length - 1, axis=1)
+    places = np.arange(points.max())
+    grid = 1 / excess[:, -1:] + (1 - np.sqrt(points / (places + 0.5))) / (3 * quartile)
 
     def shape_at(theta: Floats) -> Floats:
-        terms = excess * -theta[:, None]
-        means: Floats = np.log1p(terms, out=terms).mean(axis=1)
+        np.log1p(np.multiply(excess, -theta, out=terms), out=terms)
+        means: Floats = terms.sum(axis=1, keepdims=True) / length
         return means
 
-    shapes = np.stack([shape_at(theta) for theta in grid.T], axis=1)
-    profile = length * (np.log(-grid / shapes) - shapes - 1)
-    theta = (grid * np.exp(profile - _log_sum(profile)[:, None])).sum(axis=1)
+    shapes = np.hstack([shape_at(theta) for theta in grid.T[..., None]])
+    profile = np.where(places < points, length * (np.log(-grid / shapes) - shapes - 1), -np.inf)
+    theta = (grid * np.exp(profile - _log_sum(profile)[:, None])).sum(axis=1, keepdims=True)
     k = shape_at(theta)
-    return ((length * k + _PRIOR_WEIGHT / 2) / (length + _PRIOR_WEIGHT))[:, None], (-k / theta)[:, None]
+    return (length * k + _PRIOR_WEIGHT / 2) / (length + _PRIOR_WEIGHT), -k / theta
