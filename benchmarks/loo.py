@@ -1,7 +1,7 @@
 """The time of PSIS-LOO for 30,000 rows beside ArviZ's, and how far they differ.
 
-Hastings starts from the draws, so its time includes compiling and computing the log likelihood. ArviZ is given
-that as an array. The run fails unless Hastings takes under a third of the time, and agrees.
+Hastings starts from the draws, so its time includes compiling and computing the log likelihood. ArviZ is
+given that. The run fails unless Hastings takes under a third of the time, and agrees.
 """
 
 import sys

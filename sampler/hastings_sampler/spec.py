@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self, TypeVar, Union, get_args
 
 import numpy as np
 from pydantic import AfterValidator, Field, StringConstraints, ValidationError, model_validator
-from pydantic.json_schema import SkipJsonSchema
+from pydantic.json_schema import SkipJsonSchema, WithJsonSchema
 from pydantic_core import ErrorDetails
 
 from hastings_sampler.data import Data
@@ -23,6 +23,7 @@ Label = Annotated[str, StringConstraints(max_length=256)]
 
 KINDS = {get_args(spec.model_fields["kind"].annotation)[0]: spec for spec in PROPOSALS}
 _MOST_PROBLEMS = 20
+_ROWS = {"anyOf": [{"type": "object", "additionalProperties": True}, {"type": "array", "items": {}}]}
 
 
 def _seed(seed: int) -> int:
@@ -112,7 +113,7 @@ class DeriveSpec(Fields):
     """New columns for a job's draws."""
 
     derived: dict[str, str] = Field({}, description="Expressions by name. They may use the predictions.")
-    predict: dict[str, Data] | None = Field(
+    predict: Annotated[dict[str, Data], WithJsonSchema(_ROWS)] | None = Field(
         None, description='New rows, by column. Or {"dataset": ID}, or a list of rows.'
     )
     dataset: SkipJsonSchema[str | None] = None

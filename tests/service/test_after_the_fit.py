@@ -1,20 +1,25 @@
 """Derived jobs, predictions, checks, LOO and comparisons, by HTTP, the client and the command line."""
 
-import io
 import json
 import shutil
+from contextlib import ExitStack
 from pathlib import Path
 
 import arviz as az
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
+from scipy import stats
 
 from hastings_sampler import sample
+from hastings_service.app import create_app
 from hastings_service.client import ApiError, Client
+from hastings_service.dependencies import ServiceState
+from hastings_worker.runner import Runner
+from hastings_worker.settings import Settings
 from tests.service.api.calls import ENDLESS, WALK, fetch, problem, refusal, run, submit
 from tests.service.test_cli import hastings, remote  # noqa: F401
-from tests.support.servers import Workers
 from tests.worker import stored_format
 
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")
@@ -156,26 +161,51 @@ def test_what_cannot_be_computed_is_refused_with_the_cause(client, server, count
     assert caught.value.code == "different_observations"
 
 
-def test_an_old_job_serves_its_own_key_alone_and_waits_for_a_worker(start_server, store, redis_url, tmp_path):
-    seen = stored_format.load(stored_format.SAMPLES / "1.jsonl", store.redis)
-    http = start_server(redis_url=redis_url, workers=0).client
-    path = f"/v1/jobs/{seen['ended']}"
-    request = {"derived": {"log_lik": "normal_logpdf([1, 2, 3], x, 5)"}}
-    child = http.post(f"{path}/derive", json=request).json()["id"]
-    stranger = start_server(redis_url=redis_url, workers=0, api_keys="k" * 32).client
+@pytest.fixture
+def unmanned(redis_url):
+    """Gives an API with no workers, in this process."""
+    with ExitStack() as stack:
+
+        def start(**settings):
+            app = create_app(ServiceState(Settings(redis_url=redis_url, **settings)))
+            return stack.enter_context(TestClient(app, "http://localhost"))
+
+        yield start
+
+
+def work(store):
+    """In very short slices."""
+    runner = Runner(store, store.tasks("here"), Settings(slice_seconds=1e-3))
+    while store.health().queued_slices:
+        runner.take_turn()
+
+
+def test_a_job_of_format_1_serves_its_own_key_alone(unmanned, store):
+    seen, http = stored_format.load(stored_format.SAMPLES / "1.jsonl", store.redis), unmanned()
+    path, request = f"/v1/jobs/{seen['ended']}", {"derived": {"log_lik": "normal_logpdf([1, 2, 3], x, 5)"}}
+    stranger = unmanned(api_keys="k" * 32)
     stranger.headers["Authorization"] = f"Bearer {'k' * 32}"
     for reply in (stranger.post(f"{path}/derive", json=request), stranger.get(f"{path}/loo")):
         problem(reply, 404)
-    with Workers(tmp_path, redis_url):
-        found = fetch(http, f"/v1/jobs/{child}/loo", wait=60)
-        values = np.load(io.BytesIO(http.get(f"/v1/jobs/{child}/samples?format=npy").content))
-        doomed = run(http, WALK)["id"]
-    np.testing.assert_allclose(
-        values, -(((np.array(seen["samples"]) - [1, 2, 3]) / 5) ** 2) / 2 - np.log(50 * np.pi) / 2
-    )
-    assert found["observations"] == 3
-    assert http.get(f"/v1/jobs/{child}/loo").json() == found
-    orphan = http.post(f"/v1/jobs/{doomed}/derive", json=request).json()["id"]
-    http.delete(f"/v1/jobs/{doomed}")
-    with Workers(tmp_path, redis_url):
-        assert fetch(http, f"/v1/jobs/{orphan}", wait=60)["error"]["code"] == "parent_deleted"
+    child = http.post(f"{path}/derive", json=request).headers["Location"]
+    work(store)
+    exact = stats.norm.logpdf([1, 2, 3], seen["samples"], 5)
+    np.testing.assert_allclose(fetch(http, f"{child}/samples")["samples"], exact)
+    assert http.get(f"{child}/loo").status_code == 202
+    work(store)
+    assert fetch(http, f"{child}/loo")["observations"] == 3
+
+
+def test_a_failure_is_told_and_leaves_nothing_behind(unmanned, store):
+    http = unmanned()
+    path = f"/v1/jobs/{submit(http, WALK | {'derived': {'log_lik': 'log([9, 2] - x)'}})['id']}"
+    work(store)
+    used = fetch(http, "/v1/usage")["storage"]["own_bytes"]
+    assert http.get(f"{path}/loo").status_code == 202
+    work(store)
+    problem(http.get(f"{path}/loo"), 409, "invalid_log_likelihood")
+    assert fetch(http, "/v1/usage")["storage"]["own_bytes"] == used
+    orphan = http.post(f"{path}/derive", json={"derived": {"y": "x"}}).headers["Location"]
+    http.delete(path)
+    work(store)
+    assert fetch(http, orphan)["error"]["code"] == "parent_deleted"

@@ -6,10 +6,11 @@ values that they had in the fit. A variable that grows, as by a new group, has i
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from graphlib import CycleError, TopologicalSorter
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -45,22 +46,24 @@ class _Summaries:
         self._noted = defaultdict[Span, list[Node]](list)
 
     def noting(self, piece: Any) -> Any:
-        return _around(piece, lambda site, x: self._noted[piece.span].append(x) or x)  # type: ignore[func-returns-value]
+        def note(value: Node) -> Node:
+            self._noted[piece.span].append(value)
+            return value
+
+        return _around(piece, note)
 
     def recalling(self, piece: Any) -> Any:
-        def recalled(noted: Iterator[Node], site: Site, value: Node) -> Node:
-            before = next(noted, value)
-            return before if before.shape == value.shape else value
+        """A function may meet other data on each call, and a loop's body is lowered any number of times."""
+        noted = self._noted.get(piece.span, []) if isinstance(piece, Call) else []
+        steady = all(np.array_equal(np.asarray(x.value), np.asarray(noted[0].value)) for x in noted)
+        values = cycle(noted) if steady else iter(noted)
+        return _around(piece, lambda value: x if (x := next(values, value)).shape == value.shape else value)
 
-        return _around(piece, partial(recalled, iter(self._noted.get(piece.span, ()))))
 
-
-def _around(piece: Any, change: Any) -> Any:
-    def build(site: Site, value: Node) -> Any:
-        return change(site, value) if site.scope.is_plain and value.value is not None else value
-
-    is_summary = isinstance(piece, Call) and piece.function.name in _SUMMARIES
-    return Apply(piece.span, piece.depth, build, (piece,)) if is_summary else piece
+def _around(piece: Any, change: Callable[[Node], Node]) -> Any:
+    if not (isinstance(piece, Call) and piece.function.name in _SUMMARIES):
+        return piece
+    return Apply(piece.span, piece.depth, lambda site, x: x if x.value is None else change(x), (piece,))
 
 
 class OfModel(OfWritten):
@@ -77,7 +80,7 @@ class _Forecaster:
         self._model, self._rows, self._key = model, rows, random.fork().key
         self._summaries = _Summaries()
         recorder = Recorder(model.scope(model.given), model.unknown, lambda _: {"density": parts.log_density})
-        self._fitted = recorder.run(mapped(model.statements, self._summaries.noting))
+        self._fitted = model.whole(recorder.run(mapped(model.statements, self._summaries.noting)))
         if not self._fitted:
             raise refuse(_PREDICT, "The model has no data on the left of a `~`, so nothing can be predicted.")
         self._joined = Joined(model, spread(rows.data), self._fitted)

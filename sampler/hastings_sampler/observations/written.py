@@ -1,8 +1,9 @@
 """A written model's observations are the data on the left of its `~`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ from hastings_sampler.language.parser import parse_model
 from hastings_sampler.language.programs import lower_statements
 from hastings_sampler.language.scope import BuildBudget, Names, Scope
 from hastings_sampler.language.source import Source
-from hastings_sampler.language.syntax import Assignment, Increment, Sampling, Statement
+from hastings_sampler.language.syntax import Increment, Sampling, Statement
 from hastings_sampler.observations import parts
 from hastings_sampler.observations.base import LOG_LIKELIHOOD, Named, Observations, Observed
 from hastings_sampler.observations.statements import (
@@ -29,8 +30,8 @@ from hastings_sampler.observations.statements import (
     left_side,
     mapped,
     names_in,
-    root_of,
 )
+from hastings_sampler.observations.terms import measuring
 from hastings_sampler.targets.written import target_of
 
 
@@ -71,72 +72,64 @@ class OfWritten(Observations):
                 return [_of_values(name, each, "value") for name, each in found.items()]
         return super().data()
 
+    def whole(self, recorded: dict[str, Recorded]) -> dict[str, Recorded]:
+        """These observations, unless a `target +=` may be a part of their likelihood, as for censoring."""
+        for each in measuring(self._without_likelihood, self._data) if recorded else ():
+            if isinstance(each, Increment):
+                message = (
+                    "This uses data, so the `~` on data may not be the whole likelihood. Truncate with "
+                    "`T[lower, upper]`, or give `log_lik` a value for each row and add it to the target."
+                )
+                raise self.source.error(each.span, message)
+        return recorded
+
     def log_likelihoods(self, named: Named) -> list[Observed]:
         """Its own `log_lik` comes first."""
         has_own = any(name in named or name in self.target.names for name in LOG_LIKELIHOOD)
-        found = {} if has_own else self._observed({"density": parts.log_density})
+        found = {} if has_own else self.whole(self._observed({"density": parts.log_density}))
         return [_of_densities(*each) for each in found.items()] or super().log_likelihoods(named)
 
     def replicates(self, named: Named, random: Random) -> list[Observed]:
-        found = self._observed({"draw": parts.draw}, random)
+        """Its own `y_rep` comes first."""
+        if any(name.lower().endswith("rep") for name in named):
+            with suppress(SpecError):
+                return super().replicates(named, random)
+        found = self.whole(self._observed({"draw": parts.draw}, random))
         return [_of_values(*each, "draw") for each in found.items()] or super().replicates(named, random)
 
     def prior(self) -> Target:
-        kept = [mapped(each, self._without_likelihood(each)) for each in self.statements]
-        if self._count_terms(kept) == self._count_terms(self.statements):
+        kept = self._without_likelihood
+        for each in measuring(kept, self._data):
+            message = (
+                "This uses data, and may be of the prior or of the likelihood. Write a prior as "
+                "`variable ~ ...`, and a likelihood as `data ~ ...` or `target += log_lik`."
+            )
+            raise self.source.error(each.span, message)
+        if _count_terms(kept) == _count_terms(self.statements):
             message = "The model has no `~` on data and no `target += log_lik`, so nothing can be left out."
             raise refuse(("prior_only",), message)
-        self._refuse_data(kept)
         lower_statements(scope := self.scope(self.given), kept)
         built, target = target_of(scope, self.target.variables), self.target
         return replace(built, names=target.names, settings=target.settings, derived=target.derived)
 
-    def _without_likelihood(self, outermost: Statement) -> Callable[[Any], Any]:
-        def change(piece: Any) -> Any:
+    @property
+    def _data(self) -> set[str]:
+        return set(self.given) - self.unknown
+
+    @cached_property
+    def _without_likelihood(self) -> list[Statement]:
+        def change(outermost: Statement, piece: Any) -> Any:
             if isinstance(piece, Sampling) and not isinstance(outermost, syntax.Definition):
                 goes = is_data(left_side(piece, outermost), outermost, self.unknown)
             else:
                 goes = isinstance(piece, Increment) and bool(names_in(piece.value) & set(LOG_LIKELIHOOD))
             return syntax.Block(piece.span, 0, ()) if goes else piece
 
-        return change
-
-    @staticmethod
-    def _count_terms(statements: Sequence[Statement]) -> int:
-        return sum(isinstance(each, Sampling | Increment) for each in syntax.flattened(statements))
-
-    def _refuse_data(self, statements: Sequence[Statement]) -> None:
-        """A term that is left in and measures data may be a likelihood in another form."""
-        pieces, count = list(_everywhere(statements)), -1
-        data = set(self.given) - self.unknown
-        data |= {
-            x.name
-            for each in pieces
-            if isinstance(each, syntax.Definition)
-            for x in (each.name, *each.parameters)
-        }
-        while count < (count := len(data)):
-            data |= {x.name.name for x in pieces if isinstance(x, Assignment) and names_in(x.value) & data}
-        for each in pieces:
-            if isinstance(each, Sampling | Increment) and _measured(each) & data:
-                message = (
-                    "This uses data, and may be of the prior or of the likelihood. Write a prior as "
-                    "`variable ~ ...`, and a likelihood as `data ~ ...` or `target += log_lik`."
-                )
-                raise self.source.error(each.span, message)
+        return [mapped(each, partial(change, each)) for each in self.statements]
 
 
-def _everywhere(statements: Sequence[Statement]) -> Iterator[Statement]:
-    for statement in syntax.flattened(statements):
-        yield statement
-        if isinstance(statement, syntax.Definition):
-            yield from _everywhere(statement.body)
-
-
-def _measured(term: Sampling | Increment) -> set[str]:
-    root = root_of(term.value) if isinstance(term, Sampling) else None
-    calls = {each.function.name for each in term.value.walk() if isinstance(each, syntax.Call)}
-    return {root} if root else names_in(term.value) | calls
+def _count_terms(statements: Sequence[Statement]) -> int:
+    return sum(isinstance(each, Sampling | Increment) for each in syntax.flattened(statements))
 
 
 def _of_values(name: str, recorded: Recorded, part: str) -> Observed:

@@ -7,7 +7,6 @@ import numpy as np
 
 from hastings_sampler.caching import cached_property
 from hastings_sampler.diagnostics import Finding
-from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
 from hastings_sampler.observations import Observed
 from hastings_sampler.posterior.computation import Computation
@@ -48,30 +47,48 @@ class Replication(Computation):
         return Evaluation(self._fit, flat([each.node for each in self._observed]))
 
     def steps(self, chains: range, first: int, state: bytes = b"") -> Iterator[Array]:
-        ends = np.cumsum([each.node.size for each in self._observed])
+        ends, limits = np.cumsum([each.node.size for each in self._observed]), [*map(_limits, self._observed)]
         for row in range(first, self.length):
             draw = row * self._fit.stored.draws // self.length
-            values = self._evaluation(chains, range(draw, draw + 1))[:, 0]
-            parts = zip(np.split(values, ends[:-1], axis=1), self.settings["outcomes"], strict=True)
-            yield np.hstack([_measured(*each) for each in parts])[:, None]
+            values = np.split(self._evaluation(chains, range(draw, draw + 1))[:, 0], ends[:-1], axis=1)
+            parts = zip(values, limits, self.settings["outcomes"], strict=True)
+            yield np.hstack([_measured(np.clip(x, *cut), own["edges"]) for x, cut, own in parts])[:, None]
+
+
+def _limits(observed: Observed) -> tuple[Array | float, Array | float]:
+    """Where each row's replicates are censored, from below and from above."""
+    if (sides := observed.censored) is None or observed.values is None:
+        return -np.inf, np.inf
+    return -_censoring_times(-observed.values, sides < 0), _censoring_times(observed.values, sides > 0)
+
+
+def _censoring_times(values: Array, censored: Array) -> Array:
+    """A censored row has its own. Any other draws one past its value, from their Kaplan-Meier estimate.
+
+    This is the conditional bootstrap of Davison and Hinkley (1997, section 3.5).
+    """
+    order, times = np.lexsort((censored, values)), np.empty(len(values))
+    with np.errstate(divide="ignore"):
+        hazard = -np.log1p(-(censored[order] / np.arange(len(values), 0, -1))).cumsum()
+    later = hazard.searchsorted(hazard + np.random.default_rng(0).exponential(size=len(values)))
+    times[order] = np.append(values[order], np.inf)[later]
+    return np.where(censored, values, times)
 
 
 def _described(observed: Observed) -> dict[str, Any]:
     assert observed.values is not None
-    values, limits = observed.values.ravel(), list[float | None]([None, None])
-    if observed.censored is not None:
-        # Between these every value is known, so data and replicates can be cut alike.
-        left, right = (values[observed.censored == side] for side in (-1, 1))
-        limits = [float(left.max()) if left.size else None, float(right.min()) if right.size else None]
-    values = np.clip(values, *limits)
+    values = observed.values.ravel()
     discrete = bool((values == np.round(values)).all())
-    outcome = {"name": observed.name, "observations": values.size, "levels": list(observed.levels)}
-    outcome |= {
+    edges = _edges(values, discrete, len(observed.levels))
+    return {
+        "name": observed.name,
+        "observations": values.size,
+        "levels": list(observed.levels),
         "discrete": discrete,
-        "limits": limits,
-        "edges": _edges(values, discrete, len(observed.levels)),
+        "censored": observed.censored is not None,
+        "edges": edges,
+        "measured": _measured(values[None], edges)[0].tolist(),
     }
-    return outcome | {"measured": _measured(values[None], outcome)[0].tolist()}
 
 
 def _edges(values: Array, discrete: bool, levels: int) -> list[float]:
@@ -89,10 +106,7 @@ def _edges(values: Array, discrete: bool, levels: int) -> list[float]:
     )
 
 
-def _measured(replicates: Array, outcome: Mapping[str, Any]) -> Array:
-    if np.isnan(replicates).any():
-        raise SamplingError("invalid_replicates", f"Some replicates of {outcome['name']} are not numbers.")
-    values, edges = np.clip(replicates, *outcome["limits"]), outcome["edges"]
+def _measured(values: Array, edges: list[float]) -> Array:
     with np.errstate(all="ignore"):
         statistics = [values.mean(1), values.std(1), values.min(1), values.max(1), (values == 0).mean(1)]
     shares = np.array([np.histogram(row, edges)[0] for row in values]) / values.shape[1]
@@ -135,11 +149,16 @@ def _checked(outcome: Mapping[str, Any], table: Array) -> CheckedOutcome:
     )
 
 
-def _findings(outcome: Mapping[str, Any], checked: CheckedOutcome, *, prior: bool) -> Iterator[Finding]:
+def _findings(
+    outcome: Mapping[str, Any], table: Array, checked: CheckedOutcome, *, prior: bool
+) -> Iterator[Finding]:
     name, statistics = outcome["name"], checked["statistics"]
-    if limits := [f"{limit:g}" for limit in outcome["limits"] if limit is not None]:
-        message = f"As {name} is censored, it and its replicates are cut at {' and '.join(limits)}."
+    if outcome["censored"]:
+        message = f"{name} is shown as it was recorded, and its replicates are censored in the same way."
         yield Finding(code="censored", message=message)
+    if count := np.isnan(table[:, _STATISTICS.index("min")]).sum():
+        message = f"{count:,} replicates of {name} have values that are not numbers. They count as too large."
+        yield Finding(code="undefined_replicates", message=message)
     if not prior and (
         missed := [key for key, each in statistics.items() if min(each["p"], 1 - each["p"]) < _SURPRISING]
     ):
@@ -153,7 +172,9 @@ def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Predi
     parts = np.split(rows, np.cumsum([len(each["measured"]) for each in described])[:-1], axis=1)
     outcomes = [_checked(*each) for each in zip(described, parts, strict=True)]
     findings = [
-        x for each in zip(described, outcomes, strict=True) for x in _findings(*each, prior=settings["prior"])
+        x
+        for each in zip(described, parts, outcomes, strict=True)
+        for x in _findings(*each, prior=settings["prior"])
     ]
     return PredictiveCheck(
         prior=settings["prior"],

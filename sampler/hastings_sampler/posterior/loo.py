@@ -161,6 +161,9 @@ def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Loo:
         for at in np.argsort(-k, kind="stable")[:_WORST]
     ]
     findings = [] if trusted else [DOUBTFUL_FIT]
+    if len(k) == 1:
+        message = "The log likelihood is one number, so all is left out at once. Give one for each row."
+        findings.append(Finding(code="one_observation", message=message))
     if good < len(k):
         message = (
             f"Pareto's k is above {threshold:.2g} for {len(k) - good:,} of {len(k):,} observations, such as "

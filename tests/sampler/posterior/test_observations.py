@@ -32,7 +32,7 @@ def column(result, name):
 @pytest.mark.parametrize(
     "model",
     [
-        "y ~ normal(a * x, s)",
+        "y ~ normal(a * x, s); target += normal_logpdf(a, 0, N)",
         "for i in range(N) { y[i] ~ normal(a * x[i], s) }",
         "for k in range(3) { y[g == k] ~ normal(a * x[g == k], s) }",
         "for k in range(3) { own = y[g == k]; own ~ normal(a * x[g == k], s) }",
@@ -99,6 +99,7 @@ def test_text_is_observed_by_the_names_of_its_levels():
     ("model", "words"),
     [
         ("target += normal_logpdf(y, a, s)", "assign `log_lik`"),
+        ("y ~ normal(a, s); target += -N * normal_logccdf(0, a, s)", "not be the whole likelihood"),
         ("y ~ normal(a, s); y ~ normal(a, 2)", "twice"),
         ("def f(v) { v ~ normal(a, s) }\nf(y)", "by their own name"),
     ],
@@ -112,8 +113,8 @@ GROUPED = [*VARIABLES, {"name": "mu", "shape": ["city"]}]
 
 
 def test_new_rows_keep_the_fits_centring_and_a_new_group_is_drawn_once_from_its_population():
-    model = "mu ~ normal(1, 3 * s)\nfor i in range(N) { y[i] ~ normal(mu[city[i]] + a * z[i], s) }"
-    result = fit(f"z = (x - mean(x)) / sd(x)\n{model}", GROUPED, draws=200)
+    model = "mu ~ normal(1, 3 * s)\nfor i in range(N) { y[i] ~ normal(mu[city[i]] + a * (x[i] - centre) / sd(x), s) }"
+    result = fit(f"centre = mean(x)\n{model}", GROUPED, draws=200)
     new = result.derive(
         {"gap": "prediction[2] - prediction[1]"}, predict={"x": [5, 0, 1], "city": ["York", "Ayr", "Ayr"]}
     )
@@ -175,6 +176,20 @@ def test_a_check_finds_what_the_model_misses():
     assert 0.05 < outcome["statistics"]["mean"]["p"] < 0.95
     assert outcome["observed"] == pytest.approx(np.histogram(counts, outcome["edges"])[0] / 200)
     assert "misfit" in [each["code"] for each in check["findings"]]
+
+
+@pytest.mark.parametrize("at_random", [False, True])
+def test_replicates_are_censored_as_the_data_were(at_random):
+    random = np.random.default_rng(3)
+    times, ends = random.lognormal(0, 1, 300), random.exponential(2, 300) if at_random else 1.5
+    target = {
+        "formula": "t | cens(c) ~ 1",
+        "family": "lognormal",
+        "data": {"t": np.minimum(times, ends), "c": times > ends},
+    }
+    (outcome,) = sample({"target": target, **SHORT}, cores=1).ppc()["outcomes"]
+    assert all(0.02 < each["p"] < 0.98 for each in outcome["statistics"].values())
+    assert outcome["statistics"]["mean"]["upper"] < 0.75 * times.mean()
 
 
 STAN = """
