@@ -113,10 +113,10 @@ def _measured(values: Array, edges: list[float]) -> Array:
     return np.column_stack([*statistics, shares])
 
 
-def _statistic(observed: float, replicated: Array) -> Statistic:
+def _statistic(observed: float, replicated: Array, rounding: float) -> Statistic:
     replicated = np.nan_to_num(replicated, nan=np.finfo(float).max)
     lower, median, upper = np.quantile(replicated, _BAND, method="nearest").tolist()
-    tied = np.isclose(replicated, observed, rtol=1e-12, atol=0)
+    tied = np.abs(replicated - observed) <= rounding
     p = float(np.where(tied, 0.5, replicated > observed).mean())
     return Statistic(observed=observed, lower=lower, median=median, upper=upper, p=p)
 
@@ -128,6 +128,7 @@ def _checked(outcome: Mapping[str, Any], table: Array) -> CheckedOutcome:
         _STATISTICS if outcome["discrete"] or measured[count - 1] else _STATISTICS[:-1],
     )
     lower, median, upper = np.quantile(shares, _BAND, axis=0).tolist()
+    rounding = 1e-14 * np.abs(outcome["edges"]).max()
     return CheckedOutcome(
         name=outcome["name"],
         observations=outcome["observations"],
@@ -142,7 +143,7 @@ def _checked(outcome: Mapping[str, Any], table: Array) -> CheckedOutcome:
         outside=max(float(1 - shares.sum(axis=1).mean()), 0.0),
         # The numbers of three or more levels are no amounts.
         statistics={
-            name: _statistic(measured[at], table[:, at])
+            name: _statistic(measured[at], table[:, at], 0 if name == "zeros" else rounding)
             for at, name in enumerate(shown)
             if len(outcome["levels"]) < 3
         },

@@ -15,7 +15,7 @@ def run(options: Namespace) -> None:
     spec = spec_for(options.spec, options)
     sources = Path(options.spec or "-"), options.data, options.predict, options.settings
     check_destinations(options, *sources)
-    if options.predict and "name" in spec.get("target", {}):
+    if options.predict and "name" in spec.get("target", {}) and not options.predictions:
         spec, options.predict = with_new_rows(spec, options), None
     if options.url:
         from hastings_service.cli.jobs import run_on_server

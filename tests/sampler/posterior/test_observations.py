@@ -113,8 +113,8 @@ GROUPED = [*VARIABLES, {"name": "mu", "shape": ["city"]}]
 
 
 def test_new_rows_keep_the_fits_centring_and_a_new_group_is_drawn_once_from_its_population():
-    model = "mu ~ normal(1, 3 * s)\nfor i in range(N) { y[i] ~ normal(mu[city[i]] + a * (x[i] - centre) / sd(x), s) }"
-    result = fit(f"centre = mean(x)\n{model}", GROUPED, draws=200)
+    model = "for i in range(N) { y[i] ~ normal(mu[city[i]] + a * (x[i] - centre) / sd(x), s) }"
+    result = fit(f"centre = mean(x); mu ~ normal(1, 3 * s)\n{model}", GROUPED, draws=200)
     new = result.derive(
         {"gap": "prediction[2] - prediction[1]"}, predict={"x": [5, 0, 1], "city": ["York", "Ayr", "Ayr"]}
     )
