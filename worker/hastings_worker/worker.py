@@ -48,7 +48,8 @@ class SliceWorker(SimpleWorker):
 
     def __init__(self, queues: Sequence[Queue | str], *args: Any, **options: Any) -> None:
         names = [queue if isinstance(queue, str) else queue.name for queue in queues]
-        super().__init__(names, *args, **options | {"job_class": SliceJob, "serializer": JSONSerializer})
+        options.update(job_class=SliceJob, serializer=JSONSerializer)
+        super().__init__(names, *args, **options)
 
     def work(self, *args: Any, **options: Any) -> bool:
         """Counts as a live worker before its first job, too."""
@@ -60,7 +61,7 @@ class SliceWorker(SimpleWorker):
         """RQ wakes its listener before it tells it to stop, and can then wait a minute for it."""
         if self.pubsub_thread:
             self.pubsub_thread.stop(timeout=0)
-        super().unsubscribe()
+        super().unsubscribe()  # type: ignore[no-untyped-call]
 
 
 @cache
