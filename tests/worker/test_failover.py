@@ -3,6 +3,7 @@
 import signal
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from hastings_worker.errors import StartupError, UnavailableError
@@ -13,7 +14,7 @@ from tests.support.faults import Witness
 from tests.support.jobs import endless, wait_until, walk
 from tests.support.replicas import Pair, WatchedPair
 from tests.support.waiting import wait_for
-from tests.worker.records import OWNER, new_job, submit
+from tests.worker.records import OWNER, commit, new_job, submit
 
 
 def test_the_service_outlasts_refused_writes_and_follows_a_moving_address(start_server, tmp_path):
@@ -70,6 +71,27 @@ def test_nothing_is_acknowledged_until_the_replica_has_it_nor_read_from_one(tmp_
         with pytest.raises(UnavailableError):
             store.health()
         assert store.jobs.get(OWNER, job_id).status == "queued"
+
+
+def test_nothing_goes_to_the_archive_that_the_replica_does_not_know_of(tmp_path, monkeypatch):
+    monkeypatch.setattr(durability, "_LONGEST_LAG", 600)
+    archive, draws = tmp_path / "archive", np.zeros((2, 200_000, 2))
+    settings = {"archive_url": archive.as_uri(), "storage_bytes": "1GiB"}
+    with (
+        Pair(tmp_path, maxmemory="16mb") as pair,
+        closing(Store(Settings(redis_url=pair.url, **settings))) as store,
+    ):
+        submit(store, draws=10**6)
+        tasks = store.tasks("worker")
+        commit(tasks, tasks.claim(), draws, done=False)
+        written = sorted(archive.rglob("0"))
+        assert written
+        monkeypatch.setattr(durability, "_PATIENCE_SECONDS", 1)
+        pair.replica.process.send_signal(signal.SIGSTOP)
+        with pytest.raises(UnavailableError, match="replicas"):
+            commit(tasks, tasks.claim(), draws, done=False)
+        pair.replica.process.send_signal(signal.SIGCONT)
+        assert sorted(archive.rglob("0")) == written
 
 
 def test_a_sentinel_url_keeps_the_two_kinds_of_login_apart():

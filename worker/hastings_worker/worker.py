@@ -24,7 +24,7 @@ from hastings_worker.logs import configure_logging
 from hastings_worker.settings import Settings
 from hastings_worker.slices import Shift, shift_of
 from hastings_worker.store.address import connect
-from hastings_worker.store.connection import translated_errors
+from hastings_worker.store.connection import translate, translated_errors
 from hastings_worker.store.slices import QUEUE, SliceJob
 from hastings_worker.store.workers import strike_off
 
@@ -95,10 +95,10 @@ def _leave_on_signal(shift: Shift, name: str, url: str) -> NoReturn:
         os._exit(0)
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_news(_: logging.LogRecord) -> bool:
     """An outage is logged once, as what the worker waits for, and not in each of RQ's tracebacks."""
-    causes = [*(record.exc_info or ()), *(record.args or ())]
-    return not any(isinstance(cause, redis.RedisError) for cause in causes)
+    error = sys.exception()
+    return not (isinstance(error, redis.RedisError) and translate(error))
 
 
 def main(name: str) -> NoReturn:

@@ -64,9 +64,9 @@ class Pack:
     def write(self, references: Sequence[str], parts: Iterable[Buffer]) -> None:
         self.references = references
         for number, part in enumerate(parts):
-            if self.is_first or number:
-                # Durably, or a power cut could leave a folder that nothing knows of.
-                self.connection.commit("renew_pack", access="release", path=self.path)
+            # Or a failover could leave an object, and a power cut a folder, that nothing knows of.
+            new_folder = self.is_first and not number
+            self.connection.commit("renew_pack", access="release", sync=new_folder, path=self.path)
             self.is_writing = True
             self.objects.write(f"{self.path}/{number}", part)
             self.is_writing = False

@@ -87,7 +87,7 @@ def scripted_commands() -> set[str]:
     return set(re.findall(r"call\('([A-Z]+)'", _script("write")[0]))
 
 
-def _translate(error: redis.RedisError) -> errors.StoreError | None:
+def translate(error: redis.RedisError) -> errors.StoreError | None:
     word, _, message = str(error).partition(" ")
     if word in _REFUSALS:
         return _REFUSALS[word](message.partition(" script: ")[0])
@@ -113,7 +113,7 @@ def translated_errors() -> Iterator[None]:
     try:
         yield
     except redis.RedisError as error:
-        if (translation := _translate(error)) is None:
+        if (translation := translate(error)) is None:
             raise
         raise translation from error
 
@@ -178,12 +178,13 @@ class Connection:
         operation: str,
         *,
         access: Access = "write",
+        sync: bool = True,
         texts: Sequence[bytes] = (),
         blobs: Sequence[NewBlob] = (),
         **request: object,
     ) -> Any:
         """Like `call`, for a change that will be acknowledged: return once it, and every write before it, is
-        on the disk and the replicas."""
+        on the replicas and, with `sync`, on the disk."""
         with self._guarded(), self.redis.client() as client:
             with self._guarded(blobs):
                 # A pipeline has a connection of its own, so here the blobs go ahead of the script.
@@ -192,7 +193,7 @@ class Connection:
             # Workers start while the disk is waited for.
             if waiting != waited:
                 self.level_queue(waiting, trim=waiting < waited)
-            self.durability.confirm(client)
+            self.durability.confirm(client, sync=sync)
         return reply
 
     def level_queue(self, waiting: int | None = None, *, trim: bool = False) -> None:

@@ -51,19 +51,20 @@ class Durability:
         folder = Path(socket).with_name(LOG_FOLDER) if socket else None
         return folder if folder and folder.is_dir() and _sync_policy(self._redis) == "no" else None
 
-    def confirm(self, client: redis.Redis) -> None:
+    def confirm(self, client: redis.Redis, *, sync: bool) -> None:
         """`client` has one connection, which made the write: Redis waits only for a connection's own."""
         # Redis acknowledges the write that finds its disk full, and refuses only what follows.
         client.ping()
+        sync = sync and self._wait_for_disk
         if self._own_log is None:
-            self._confirm_remotely(client)
-        elif self._wait_for_disk:
+            self._confirm_remotely(client, sync)
+        elif sync:
             try:
                 sync_log(self._own_log)
             except OSError as error:
                 raise StoreFullError(f"Redis's log can't be synced to disk: {error.strerror}.") from error
 
-    def _confirm_remotely(self, client: redis.Redis) -> None:
+    def _confirm_remotely(self, client: redis.Redis, sync: bool) -> None:
         info = client.info("server", "persistence", "replication")
         if info["role"] != "master":
             raise redis.ReadOnlyError
@@ -73,8 +74,8 @@ class Durability:
             raise UnavailableError("Redis's replicas did not confirm the change in time. Try again shortly.")
         if is_being_replaced(client):
             raise UnavailableError("Redis is failing over. Try again shortly.")
-        syncs_later = info["aof_enabled"] and _sync_policy(client) in ("everysec", "unknown")
-        if self._wait_for_disk and syncs_later and not _await_sync(client, info):
+        must_wait = sync and info["aof_enabled"] and _sync_policy(client) in ("everysec", "unknown")
+        if must_wait and not _await_sync(client, info):
             raise UnavailableError(
                 "Redis did not sync the change to its disk in time. Try again shortly, or if its appendfsync "
                 "is no, set that to always."

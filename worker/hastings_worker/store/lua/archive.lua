@@ -54,7 +54,8 @@ function operations.begin_pack(request)
 end
 
 function operations.renew_pack(request)
-  call('ZADD', key('writing'), 'XX', now() + STAGING_SECONDS, request.path)
+  require_writing(request.path)
+  call('ZADD', key('writing'), now() + STAGING_SECONDS, request.path)
 end
 
 -- A writer can't always know whether its pack was accepted, so this looks.
