@@ -143,9 +143,10 @@ class Helpers:
         caller, root = self._caller, parent
         while root.parent is not None:
             root = caller.store.jobs.get(caller.owner, root.parent)
-        return caller.checker().job(
+        new = caller.checker(root).job(
             checks.prior_spec(caller.store.jobs.spec(caller.owner, root.id), root.seed)
         )
+        return replace(new, definition=replace(new.definition, text_is_factor=root.text_is_factor))
 
     def _report(self, report: Callable[..., Any], helper: Job, parent: Job) -> Any:
         table = self._caller.store.draws.read(helper, range(helper.draws_available))

@@ -123,6 +123,14 @@ def test_arviz_works_on_the_export(counts):
     assert part.posterior_predictive.n.equals(data.posterior_predictive.n.sel(chain=[5], draw=[7, 8]))
 
 
+def test_one_number_is_exported_as_an_array_of_one(client):
+    job = client.run(
+        WALK | {"target": {"model": "k ~ binomial(10, inv_logit(x))", "data": {"k": 7}}}, progress=False
+    )
+    data = job.to_arviz(include=["log_likelihood"])
+    assert (data.observed_data.k.values.tolist(), data.log_likelihood.k.shape) == ([7], (3, 200, 1))
+
+
 def test_helpers_are_unseen_follow_an_extension_and_go_with_their_parent(client, server):
     job = client.run(COUNTS | {"draws": 50}, progress=False)
     before, child = job.loo()["draws"], job.derive({"rate": "exp(a)"})

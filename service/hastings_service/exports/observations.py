@@ -46,7 +46,11 @@ def _type(observed: Observed) -> str:
 
 
 def _axes(fit: Fit, observed: Observed, shape: tuple[int, ...]) -> dict[str, Labels]:
-    """A part of an array has the positions of its elements."""
+    """A part of an array has the positions of its elements. One number has an axis too, as in ArviZ."""
     origin = fit.target.origin
-    labels = [observed.part[0]] if observed.part else [np.arange(origin, origin + length) for length in shape]
+    labels = (
+        [observed.part[0]]
+        if observed.part
+        else [np.arange(origin, origin + length) for length in shape or [1]]
+    )
     return numbered_axes(observed.name, labels)

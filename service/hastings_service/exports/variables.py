@@ -1,5 +1,6 @@
 """Columns such as `w[1,2]`, gathered back into the arrays that they came from, as ArviZ wants them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,7 +24,7 @@ def arviz_groups(draws: Draws) -> dict[str, Sequence[Variable]]:
 
 def _named_apart(variables: Sequence[Variable]) -> list[Variable]:
     taken = ["chain", "draw", *(axis for variable in variables for axis in variable.axes)]
-    names = distinct_names((variable.name.replace("/", "_") for variable in variables), taken)
+    names = distinct_names((_legal(variable.name) for variable in variables), taken)
     return [replace(variable, name=name) for variable, name in zip(variables, names, strict=True)]
 
 
@@ -42,4 +43,8 @@ def _gather(draws: Draws) -> Iterator[Variable]:
 
 
 def numbered_axes(name: str, labels: Sequence[Labels]) -> dict[str, Labels]:
-    return {f"{name.replace('/', '_')}_dim_{axis}": each for axis, each in enumerate(labels)}
+    return {f"{_legal(name)}_dim_{axis}": each for axis, each in enumerate(labels)}
+
+
+def _legal(name: str) -> str:
+    return re.sub(r"^\W|/", "_", name)
