@@ -15,7 +15,6 @@ from hastings_sampler.errors import SpecError, refuse
 from hastings_sampler.graph import Random
 from hastings_sampler.language import syntax
 from hastings_sampler.language.loops import changed_by
-from hastings_sampler.language.parser import parse_model
 from hastings_sampler.language.programs import lower_statements
 from hastings_sampler.language.scope import BuildBudget, Names, Scope
 from hastings_sampler.language.source import Source
@@ -45,6 +44,8 @@ class OfWritten(Observations):
 
     @cached_property
     def statements(self) -> Sequence[Statement]:
+        from hastings_sampler.language.parser import parse_model
+
         return parse_model(self.source, self.limits.max_nesting)
 
     @cached_property

@@ -65,7 +65,7 @@ def _limits(observed: Observed) -> tuple[Array | float, Array | float]:
 def _censoring_times(values: Array, censored: Array) -> Array:
     """A censored row has its own. Any other draws one past its value, from their Kaplan-Meier estimate.
 
-    This is the conditional bootstrap of Davison and Hinkley (1997, section 3.5).
+    This is the conditional bootstrap of Davison and Hinkley (1997).
     """
     order, times = np.lexsort((censored, values)), np.empty(len(values))
     with np.errstate(divide="ignore"):
