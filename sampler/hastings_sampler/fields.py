@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import PydanticCustomError
 
-from hastings_sampler.errors import suggest
+from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.graph import Array
 
 
@@ -50,6 +50,14 @@ def to_array(value: Any) -> Array:
     if not np.isfinite(array).all():
         raise ValueError("Every number must be finite.")
     return array
+
+
+def read_array(value: Any, loc: Location) -> Array:
+    """`to_array`, which raises SpecError at `loc`."""
+    try:
+        return to_array(value)
+    except ValueError as error:
+        raise refuse(loc, str(error)) from None
 
 
 # An integer, which JSON may write as 1e3.

@@ -11,7 +11,7 @@ from hastings_sampler.chains import fixed, transition
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.moves import walks
 from hastings_sampler.plan import make_plan
-from hastings_sampler.proposals import dependent
+from hastings_sampler.proposals import conditional
 from hastings_sampler.spec import KINDS, parse_spec
 from tests.sampler.harness import (
     ACROSS_THE_CUT,
@@ -129,7 +129,7 @@ def test_one_chain_is_enough(name):
 
 @pytest.mark.parametrize("factor", [-1, 0], ids=["inverted", "left out"])
 @pytest.mark.parametrize(
-    ("name", "module"), [("independent", fixed), ("t center", fixed), ("dependent", dependent)]
+    ("name", "module"), [("independent", fixed), ("t center", fixed), ("dependent", conditional)]
 )
 def test_the_harness_catches_a_wrong_hastings_ratio(name, module, factor, monkeypatch):
     def accept(state, candidate, log_hastings, random):

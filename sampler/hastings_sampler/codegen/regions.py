@@ -8,12 +8,12 @@ from functools import partial
 
 from hastings_sampler.codegen.builder import Value, as_value, literal
 from hastings_sampler.codegen.elements import Elements
+from hastings_sampler.codegen.journals import JournalWriter
 from hastings_sampler.codegen.memory import Buffer, Room, Slot
 from hastings_sampler.codegen.nests import Nest, copy, parted
 from hastings_sampler.codegen.operands import write_routine
 from hastings_sampler.codegen.pieces import write_nest
 from hastings_sampler.codegen.schedule import is_view, schedule
-from hastings_sampler.codegen.tapes import JournalWriter
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_converted_condition
 from hastings_sampler.graph.loop_nodes import TRIPS

@@ -224,7 +224,7 @@ def is_filled(node: Node) -> bool:
 
 
 def schedule(
-    nodes: Sequence[Node], needed: Iterable[Node], regions: Regions, owned: Collection[Node] = ()
+    nodes: Sequence[Node], needed: Iterable[Node], regions: Regions, owned: Collection[Node]
 ) -> list[Level]:
     """The levels after which every needed node can be read at will. Nodes not listed already can.
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.density.variables import Variable, VariableType
-from hastings_sampler.distributions.parameters import Parameter, ParameterError, Signature, is_whole
-from hastings_sampler.distributions.tails import ABOVE, BELOW, Slice, Tails, quantile
+from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter, ParameterError, Signature
+from hastings_sampler.distributions.tails import ABOVE, BELOW, Mass, Tails, quantile
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 from hastings_sampler.graph.elementwise import stop_gradient
 from hastings_sampler.graph.logspace.probability import probability
@@ -95,9 +95,9 @@ class Distribution(ABC):
     def ccdf(self, x: Operand) -> Node:
         return probability(*self.tails(x).mirrored)
 
-    def between(self, start: Node, stop: Node) -> Slice:
+    def between(self, start: Node, stop: Node) -> Mass:
         """P(start < X <= stop)"""
-        return Slice.between(self.tails(start), self.tails(stop))
+        return Mass.between(self.tails(start), self.tails(stop))
 
     def inverse_cdf(self, p: Operand) -> Node:
         """The least x whose CDF is at least p."""
@@ -209,12 +209,12 @@ class Distribution(ABC):
     def _check(self, parameter: Parameter) -> Node:
         value = self.arguments[parameter.name]
         valid = parameter.check(self.name, value)
-        batch_axes = max(value.ndim - parameter.axes, 0)
+        batch_axes = len(parameter.batch(value.shape))
         return graph.all_true(valid, range(batch_axes, valid.ndim)) if valid.ndim > batch_axes else valid
 
     def _batch(self, given: Sequence[Parameter]) -> Shape:
         shapes = {parameter.name: self.arguments[parameter.name].shape for parameter in given}
-        batch = _broadcast(*(shapes[each.name][: -each.axes or None] for each in given))
+        batch = _broadcast(*(each.batch(shapes[each.name]) for each in given))
         if batch is None:
             listed = " and ".join(f"'{name}' has shape {list(shape)}" for name, shape in shapes.items())
             raise ParameterError(f"The parameters of {self.name} don't fit together: {listed}.")
@@ -230,6 +230,18 @@ class Distribution(ABC):
                 f"describe values of shape {list(self.shape)}."
             )
         return x
+
+
+class LocationScale(Distribution):
+    """A standard distribution, shifted and stretched. One with more parameters declares them all again."""
+
+    location_and_scale: ClassVar[tuple[str, str] | None] = ("loc", "scale")
+    example: ClassVar[dict[str, Any]] = {"loc": 1, "scale": 2}
+    loc = Parameter(REAL, 0)
+    scale = Parameter(POSITIVE, 1)
+
+    def _score(self, x: Node) -> Node:
+        return (x - self.loc) * (1 / self.scale)
 
 
 class Positive(Distribution):
@@ -253,7 +265,7 @@ class Discrete(Distribution):
 
     def _outside(self, x: Node) -> Node:
         lower, upper = self._bounds()
-        return (x < lower) | (x > upper) | (~(is_whole(x) & (x < np.inf)) & ~graph.is_nan(x))
+        return (x < lower) | (x > upper) | (~(graph.is_whole(x) & (x < np.inf)) & ~graph.is_nan(x))
 
 
 def along(values: Node) -> Node:

@@ -138,8 +138,8 @@ class VonMises(Distribution):
         width, (points, weights) = graph.where(far <= limit, far, limit) - near, gauss_legendre(_POINTS)
         logs = -2 * along(kappa) * graph.sin(0.5 * (along(near) + along(width) * points)) ** 2
         top = graph.max(graph.where(width > 0, graph.max(logs, -1), -np.inf), -1)
-        heights = graph.exp(graph.minimum(logs - along(along(top)), 1.0))
-        return top + graph.log(graph.sum(width * graph.sum(heights * weights, -1), -1))
+        integrand = graph.exp(graph.minimum(logs - along(along(top)), 1.0))
+        return top + graph.log(graph.sum(width * graph.sum(integrand * weights, -1), -1))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         """By rejection from a wrapped Cauchy (Best and Fisher, 1979), in the tangent of half the angle.

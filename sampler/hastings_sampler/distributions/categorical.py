@@ -13,7 +13,7 @@ from hastings_sampler.distributions.base import Discrete, along
 from hastings_sampler.distributions.discrete import Binomial
 from hastings_sampler.distributions.logs import log_power
 from hastings_sampler.distributions.parameters import COUNT, POSITIVE, PROBABILITY, REAL, Domain, Parameter
-from hastings_sampler.distributions.tails import Slice, Tails
+from hastings_sampler.distributions.tails import Mass, Tails
 from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 
 
@@ -189,7 +189,7 @@ class OrderedProbit(_Ordered):
     example: ClassVar = {"eta": 0.4, "cutpoints": [-1, 0.2, 1.5]}
 
     def _log_density(self, x: Node) -> Node:
-        return Slice.of_normal(self._edge(x), self._edge(x + 1)).log
+        return Mass.of_normal(self._edge(x), self._edge(x + 1)).log
 
     def _tails(self, x: Node) -> Tails:
         return Tails.of_normal(self._upper_edge(x))
@@ -225,9 +225,8 @@ class _Counts(Discrete):
             taken = Binomial({"n": now["left"], "logit": logits[index]})._draw(random.fork(index), size[::-1])
             return {"left": now["left"] - taken}, {"taken": taken}
 
-        return graph.scan(self.event[0], {"left": graph.broadcast(self.arguments["n"], size).T}, deal)[1][
-            "taken"
-        ].T
+        start = {"left": graph.broadcast(self.arguments["n"], size).T}
+        return graph.scan(self.event[0], start, deal)[1]["taken"].T
 
 
 class Multinomial(_Counts):
@@ -256,10 +255,8 @@ class DirichletMultinomial(_Counts):
     alpha = Parameter(POSITIVE, axes=1)
 
     def _log_density(self, x: Node) -> Node:
-        rises = graph.sum(graph.log_rising(self.alpha, x), -1) - graph.log_rising(
-            graph.sum(self.alpha, -1), self.n
-        )
-        return self._log_orders(x) + rises
+        rises, total = graph.log_rising(self.alpha, x), graph.sum(self.alpha, -1)
+        return self._log_orders(x) + (graph.sum(rises, -1) - graph.log_rising(total, self.n))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return self._dealt(

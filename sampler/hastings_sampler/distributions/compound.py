@@ -51,7 +51,7 @@ def log_urn_ratio(k: Node, n: Node, a: Node, b: Node) -> Node:
 
 
 @iterated(cost=2500)
-def log_contest_ratio(a: Node, b: Node, c: Node, d: Node) -> Node:
+def log_beta_order_ratio(a: Node, b: Node, c: Node, d: Node) -> Node:
     """The log of P(beta(a, b) < beta(c, d)) over h = B(a + c, b + d) / (B(a, b) B(c, d)).
 
     Adding 1 to a takes h / a from that chance, and adding 1 to d takes h / d. So it is the sum of
@@ -73,10 +73,10 @@ def _log_beta_step(a: Node, b: Node, more_a: Node, more_b: Node) -> Node:
     return rises - graph.log_rising(a + b, more_a + more_b)
 
 
-def _contest(a: Node, b: Node, c: Node, d: Node) -> Tails:
+def _beta_order(a: Node, b: Node, c: Node, d: Node) -> Tails:
     """The lower tail is P(beta(a, b) < beta(c, d))."""
     lower = a * d > b * c
-    ratio = log_contest_ratio(*(graph.where(lower, *pair) for pair in ((a, b), (b, a), (c, d), (d, c))))
+    ratio = log_beta_order_ratio(*(graph.where(lower, *pair) for pair in ((a, b), (b, a), (c, d), (d, c))))
     direct = _log_beta_step(c, d, a, b) - graph.lbeta(a, b)
     swapped = _log_beta_step(a, b, c, d) - graph.lbeta(c, d)
     return Tails.of_one(lower, graph.where(a + b < c + d, direct, swapped) + ratio)
@@ -123,7 +123,7 @@ class BetaBinomial(Discrete):
         if surely(short):
             return summed
         operands = (graph.where(short, 1.0, each) for each in (x + 1, n - x, a, b))
-        return _contest(*operands).mirrored.unless(short, summed)
+        return _beta_order(*operands).mirrored.unless(short, summed)
 
     def _draw(self, random: Random, size: Shape) -> Node:
         return Binomial({"n": self.n, "logit": _log_odds_of_beta(random, self.a, self.b, size)})._draw(
@@ -147,7 +147,7 @@ class BetaNegativeBinomial(Discrete):
         return ways + graph.where(size + x < a + b, _log_beta_step(a, b, size, x), far)
 
     def _tails(self, x: Node) -> Tails:
-        return _contest(self.size, x + 1, self.a, self.b)
+        return _beta_order(self.size, x + 1, self.a, self.b)
 
     def _draw(self, random: Random, size: Shape) -> Node:
         log_rate = variates.log_standard_gamma(random, self.size, size)
@@ -177,10 +177,9 @@ class Hypergeometric(Discrete):
         if is_moderate(total):
             return log_choose(self.successes, x) + log_choose(self.failures, n - x) - log_choose(total, n)
         p, q = n / graph.maximum(total, 1.0), (total - n) / graph.maximum(total, 1.0)
-        parts = saddle_binomial(x, self.successes - x, p, q) + saddle_binomial(
-            n - x, self.failures - n + x, p, q
-        )
-        return parts - saddle_binomial(n, total - n, p, q)
+        hits = saddle_binomial(x, self.successes - x, p, q)
+        misses = saddle_binomial(n - x, self.failures - n + x, p, q)
+        return hits + misses - saddle_binomial(n, total - n, p, q)
 
     def _tails(self, x: Node) -> Tails:
         return _urn_tails(x, self.n, -self.successes, -self.failures, self._log_density)

@@ -7,17 +7,14 @@ from hastings_sampler import graph
 from hastings_sampler.distributions.base import Distribution
 from hastings_sampler.distributions.parameters import ParameterError
 from hastings_sampler.errors import Location, refuse
-from hastings_sampler.fields import to_array
+from hastings_sampler.fields import read_array
 from hastings_sampler.graph import Array, Node, Random
 
 _MOST_AXES = 8
 
 
 def read_numbers(value: Any, loc: Location) -> Node:
-    try:
-        numbers = to_array(value)
-    except ValueError as error:
-        raise refuse(loc, str(error)) from None
+    numbers = read_array(value, loc)
     if numbers.ndim > _MOST_AXES:
         raise refuse(loc, f"The lists are nested {numbers.ndim} deep, and the limit is {_MOST_AXES}.")
     return graph.data(numbers)

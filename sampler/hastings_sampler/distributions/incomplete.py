@@ -87,8 +87,8 @@ def _quadrature(tail: _Tail, variance: Node, wanted: Node) -> Node:
         s, series = graph.exp(place - squeeze) * now["width"], graph.constant(0.0)
         for order, cumulant in reversed(list(enumerate(cumulants, 3))):
             series = (series + cumulant) * s * (-1 / order)
-        height = graph.exp(-s * (tail.gap + 0.5 * variance * s * (1 + series)))
-        return now | {"total": now["total"] + 0.1 * s * (1 + squeeze) * height}
+        integrand = graph.exp(-s * (tail.gap + 0.5 * variance * s * (1 + series)))
+        return now | {"total": now["total"] + 0.1 * s * (1 + squeeze) * integrand}
 
     start: dict[str, Operand] = {"total": 0.0, "width": 1 / graph.sqrt(variance)}
     return graph.while_loop(lambda now: wanted, start, add_point, limit=61)["total"]

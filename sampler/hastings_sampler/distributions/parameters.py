@@ -9,7 +9,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.distributions.logs import free_log, free_logit
 from hastings_sampler.errors import suggest
-from hastings_sampler.graph import Node, Operand, Values
+from hastings_sampler.graph import Node, Operand, Shape, Values
 
 
 class _Bound(Protocol):
@@ -26,16 +26,16 @@ class ParameterError(ValueError):
         self.from_one = from_one or message
 
 
-def is_whole(value: Node) -> Node:
-    return graph.equal(graph.floor(value), value)
-
-
 @dataclass(frozen=True)
 class Domain:
     """The valid values of a parameter. `description` completes "it must be ..."."""
 
     description: str
     holds: Callable[[Node], Node]
+
+
+def _is_positive(value: Node) -> Node:
+    return value > 0 if free_log(value) is None else graph.constant(True)
 
 
 def _is_not_negative(value: Node) -> Node:
@@ -48,15 +48,13 @@ def _is_probability(value: Node) -> Node:
 
 
 REAL = Domain("finite", lambda value: graph.constant(True))
-POSITIVE = Domain(
-    "greater than 0", lambda value: value > 0 if free_log(value) is None else graph.constant(True)
-)
+POSITIVE = Domain("greater than 0", _is_positive)
 NOT_NEGATIVE = Domain("at least 0", _is_not_negative)
 PROBABILITY = Domain("from 0 to 1", _is_probability)
 FRACTION = Domain("greater than 0 and less than 1", lambda value: (value > 0) & (value < 1))
-WHOLE = Domain("a whole number", is_whole)
-SIZE = Domain("a whole number, at least 1", lambda value: is_whole(value) & (value >= 1))
-COUNT = Domain("a whole number, at least 0", lambda value: is_whole(value) & (value >= 0))
+WHOLE = Domain("a whole number", graph.is_whole)
+SIZE = Domain("a whole number, at least 1", lambda value: graph.is_whole(value) & (value >= 1))
+COUNT = Domain("a whole number, at least 0", lambda value: graph.is_whole(value) & (value >= 0))
 
 
 @dataclass
@@ -78,6 +76,10 @@ class Parameter:
 
     def __get__(self, instance: _Bound, owner: type) -> Node:
         return instance.arguments[self.name]
+
+    def batch(self, shape: Shape) -> Shape:
+        """The axes of an argument that hold several values."""
+        return shape[: -self.axes or None]
 
     def check(self, distribution: str, value: Node) -> Node:
         """Where the value is valid. One that is known not to be is refused."""

@@ -37,18 +37,6 @@ def _above_zero(draws: Node, shape: Node) -> Node:
     return draws if surely(shape >= 1) else graph.maximum(draws, variates.SMALLEST)
 
 
-def _log_inverse_gamma_density(x: Node, shape: Node, scale: Node) -> Node:
-    textbook = (shape * log_of(scale) - graph.lgamma(shape)) - (shape + 1) * log_of(x) - scale * (1 / x)
-    density = by_size(
-        x, [shape], textbook, lambda: saddle_poisson(shape, scale / x) + graph.log(shape) - log_of(x)
-    )
-    return graph.where(graph.equal(x, 0), -np.inf, density)
-
-
-def _inverse_gamma(random: Random, shape: Node, scale: Node, size: Shape) -> Node:
-    return graph.minimum(scale / variates.standard_gamma(random, shape, size), variates.LARGEST)
-
-
 class HalfNormal(Positive):
     """2 exp(-(x / sd)^2 / 2) / (sd sqrt(2 pi)), for x >= 0"""
 
@@ -181,17 +169,28 @@ class InverseGamma(Positive):
     alpha = Parameter(POSITIVE, name="shape")
     scale = Parameter(POSITIVE)
 
+    def _shape_and_scale(self) -> tuple[Node, Node]:
+        return self.alpha, self.scale
+
     def _log_density(self, x: Node) -> Node:
-        return _log_inverse_gamma_density(x, self.alpha, self.scale)
+        shape, scale = self._shape_and_scale()
+        textbook = (shape * log_of(scale) - graph.lgamma(shape)) - (shape + 1) * log_of(x) - scale * (1 / x)
+
+        def saddle() -> Node:
+            return saddle_poisson(shape, scale / x) + graph.log(shape) - log_of(x)
+
+        return graph.where(graph.equal(x, 0), -np.inf, by_size(x, [shape], textbook, saddle))
 
     def _tails(self, x: Node) -> Tails:
-        return gamma_tails(self.alpha, self.scale / x).mirrored
+        shape, scale = self._shape_and_scale()
+        return gamma_tails(shape, scale / x).mirrored
 
     def _draw(self, random: Random, size: Shape) -> Node:
-        return _inverse_gamma(random, self.alpha, self.scale, size)
+        shape, scale = self._shape_and_scale()
+        return graph.minimum(scale / variates.standard_gamma(random, shape, size), variates.LARGEST)
 
 
-class ScaledInverseChiSquared(Positive):
+class ScaledInverseChiSquared(InverseGamma):
     """inverse_gamma(df / 2, df variance / 2), or proportional to x^(-n / 2) exp(-a / (2 x)), for x > 0"""
 
     name = "scaled_inverse_chi_squared"
@@ -205,16 +204,6 @@ class ScaledInverseChiSquared(Positive):
         if "df" in self.arguments:
             return 0.5 * self.df, 0.5 * self.df * self.variance
         return 0.5 * self.n - 1, 0.5 * self.a
-
-    def _log_density(self, x: Node) -> Node:
-        return _log_inverse_gamma_density(x, *self._shape_and_scale())
-
-    def _tails(self, x: Node) -> Tails:
-        shape, scale = self._shape_and_scale()
-        return gamma_tails(shape, scale / x).mirrored
-
-    def _draw(self, random: Random, size: Shape) -> Node:
-        return _inverse_gamma(random, *self._shape_and_scale(), size)
 
 
 class Weibull(Positive):

@@ -4,11 +4,11 @@ import math
 from typing import ClassVar
 
 from hastings_sampler import graph
-from hastings_sampler.distributions.base import Distribution
+from hastings_sampler.distributions.base import Distribution, LocationScale
 from hastings_sampler.distributions.incomplete import beta_tails
 from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of, rising_remainder, surely
 from hastings_sampler.distributions.parameters import POSITIVE, REAL, Parameter
-from hastings_sampler.distributions.tails import LOG_HALF, Slice, Tails
+from hastings_sampler.distributions.tails import LOG_HALF, Mass, Tails
 from hastings_sampler.distributions.variates import chi_squared_ratio, standard_cauchy
 from hastings_sampler.graph import Node, Operand, Random, Shape
 
@@ -53,9 +53,9 @@ class Normal(Distribution):
     def ccdf(self, x: Operand) -> Node:
         return self._share_below(self.mean - self._fitted(x))
 
-    def between(self, start: Node, stop: Node) -> Slice:
+    def between(self, start: Node, stop: Node) -> Mass:
         inverse = graph.where(self.sd > 0, 1 / self.sd, math.nan)
-        return Slice.of_normal(
+        return Mass.of_normal(
             *(graph.where(abs(x) < math.inf, (x - self.mean) * inverse, x) for x in (start, stop))
         )
 
@@ -66,24 +66,23 @@ class Normal(Distribution):
         return self.mean + self.sd * random.normal(size)
 
 
-class StudentT(Distribution):
+class StudentT(LocationScale):
     """proportional to (1 + ((x - loc) / scale)^2 / df)^(-(df + 1) / 2)"""
 
     name = "student_t"
-    location_and_scale = ("loc", "scale")
     example: ClassVar = {"df": 6.5, "loc": 1, "scale": 2}
     df = Parameter(POSITIVE)
     loc = Parameter(REAL, 0)
     scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
-        z = (x - self.loc) * (1 / self.scale)
+        z = self._score(x)
         return log_t_density(z * z, self.df, graph.constant(1.0)) - log_of(self.scale)
 
     def _tails(self, x: Node) -> Tails:
         if surely(graph.equal(x, self.loc)):
             return Tails(graph.constant(LOG_HALF), graph.constant(LOG_HALF))
-        z, df = (x - self.loc) * (1 / self.scale), self.df
+        z, df = self._score(x), self.df
         both = beta_tails(0.5 * df, graph.constant(0.5), log_of(df) - 2 * graph.log(abs(z))).lower
         # At the center that log is infinite, but the slope is not.
         peak = graph.exp(log_t_density(graph.constant(0.0), df, graph.constant(1.0)))
@@ -94,17 +93,13 @@ class StudentT(Distribution):
         return self.loc + self.scale * spread * random.normal(size)
 
 
-class Cauchy(Distribution):
+class Cauchy(LocationScale):
     """1 / (pi scale (1 + ((x - loc) / scale)^2))"""
 
     name = "cauchy"
-    location_and_scale = ("loc", "scale")
-    example: ClassVar = {"loc": 1, "scale": 2}
-    loc = Parameter(REAL, 0)
-    scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
-        z = (x - self.loc) * (1 / self.scale)
+        z = self._score(x)
         return -graph.log(1 + z * z) - (log_of(self.scale) + math.log(math.pi))
 
     def _tails(self, x: Node) -> Tails:
@@ -116,14 +111,10 @@ class Cauchy(Distribution):
         return self.loc + self.scale * standard_cauchy(random, size)
 
 
-class Laplace(Distribution):
+class Laplace(LocationScale):
     """exp(-|x - loc| / scale) / (2 scale)"""
 
     name = "laplace"
-    location_and_scale = ("loc", "scale")
-    example: ClassVar = {"loc": 1, "scale": 2}
-    loc = Parameter(REAL, 0)
-    scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
         return abs(x - self.loc) * (-1 / self.scale) - (log_of(self.scale) + math.log(2))
@@ -136,21 +127,17 @@ class Laplace(Distribution):
         return self.loc + graph.where(u < 0, self.scale, -self.scale) * graph.log_of_normal(1 - 2 * abs(u))
 
 
-class Logistic(Distribution):
+class Logistic(LocationScale):
     """exp(-z) / (scale (1 + exp(-z))^2), where z = (x - loc) / scale"""
 
     name = "logistic"
-    location_and_scale = ("loc", "scale")
-    example: ClassVar = {"loc": 1, "scale": 2}
-    loc = Parameter(REAL, 0)
-    scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
         below = abs(x - self.loc) * (-1 / self.scale)
         return below - 2 * graph.softplus(below) - log_of(self.scale)
 
     def _tails(self, x: Node) -> Tails:
-        return Tails.of_odds((x - self.loc) * (1 / self.scale))
+        return Tails.of_odds(self._score(x))
 
     def _draw(self, random: Random, size: Shape) -> Node:
         u = random.uniform(size)

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.distributions.base import Distribution, along
+from hastings_sampler.distributions.base import LocationScale, along
 from hastings_sampler.distributions.logs import LOG_ROOT_TWO_PI, log_of
 from hastings_sampler.distributions.parameters import FRACTION, POSITIVE, REAL, Parameter
 from hastings_sampler.distributions.tails import LOG_HALF, Tails, gauss_legendre, reach
@@ -16,24 +16,15 @@ from hastings_sampler.graph.functions.normal import scaled_tail
 _POINTS = 28
 
 
-class _Standardised(Distribution):
-    """Its first two parameters are `loc` and `scale`."""
-
-    def _score(self, x: Node) -> Node:
-        return (x - self.arguments["loc"]) * (1 / self.arguments["scale"])
-
+class _Skewed(LocationScale):
     def _outside(self, x: Node) -> Node:
         return abs(x) >= np.inf
 
 
-class Gumbel(_Standardised):
+class Gumbel(_Skewed):
     """exp(-z - exp(-z)) / scale, where z = (x - loc) / scale"""
 
     name = "gumbel"
-    location_and_scale = ("loc", "scale")
-    example: ClassVar = {"loc": 1, "scale": 2}
-    loc = Parameter(REAL, 0)
-    scale = Parameter(POSITIVE, 1)
 
     def _log_density(self, x: Node) -> Node:
         return -self._score(x) - graph.exp(-self._score(x)) - log_of(self.scale)
@@ -50,17 +41,18 @@ def _log_light_tail(h: Node, slant: Node) -> Node:
     curvature, (points, weights) = 1 + slant * slant, gauss_legendre(_POINTS)
     width = reach(curvature * h, curvature)
     t = along(width) * points
-    heights = scaled_tail(along(slant) * (along(h) + t)) * graph.exp(
+    integrand = scaled_tail(along(slant) * (along(h) + t)) * graph.exp(
         -along(curvature) * t * (along(h) + 0.5 * t)
     )
-    return graph.log(2 * width * graph.sum(heights * weights, -1)) - 0.5 * curvature * h * h - LOG_ROOT_TWO_PI
+    return (
+        graph.log(2 * width * graph.sum(integrand * weights, -1)) - 0.5 * curvature * h * h - LOG_ROOT_TWO_PI
+    )
 
 
-class SkewNormal(_Standardised):
+class SkewNormal(_Skewed):
     """2 normal_pdf(z) normal_cdf(slant z) / scale, where z = (x - loc) / scale"""
 
     name = "skew_normal"
-    location_and_scale = ("loc", "scale")
     example: ClassVar = {"loc": 1, "scale": 2, "slant": 3}
     loc = Parameter(REAL)
     scale = Parameter(POSITIVE)
@@ -89,11 +81,10 @@ class SkewNormal(_Standardised):
         return self.loc + self.scale * mixed / graph.hypot(1.0, self.slant)
 
 
-class SkewLaplace(_Standardised):
+class SkewLaplace(_Skewed):
     """2 q (1 - q) exp(-2 z (q - (z < 0))) / scale, where z = (x - loc) / scale and q = quantile"""
 
     name = "skew_laplace"
-    location_and_scale = ("loc", "scale")
     example: ClassVar = {"loc": 1, "scale": 2, "quantile": 0.3}
     loc = Parameter(REAL)
     scale = Parameter(POSITIVE)
@@ -120,10 +111,12 @@ def _log_mills(u: Node) -> Node:
     return graph.where(u > 0, graph.log(scaled_tail(abs(u))), graph.normal_logcdf(-u) + 0.5 * u * u)
 
 
-class ExpModNormal(_Standardised):
+class ExpModNormal(_Skewed):
     """the sum of a normal(loc, scale) and an exponential(rate)"""
 
     name = "exp_mod_normal"
+    # Its `rate` isn't stretched with its scale.
+    location_and_scale = None
     example: ClassVar = {"loc": 1, "scale": 2, "rate": 0.4}
     loc = Parameter(REAL)
     scale = Parameter(POSITIVE)

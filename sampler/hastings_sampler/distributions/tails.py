@@ -59,28 +59,28 @@ BELOW = Tails(graph.constant(-math.inf), graph.constant(0.0))
 ABOVE = BELOW.mirrored
 
 
-class Slice(NamedTuple):
+class Mass(NamedTuple):
     """The mass between two points, as the logs of the tail that it is cut from and of its share of that."""
 
     tail: Node
     share: Node
 
     @classmethod
-    def between(cls, start: Tails, stop: Tails) -> "Slice":
+    def between(cls, start: Tails, stop: Tails) -> "Mass":
         in_lower = stop.lower < start.upper
         return cls._cut(
             graph.where(in_lower, stop.lower, start.upper), graph.where(in_lower, start.lower, stop.upper)
         )
 
     @classmethod
-    def of_normal(cls, start: Node, stop: Node) -> "Slice":
+    def of_normal(cls, start: Node, stop: Node) -> "Mass":
         """An interval that lies mostly above 0 is mirrored, so that two tails serve for four."""
         return cls._cut(
             *(graph.normal_logcdf(graph.minimum(a, -b)) for a, b in ((stop, start), (start, stop)))
         )
 
     @classmethod
-    def _cut(cls, tail: Node, rest: Node) -> "Slice":
+    def _cut(cls, tail: Node, rest: Node) -> "Mass":
         share = graph.log1m_exp(finished(graph.minimum(rest - tail, 0.0)))
         return cls(tail, graph.where(rest <= -np.inf, 0.0, share))
 

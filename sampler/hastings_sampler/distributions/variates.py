@@ -1,6 +1,6 @@
 """Exact draws that several distributions share. Their parameters may be arrays, and may differ by lane.
 
-No method here has a squeeze: lanes run together, so the full test would be made on nearly every pass.
+No method here has a squeeze: lanes run together, so the full test would be made on nearly every iteration.
 """
 
 import math
@@ -15,7 +15,7 @@ from hastings_sampler.graph import Node, Operand, Random, Shape, Values
 # A draw that would round to an end of its support, where the density may be infinite, is moved to these.
 SMALLEST, BELOW_ONE, LARGEST = math.ulp(0.0), math.nextafter(1.0, 0.0), math.nextafter(math.inf, 0.0)
 # Every attempt succeeds more often than not, and a search passes 200 with a probability below 1e-180.
-_PASSES = 200
+_MOST_ITERATIONS = 200
 # Counts with a smaller mean are found by search, and the others by rejection.
 _SEARCH_BELOW = 10.0
 
@@ -37,7 +37,9 @@ def rejection(
         return {"value": graph.where(pending, value, carried["value"]), "pending": pending & rejected}
 
     start = {"value": graph.zeros(size), "pending": pending}
-    return graph.while_loop(lambda now: graph.any_true(now["pending"]), start, again, limit=_PASSES)["value"]
+    return graph.while_loop(lambda now: graph.any_true(now["pending"]), start, again, limit=_MOST_ITERATIONS)[
+        "value"
+    ]
 
 
 def standard_cauchy(random: Random, size: Shape) -> Node:
@@ -75,12 +77,12 @@ def _gamma_parts(random: Random, shape: Node, size: Shape) -> tuple[Node, Node]:
     return draws, graph.where(small, random.log_uniform(size) * (1 / shape), 0.0)
 
 
-def standard_gamma(random: Random, shape: Node, size: Shape = ()) -> Node:
+def standard_gamma(random: Random, shape: Node, size: Shape) -> Node:
     draws, exponent = _gamma_parts(random, shape, size)
     return draws if exponent.value is not None else draws * graph.exp(exponent)
 
 
-def log_standard_gamma(random: Random, shape: Node, size: Shape = ()) -> Node:
+def log_standard_gamma(random: Random, shape: Node, size: Shape) -> Node:
     """Finite even where the draw itself would underflow."""
     draws, exponent = _gamma_parts(random, shape, size)
     return graph.log(draws) + exponent
@@ -110,7 +112,7 @@ def _search(random: Random, size: Shape, first: Node, ratio: Callable[[Node], No
     mass = graph.broadcast(graph.where(wanted, first, 0.0), size)
     start = {"count": graph.zeros(size), "left": random.uniform(size), "mass": mass}
     found = graph.while_loop(
-        lambda now: graph.any_true(beyond(now)), start, advance, limit=_PASSES, typical=10
+        lambda now: graph.any_true(beyond(now)), start, advance, limit=_MOST_ITERATIONS, typical=10
     )
     return found["count"]
 
@@ -124,11 +126,11 @@ def _transformed_attempt(
     # The whole part is added last, so that a huge center doesn't round the fraction away.
     whole = graph.floor(center)
     count = whole + graph.floor((2 * a * inverse + b) * u + (center - whole))
-    height = graph.log(random.uniform(size) / (a * inverse * inverse + b))
-    return count, (count < 0) | (height > log_ratio(count))
+    log_hat = graph.log(random.uniform(size) / (a * inverse * inverse + b))
+    return count, (count < 0) | (log_hat > log_ratio(count))
 
 
-def poisson(random: Random, rate: Node, size: Shape = ()) -> Node:
+def poisson(random: Random, rate: Node, size: Shape) -> Node:
     small = rate < _SEARCH_BELOW
     b = 0.931 + 2.53 * graph.sqrt(rate)
     a = 0.02483 * b - 0.059
@@ -144,7 +146,7 @@ def poisson(random: Random, rate: Node, size: Shape = ()) -> Node:
     return graph.where(small, searched, rejection(random, size, attempt, ~small))
 
 
-def binomial(random: Random, n: Node, p: Node, size: Shape = ()) -> Node:
+def binomial(random: Random, n: Node, p: Node, size: Shape) -> Node:
     """For p of at most 1/2."""
     small, spread = n * p < _SEARCH_BELOW, graph.sqrt(n * p * (1 - p))
     b = 1.15 + 2.53 * spread

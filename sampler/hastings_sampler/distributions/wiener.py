@@ -33,12 +33,12 @@ def _log_waves(u: Node, w: Node, weights: Node | float) -> Node:
     return graph.log(math.pi * graph.sum(terms * weights, -1)) - 0.5 * math.pi**2 * u
 
 
-def _log_exit_density(u: Node, w: Node, v: Node, spread: Node | float = 0.0) -> Node:
+def _log_exit_density(u: Node, w: Node, v: Node, spread: Node | None = None) -> Node:
     """`spread` is the sd of the drift, which is normal."""
     terms = (along(w) + 2 * _IMAGES) * graph.exp((along(w) + _IMAGES) * (-2 * _IMAGES) * along(1 / u))
     small = graph.log(graph.sum(terms, -1)) - 0.5 * w * w / u - 1.5 * graph.log(u) - LOG_ROOT_TWO_PI
     driftless = graph.where(u < _SWITCH, small, _log_waves(u, w, 1.0))
-    if not isinstance(spread, Node):
+    if spread is None:
         return driftless - v * (w + 0.5 * v * u)
     widening = 1 + spread * spread * u
     return (

@@ -10,7 +10,7 @@ import numpy as np
 
 from hastings_sampler.formulas.frame import Frame, operand
 from hastings_sampler.formulas.parser import Tree
-from hastings_sampler.formulas.predictors import Factor, Piece, factor, is_factor, numeric
+from hastings_sampler.formulas.predictors import Factor, Regressor, factor, is_factor, numeric
 from hastings_sampler.formulas.terms import Term, Terms
 from hastings_sampler.graph import Array
 
@@ -24,10 +24,10 @@ class Designer:
 
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
-        self.variables: dict[Tree, Factor | list[Piece]] = {}
+        self.variables: dict[Tree, Factor | list[Regressor]] = {}
         self._width = 0
 
-    def _variable(self, tree: Tree) -> Factor | list[Piece]:
+    def _variable(self, tree: Tree) -> Factor | list[Regressor]:
         if tree not in self.variables:
             found = factor(tree, self.frame) if is_factor(tree, self.frame) else numeric(tree, self.frame)
             if isinstance(found, Factor) and len(found.levels) < 2:
@@ -35,7 +35,7 @@ class Designer:
             self.variables[tree] = found
         return self.variables[tree]
 
-    def columns(self, terms: Terms) -> Iterator[tuple[Piece, Tree]]:
+    def columns(self, terms: Terms) -> Iterator[tuple[Regressor, Tree]]:
         """Each with the variable to blame for it.
 
         A factor has no column for its first level if the rest of its term lies within an earlier term.
@@ -51,7 +51,7 @@ class Designer:
                 codings.append((variable, contrasts))
             self._allow(term[-1], math.prod(_count(*coding) for coding in codings))
             parts = [
-                v.pieces(contrasts=contrasts) if isinstance(v, Factor) else v for v, contrasts in codings
+                v.regressors(contrasts=contrasts) if isinstance(v, Factor) else v for v, contrasts in codings
             ]
             yield from ((_multiplied(each[::-1]), term[-1]) for each in product(*parts[::-1]))
             for tree in term:
@@ -66,14 +66,14 @@ class Designer:
             )
 
 
-def _count(variable: Factor | list[Piece], contrasts: bool) -> int:
+def _count(variable: Factor | list[Regressor], contrasts: bool) -> int:
     return len(variable.levels) - contrasts if isinstance(variable, Factor) else len(variable)
 
 
-def _multiplied(pieces: Sequence[Piece]) -> Piece:
-    labels, texts, values = zip(*pieces, strict=True)
-    text = " * ".join(map(operand, texts)) if len(pieces) > 1 else texts[0]
-    return Piece("_".join(labels), text, reduce(np.multiply, values))
+def _multiplied(regressors: Sequence[Regressor]) -> Regressor:
+    labels, texts, values = zip(*regressors, strict=True)
+    text = " * ".join(map(operand, texts)) if len(regressors) > 1 else texts[0]
+    return Regressor("_".join(labels), text, reduce(np.multiply, values))
 
 
 def distinct_names(labels: Sequence[str]) -> list[str]:

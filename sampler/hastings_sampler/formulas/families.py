@@ -32,22 +32,24 @@ def shown(value: float) -> str:
     return f"{value:.4g}"
 
 
-class Parameter(NamedTuple):
+class Auxiliary(NamedTuple):
+    """A family's parameter other than its mean, such as `sigma`."""
+
     # From the outcomes and their spread, on the scale on which the family's noise is added.
     prior: Callable[[Array, float], str]
     lower: int = 0
     upper: int | None = None
 
 
-def _near(guess: Callable[[Array], float]) -> Parameter:
+def _near(guess: Callable[[Array], float]) -> Auxiliary:
     """Within a factor of 50 or so of what the outcomes suggest without predictors."""
-    return Parameter(lambda y, spread: f"lognormal({shown(np.log(guess(y)))}, 2)")
+    return Auxiliary(lambda y, spread: f"lognormal({shown(np.log(guess(y)))}, 2)")
 
 
-_SIGMA = {"sigma": Parameter(lambda y, spread: f"exponential(scale={shown(spread)})")}
-_NU = {"nu": Parameter(lambda y, spread: "gamma(2, rate=0.1)", lower=1)}
-_SIZE = {"shape": Parameter(lambda y, spread: "lognormal(1, 2)")}
-_ZI = {"zi": Parameter(lambda y, spread: "beta(1, 1)", upper=1)}
+_SIGMA = {"sigma": Auxiliary(lambda y, spread: f"exponential(scale={shown(spread)})")}
+_NU = {"nu": Auxiliary(lambda y, spread: "gamma(2, rate=0.1)", lower=1)}
+_SIZE = {"shape": Auxiliary(lambda y, spread: "lognormal(1, 2)")}
+_ZI = {"zi": Auxiliary(lambda y, spread: "beta(1, 1)", upper=1)}
 _CHANCES = ("logit", "probit", "cloglog")
 
 
@@ -59,7 +61,7 @@ class Family:
     links: tuple[str, ...]
     # `mu` is the inverse link of `eta`.
     distribution: str
-    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    parameters: Mapping[str, Auxiliary] = field(default_factory=dict)
     mean: str = "{mu}"
     # The distribution under those links for which it is written another way.
     by_link: Mapping[str, str] = field(default_factory=dict)

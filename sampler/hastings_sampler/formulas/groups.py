@@ -10,11 +10,11 @@ import numpy as np
 from hastings_sampler.formulas.design import CollinearError, Designer, distinct_names, spreads, unit_errors
 from hastings_sampler.formulas.frame import Frame, literal, operand
 from hastings_sampler.formulas.parser import Tree
-from hastings_sampler.formulas.predictors import Piece, label_of
+from hastings_sampler.formulas.predictors import Regressor, label_for
 from hastings_sampler.formulas.terms import Bar
 from hastings_sampler.graph import Array
 
-_INTERCEPT = Piece("intercept", "", np.ones(1))
+_INTERCEPT = Regressor("intercept", "", np.ones(1))
 # A slope's predictor is centred if its mean is more than this many standard deviations from 0.
 _FAR = 3
 
@@ -28,7 +28,7 @@ class Group:
     written: Tree
     # Those of the outcome that each have all the effects.
     categories: tuple[str, ...]
-    effects: list[Piece] = field(default_factory=list)
+    effects: list[Regressor] = field(default_factory=list)
     # The runs of effects that are correlated. The others are independent.
     runs: list[range] = field(default_factory=list)
     # What has been taken from each slope's predictor, if anything.
@@ -54,7 +54,7 @@ class Group:
     def add(self, bar: Bar, designer: Designer) -> None:
         first, known = len(self.effects), {effect.text for effect in self.effects}
         self.effects += [_INTERCEPT] * bar.effects.intercept
-        self.effects += [piece for piece, _ in designer.columns(bar.effects)]
+        self.effects += [regressor for regressor, _ in designer.columns(bar.effects)]
         for effect in self.effects[first:]:
             if effect.text in known:
                 message = f"{self.name} has the effect {effect.label} twice. `(0 + x | g)` has no intercept."
@@ -76,7 +76,7 @@ class Group:
         if any(abs(mean) > _FAR * sd for mean, sd in moments):
             self.centres = [round(mean, 2 - math.floor(math.log10(sd))) for mean, sd in moments]
             self.effects[1:] = (
-                Piece(label, f"{operand(text)} - {literal(centre)}", values - centre)
+                Regressor(label, f"{operand(text)} - {literal(centre)}", values - centre)
                 for (label, text, values), centre in zip(self.effects[1:], self.centres, strict=True)
             )
 
@@ -111,7 +111,7 @@ def read_groups(bars: Sequence[Bar], designer: Designer, categories: tuple[str, 
     for bar in bars:
         if (key := frozenset(bar.group)) not in groups:
             index = _index(bar.group, frame)
-            name = "_".join(label_of(tree).removeprefix("factor_") for tree in bar.group)
+            name = "_".join(label_for(tree).removeprefix("factor_") for tree in bar.group)
             name = distinct_names([*(group.name for group in groups.values()), name])[-1]
             groups[key] = Group(name, index, _levels(index, bar, frame), bar.written, categories)
         before = len(groups[key].labels)

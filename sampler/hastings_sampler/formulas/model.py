@@ -23,11 +23,8 @@ class Model:
     """`used` are the columns that it reads. A variable may hide any other."""
 
     def __init__(self, regression: Regression, used: Sequence[str], *, naming: Naming = "axis") -> None:
-        self.regression, self.outcome, self.family = (
-            regression,
-            regression.outcome,
-            FAMILIES[regression.family],
-        )
+        self.regression, self.outcome = regression, regression.outcome
+        self.family = FAMILIES[regression.family]
         self._naming, self._used = naming, {*used, *regression.frame.assignments}
         # For each usual name of a variable or a statement's value, the one that it has here.
         self.names: dict[str, str] = {}

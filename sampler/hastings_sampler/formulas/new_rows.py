@@ -84,7 +84,7 @@ def _check_finite(model: Model, frame: Frame) -> None:
     regression = model.regression
     effects = [effect for group in regression.groups for effect in group.effects if effect.text]
     texts = [model.names["X"]] * bool(regression.fixed) + [
-        piece.text for piece in (*regression.offsets, *effects)
+        regressor.text for regressor in (*regression.offsets, *effects)
     ]
     for text in texts:
         values = np.asarray(frame.lower(text).value).reshape(frame.rows, -1)

@@ -10,7 +10,7 @@ from hastings_sampler.formulas.design import spreads
 from hastings_sampler.formulas.families import FAMILIES, Kind
 from hastings_sampler.formulas.frame import Frame, operand
 from hastings_sampler.formulas.parser import Tree
-from hastings_sampler.formulas.predictors import Factor, Piece, factor, is_factor, label_of
+from hastings_sampler.formulas.predictors import Factor, Regressor, factor, is_factor, label_for
 from hastings_sampler.graph import Array
 
 _MOST_CATEGORIES = 100
@@ -41,7 +41,7 @@ class Outcome:
     levels: tuple[str, ...] = ()
     # Those that have a linear predictor of their own: all but the first of levels without an order.
     categories: tuple[str, ...] = ()
-    trials: Piece | None = None
+    trials: Regressor | None = None
     # The columns that new rows need for their trials.
     needs: tuple[Tree, ...] = ()
     # For each row -1 if the outcome is below its value, 1 if above it, and otherwise 0.
@@ -86,21 +86,23 @@ def _numbers(tree: Tree, family: str, frame: Frame) -> Outcome:
     frame.require(holds(values), tree, values, f"In the family {family} this must be {rule}")
     if FAMILIES[family].censoring and np.isnan(spreads([values], centred=True)[0]):
         raise tree.fault("The outcome is constant, or too extreme in size, so nothing can be learnt from it.")
-    return Outcome(label_of(tree), text, values, discrete=not FAMILIES[family].censoring)
+    return Outcome(label_for(tree), text, values, discrete=not FAMILIES[family].censoring)
 
 
 def _binomial(tree: Tree, additions: list[Tree], frame: Frame) -> Outcome:
     if not additions:
         pair = tuple(tree.arguments("successes", "failures", required=2).values())
         outcome, failures = (_numbers(each, "binomial", frame) for each in pair)
-        trials = Piece("", f"{outcome.text} + {operand(failures.text)}", outcome.values + failures.values)
+        trials = Regressor(
+            "", f"{operand(outcome.text)} + {operand(failures.text)}", outcome.values + failures.values
+        )
         return replace(outcome, trials=trials, needs=pair)
     outcome, given = _numbers(tree, "binomial", frame), additions[0].arguments("n")["n"]
     if given.kind == "number" and not float(given.word) % 1:
-        trials = Piece("", given.word, np.full(frame.rows, float(given.word)))
+        trials = Regressor("", given.word, np.full(frame.rows, float(given.word)))
     else:
         counted = _numbers(given, "binomial", frame)
-        trials = Piece("", counted.text, counted.values)
+        trials = Regressor("", counted.text, counted.values)
     frame.require(outcome.values <= trials.values, tree, outcome.values, "This can't be more than the trials")
     return replace(outcome, trials=trials, needs=(given,))
 
@@ -136,9 +138,9 @@ def _categories(tree: Tree, frame: Frame, *, ordered: bool) -> Outcome:
             "The order of these levels isn't known. List them from the lowest to the highest in "
             f"`factor({found.text}, levels = c({levels}))`."
         )
-    pieces = list(enumerate(map(found.indicator, found.levels)))[1:]
-    text = " + ".join(f"{number} * ({piece.text})" for number, piece in pieces)
-    values = np.sum([float(number) * piece.values for number, piece in pieces], axis=0)
+    regressors = list(enumerate(map(found.indicator, found.levels)))[1:]
+    text = " + ".join(f"{number} * ({regressor.text})" for number, regressor in regressors)
+    values = np.sum([float(number) * regressor.values for number, regressor in regressors], axis=0)
     names = tuple(found.levels)
     return Outcome(found.label, text, values, True, names, () if ordered else names[1:])
 
@@ -150,8 +152,8 @@ def _censored(outcome: Outcome, tree: Tree, frame: Frame) -> Outcome:
         if not found.levels.keys() <= _SIDES.keys():
             raise tree.fault(f'{rule}. For other words write a comparison, as in `cens(status == "alive")`.')
         pairs = [(_SIDES[level], found.indicator(level)) for level in found.levels]
-        text = " + ".join(f"{side} * ({piece.text})" for side, piece in pairs)
-        sides = np.sum([float(side) * piece.values for side, piece in pairs], axis=0)
+        text = " + ".join(f"{side} * ({regressor.text})" for side, regressor in pairs)
+        sides = np.sum([float(side) * regressor.values for side, regressor in pairs], axis=0)
     else:
         text, sides = frame.numbers(tree)
         frame.require(np.isin(sides, (-1, 0, 1)), tree, sides, rule)

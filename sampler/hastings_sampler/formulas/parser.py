@@ -112,11 +112,9 @@ class _Parser:
             raise token.fault("A term is missing here. A formula is like `y ~ x + (1 | group)`.")
         if token.kind != "name":
             return token
-        return (
-            self.call(token, depth)
-            if self.sign() == "("
-            else replace(token, word=self.names.get(token.word, token.word))
-        )
+        if self.sign() == "(":
+            return self.call(token, depth)
+        return replace(token, word=self.names.get(token.word, token.word))
 
     def call(self, function: Tree, depth: int) -> Tree:
         parts, marks = list[Tree](), list[str]()

@@ -16,7 +16,7 @@ _TRUTHS = (("true", "yes", "y", "t", "1"), ("false", "no", "n", "f", "0"))
 _SIGN_WORDS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "is", "!=": "not"}
 
 
-class Piece(NamedTuple):
+class Regressor(NamedTuple):
     """A column of a design: its part of a coefficient's name, its expression in the language, its values."""
 
     label: str
@@ -41,12 +41,12 @@ class Factor:
             return self.text if level == "true" else f"not {operand(self.text)}"
         return f"{operand(self.text)} == {self.levels[level][1]}"
 
-    def indicator(self, level: str) -> Piece:
-        return Piece(f"{self.label}_{level}", self.test(level), self.values == self.levels[level][0])
+    def indicator(self, level: str) -> Regressor:
+        return Regressor(f"{self.label}_{level}", self.test(level), self.values == self.levels[level][0])
 
-    def pieces(self, *, contrasts: bool) -> list[Piece]:
+    def regressors(self, *, contrasts: bool) -> list[Regressor]:
         if contrasts and self.logical:
-            return [Piece(self.label, self.text, self.values)]
+            return [Regressor(self.label, self.text, self.values)]
         return [self.indicator(level) for level in list(self.levels)[contrasts:]]
 
     def level(self, name: str) -> str:
@@ -59,13 +59,13 @@ class Factor:
         return name
 
 
-def label_of(tree: Tree) -> str:
+def label_for(tree: Tree) -> str:
     """Its words: `log_dose` for `log(dose)`."""
     if tree.kind == "name":
         return tree.word
     words = [tree.word.replace("!", "not")]
     for mark, part in zip(tree.marks or ("",) * len(tree.parts), tree.parts, strict=True):
-        words += [_SIGN_WORDS.get(mark, ""), label_of(part)]
+        words += [_SIGN_WORDS.get(mark, ""), label_for(part)]
     return "_".join(re.findall(r"\w+", " ".join(words)))
 
 
@@ -96,7 +96,7 @@ def factor(tree: Tree, frame: Frame) -> Factor:
         except ValueError as error:
             raise given["ref"].fault(str(error)) from None
         return replace(found, levels={first: found.levels[first]} | found.levels, logical=False)
-    label = label_of(tree)
+    label = label_for(tree)
     if tree.kind == "name" and (column := frame.column(tree)).type == "text":
         names = {column.levels[int(code)]: code for code in np.unique(column.values)}
         levels = {name: (code, literal(name)) for name, code in names.items()}
@@ -133,11 +133,15 @@ def _reordered(found: Factor, listed: Tree) -> Factor:
     return replace(found, levels=levels, ordered=True, logical=False)
 
 
-def numeric(tree: Tree, frame: Frame) -> list[Piece]:
-    return _polynomials(tree, frame) if tree.calls("poly") else [Piece(label_of(tree), *frame.numbers(tree))]
+def numeric(tree: Tree, frame: Frame) -> list[Regressor]:
+    return (
+        _polynomials(tree, frame)
+        if tree.calls("poly")
+        else [Regressor(label_for(tree), *frame.numbers(tree))]
+    )
 
 
-def _polynomials(tree: Tree, frame: Frame) -> list[Piece]:
+def _polynomials(tree: Tree, frame: Frame) -> list[Regressor]:
     """Orthonormal over the rows, as R's are, by their three-term recurrence (Forsythe, 1957)."""
     given = tree.arguments("x", "degree", "raw", required=2)
     (text, x), degree = frame.numbers(given["x"]), frame.option(given["degree"], 0, 0)
@@ -145,17 +149,19 @@ def _polynomials(tree: Tree, frame: Frame) -> list[Piece]:
         raise tree.fault(
             f"A degree is from 1 to {_MOST_DEGREE}, and less than the number of distinct values."
         )
-    labels = [f"poly_{label_of(given['x'])}_{power + 1}" for power in range(int(degree))]
+    labels = [f"poly_{label_for(given['x'])}_{power + 1}" for power in range(int(degree))]
     if "raw" in given and frame.option(given["raw"], 1, 0):
-        return [Piece(label, f"{operand(text)}^{n}", x**n) for n, label in enumerate(labels, 1)]
+        return [Regressor(label, f"{operand(text)}^{n}", x**n) for n, label in enumerate(labels, 1)]
     constant = frame.rows**-0.5
-    pieces, length = [Piece("", "0", 0 * x), Piece("", literal(constant), 0 * x + constant)], 0.0
+    regressors, length = [Regressor("", "0", 0 * x), Regressor("", literal(constant), 0 * x + constant)], 0.0
     for label in labels:
-        before, last = pieces[-2:]
+        before, last = regressors[-2:]
         center = float(np.sum(x * last.values**2))
         values = (x - center) * last.values - length * before.values
         step = f"({operand(text)} - {literal(center)}) * {last.text}"
         step += f" - {literal(length)} * {before.text}" if length else ""
         length = float(np.sqrt(np.sum(values**2)))
-        pieces.append(Piece(label, frame.assign(label, f"({step}) / {literal(length)}"), values / length))
-    return pieces[2:]
+        regressors.append(
+            Regressor(label, frame.assign(label, f"({step}) / {literal(length)}"), values / length)
+        )
+    return regressors[2:]

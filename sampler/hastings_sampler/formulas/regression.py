@@ -11,15 +11,15 @@ from hastings_sampler.formulas.frame import Frame, mentioned
 from hastings_sampler.formulas.groups import Group, read_groups
 from hastings_sampler.formulas.outcomes import Outcome
 from hastings_sampler.formulas.parser import Tree
-from hastings_sampler.formulas.predictors import Factor, Piece
+from hastings_sampler.formulas.predictors import Factor, Regressor
 from hastings_sampler.formulas.terms import Terms
 from hastings_sampler.graph import Array
 
 _ANYWAY = 'Leave it out, or give "beta" a prior of your own.'
 
 
-def _labels(fixed: list[Piece]) -> list[str]:
-    return distinct_names([f"beta_{piece.label}" for piece in fixed])
+def _labels(fixed: list[Regressor]) -> list[str]:
+    return distinct_names([f"beta_{regressor.label}" for regressor in fixed])
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Regression:
     link: str
     outcome: Outcome
     intercept: bool
-    fixed: list[Piece]
+    fixed: list[Regressor]
     # How large each fixed effect could be, in a linear predictor whose size is 1.
     sizes: Array
-    offsets: list[Piece]
+    offsets: list[Regressor]
     groups: list[Group]
     # The factors among the predictors, whose levels new rows must keep to.
     factors: dict[Tree, Factor]
@@ -55,7 +55,7 @@ class Regression:
 
     def _apparent_scale(self) -> tuple[float, float, float]:
         family, y = FAMILIES[self.family], self.outcome.values
-        offset = sum((piece.values for piece in self.offsets), np.zeros(1))
+        offset = sum((regressor.values for regressor in self.offsets), np.zeros(1))
         if self.link in ("identity", "inverse"):
             rest = (np.log(y) if family.logged else 1 / y if self.link == "inverse" else y) - offset
             center, unit = float(rest.mean()), float(rest.std()) or 1.0
@@ -79,7 +79,7 @@ def read_regression(
     designer = Designer(frame)
     fixed = list(designer.columns(terms))
     sizes = _sizes(fixed, frame, intercept=terms.intercept, separately=separately)
-    offsets = [Piece("", *frame.numbers(tree)) for tree in terms.offsets]
+    offsets = [Regressor("", *frame.numbers(tree)) for tree in terms.offsets]
     groups = read_groups(terms.bars, designer, outcome.categories)
     for group in groups:
         if len(group.levels) == frame.rows and "sigma" in FAMILIES[family].parameters:
@@ -87,17 +87,20 @@ def read_regression(
                 f"Each row has its own level of {group.name}, so its effects can't be told from the noise."
             )
     factors = {tree: found for tree, found in designer.variables.items() if isinstance(found, Factor)}
-    pieces = [piece for piece, _ in fixed]
+    regressors = [regressor for regressor, _ in fixed]
     needs = (
         mentioned([*terms.variables(groups=each), *outcome.needs], frame.table) for each in (True, False)
     )
     return Regression(
-        frame, family, link, outcome, terms.intercept, pieces, sizes, offsets, groups, factors, *needs
+        frame, family, link, outcome, terms.intercept, regressors, sizes, offsets, groups, factors, *needs
     )
 
 
-def _sizes(fixed: list[tuple[Piece, Tree]], frame: Frame, *, intercept: bool, separately: bool) -> Array:
-    columns, labels = [piece.values for piece, _ in fixed], _labels([piece for piece, _ in fixed])
+def _sizes(fixed: list[tuple[Regressor, Tree]], frame: Frame, *, intercept: bool, separately: bool) -> Array:
+    columns, labels = (
+        [regressor.values for regressor, _ in fixed],
+        _labels([regressor for regressor, _ in fixed]),
+    )
     own = spreads(columns, centred=intercept)
     for number in np.flatnonzero(np.isnan(own))[:1]:
         cause = "is constant, or too extreme in size, so nothing can be learnt from it"

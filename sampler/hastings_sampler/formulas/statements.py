@@ -28,7 +28,10 @@ def whole(model: Model, priors: Iterable[str], *, likelihood: bool) -> list[str]
 def design(model: Model) -> list[str]:
     """Those on the predictors alone."""
     lines = [f"{name} = {text}" for name, text in model.regression.frame.assignments.items()]
-    texts, start = [piece.text for piece in model.regression.fixed], f"{model.names['X']} = transpose(["
+    texts, start = (
+        [regressor.text for regressor in model.regression.fixed],
+        f"{model.names['X']} = transpose([",
+    )
     if len(line := f"{start}{', '.join(texts)}])") > _LINE:
         return [*lines, start, *(f"  {text}," for text in texts), "])"]
     return [*lines, line] if texts else lines

@@ -98,6 +98,14 @@ def slice_ranges(node: Node) -> list[range]:
     return [range(start, start + step * length, step) for (start, step), length in steps]
 
 
+def grid(ranges: Sequence[range]) -> list[Node]:
+    """The positions along each axis, shaped to broadcast against each other."""
+    return [
+        reshape(arange(len(r)) * r.step + r.start, (len(r),) + (1,) * (len(ranges) - 1 - axis))
+        for axis, r in enumerate(ranges)
+    ]
+
+
 def _indices(node: Node, indices: Sequence[Operand]) -> tuple[tuple[Node, ...], tuple[int, ...]]:
     positions = tuple(convert(position, "integer") for position in indices)
     if len(positions) > node.ndim or 0 in node.shape[: len(positions)]:

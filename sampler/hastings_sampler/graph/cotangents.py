@@ -11,9 +11,8 @@ from typing import NamedTuple
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import add, bitwise_and, equal, is_constant, where
-from hastings_sampler.graph.node import Node, Operand, Shape, as_node, constant
+from hastings_sampler.graph.node import ONE, ZERO, Node, Operand, Shape, as_node
 
-ONE = constant(1.0)
 # Slices that overlap more than this, on average, are scattered and not cut at each other's ends.
 _MOST_CUTS = 4
 
@@ -142,7 +141,7 @@ def _added(parts: Sequence[Cotangent], shape: Shape) -> Node:
     for axis, group in runs.items():
         joined = _joined(group, shape, axis)
         others += group if joined is None else [Cotangent(joined)]
-    return add_to(constant(0.0), others, shape)
+    return add_to(ZERO, others, shape)
 
 
 def _joined(runs: Sequence[Cotangent], shape: Shape, axis: int) -> Node | None:
@@ -169,13 +168,6 @@ def add_to(base: Node, parts: Sequence[Cotangent], shape: Shape) -> Node:
     base = reduce(add, dense) if dense and is_constant(base, 0) else reduce(add, dense, base)
     for part in parts:
         if part.placed:
-            indices = part.indices or grid(part.ranges)
+            indices = part.indices or arrays.grid(part.ranges)
             base = arrays.scatter(arrays.broadcast(base, shape), indices, part.whole(), add=True)
     return base
-
-
-def grid(ranges: Sequence[range]) -> list[Node]:
-    return [
-        arrays.reshape(arrays.arange(len(r)) * r.step + r.start, (len(r),) + (1,) * (len(ranges) - 1 - axis))
-        for axis, r in enumerate(ranges)
-    ]

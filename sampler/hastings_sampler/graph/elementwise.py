@@ -195,6 +195,11 @@ def is_finite(x: Operand) -> Node:
     return absolute(x) < np.inf
 
 
+def is_whole(x: Operand) -> Node:
+    """True of the infinities too."""
+    return equal(floor(x), x)
+
+
 def finite_or_zero(x: Operand) -> Node:
     return where(is_finite(x), x, 0.0)
 

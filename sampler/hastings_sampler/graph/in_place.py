@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.cotangents import grid
 from hastings_sampler.graph.elementwise import broadcast_shape, convert, floor, maximum, minimum
 from hastings_sampler.graph.loop_nodes import is_carried_result
 from hastings_sampler.graph.node import Node, Shape, constant
@@ -81,7 +80,7 @@ def direct_read(node: Node, inside: Callable[[Node], bool]) -> Node:
     costly = array.size if _is_version(array) and (views[1:] or node.op == "slice") else 0
     if max([costly, *(view.size for view in views)]) <= max(2 * node.size, _FEW_ELEMENTS):
         return node
-    positions = grid([range(length) for length in node.shape])
+    positions = arrays.grid([range(length) for length in node.shape])
     for view in views:
         positions = _behind(view, positions)
     return arrays.gather(array, *(arrays.broadcast(each, node.shape) for each in positions))

@@ -7,7 +7,7 @@ import numpy as np
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.composite import Composite
-from hastings_sampler.graph.elementwise import convert, equal, floor, reinterpret, where
+from hastings_sampler.graph.elementwise import convert, floor, is_whole, reinterpret, where
 from hastings_sampler.graph.functions.powers import log2
 from hastings_sampler.graph.linear_algebra import each_lane, identity, square_shape
 from hastings_sampler.graph.loops import Values, repeat, while_loop
@@ -78,7 +78,7 @@ matrix_exp = Composite(
 
 def matrix_power(a: Node, exponent: Node) -> Node:
     """By repeated squaring. An exponent that isn't a whole number from 0 to 2^31 - 1 gives NaN."""
-    valid = equal(floor(exponent), exponent) & (exponent >= 0) & (exponent < 2.0**31)
+    valid = is_whole(exponent) & (exponent >= 0) & (exponent < 2.0**31)
     bits, result = convert(where(valid, exponent, 0), "integer"), identity(square_shape(a.shape)[0])
     if bits.value is not None:
         for position, bit in enumerate(f"{int(bits.value):b}".lstrip("0")):

@@ -213,6 +213,9 @@ def _intern(key: Hashable, node: Node) -> Node:
         return _interned.setdefault(key, node)
 
 
+ZERO, ONE, TRUE = constant(0.0), constant(1.0), constant(True)
+
+
 def data(value: ArrayLike) -> Node:
     """A known value that reaches the kernel as an input, so that another value needs no new kernel."""
     array, kind = _known(value)

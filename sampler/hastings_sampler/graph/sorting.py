@@ -54,15 +54,7 @@ def argsort(operand: Operand) -> Node:
     return convert(_order(where(is_nan(x), np.inf, x)), "integer")
 
 
-def take_along(x: Node, positions: Node) -> Node:
-    """From each row, the elements at that row's positions."""
-    rows = [
-        arrays.reshape(arrays.arange(length), (length, *(1,) * (x.ndim - 1 - axis)))
-        for axis, length in enumerate(x.shape[:-1])
-    ]
-    return arrays.gather(x, *rows, positions) if x.size else x
-
-
 def sort(operand: Operand) -> Node:
     x = convert(operand, "real")
-    return take_along(x, argsort(x))
+    rows = arrays.grid([range(length) for length in x.shape])[:-1]
+    return arrays.gather(x, *rows, argsort(x)) if x.size else x

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.fixed import Fixed, angles, candidate_at
-from hastings_sampler.chains.transition import Arrays, Transition, accept
+from hastings_sampler.chains.fixed import Fixed, angles
+from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import refuse, show_point
-from hastings_sampler.graph import Array, Node, Random, Shape, Values
+from hastings_sampler.graph import Array, Node, Random, Shape
+from hastings_sampler.proposals.conditional import Conditional
 
 _PARAMS = ("proposal", "params")
 # In log density below a start's: a point that the chains needn't reach.
@@ -20,7 +21,7 @@ _TRIES, _TEST_WORK = 2048, 3e7
 
 
 @dataclass(frozen=True, eq=False)
-class Dependent(Transition):
+class Dependent(Conditional):
     given: Callable[[Node], Distribution]
     # Of a position, as an array of the distribution's draws.
     shape: Shape
@@ -28,21 +29,10 @@ class Dependent(Transition):
     def log_proposal(self, proposed: Node, current: Node) -> Node:
         return graph.sum(self.given(current).log_density(graph.reshape(proposed, self.shape)))
 
-    def propose(self, current: Node, random: Random) -> tuple[Values, Node]:
-        """A candidate and its log Hastings ratio."""
+    def point(self, current: Node, random: Random) -> Node:
         distribution = self.given(current)
-        point = graph.flatten(
-            distribution.draw(random, self.shape[: len(self.shape) - len(distribution.event)])
-        )
-        candidate = candidate_at(self.target, point)
-        # The way back unwinds the turns by which an angle wrapped, which pairs each move with one reverse.
-        back = graph.where(angles(self.target), current + (candidate["position"] - point), current)
-        forward = self.log_proposal(point, current)
-        log_hastings = self.log_proposal(back, candidate["position"]) - forward
-        return candidate, graph.where(forward > -np.inf, log_hastings, -np.inf)
-
-    def step(self, state: Values, random: Random, number: Node) -> Values:
-        return accept(state, *self.propose(state["position"], random), random)[0]
+        count = self.shape[: len(self.shape) - len(distribution.event)]
+        return graph.flatten(distribution.draw(random, count))
 
 
 class DependentProposal(Fixed):
@@ -70,11 +60,14 @@ class DependentProposal(Fixed):
 
     def _try(self, starts: Array) -> Arrays:
         random = Random(graph.placeholder("key", kind="integer"))
-        candidate, log_hastings = self._dependent.propose(self._current, random)
-        outputs = candidate | {
+        target = self._dependent.target
+        position, log_hastings = self._dependent.propose(self._current, random)
+        outputs = {
+            "position": position,
+            "log_density": target.log_density(position),
             "log_hastings": log_hastings,
             "current": self._current,
-            "start_density": self._dependent.target.log_density(self._current),
+            "start_density": target.log_density(self._current),
         }
         tries = np.arange(int(np.clip(_TEST_WORK / graph.count_work(list(outputs.values())), 1, _TRIES)))
         inputs = {"current": starts[tries % len(starts)], "key": graph.stream_keys(0, "proposal test", tries)}

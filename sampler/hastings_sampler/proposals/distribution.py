@@ -8,14 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from hastings_sampler import graph
-from hastings_sampler.chains.fixed import Fixed, Independent, angles, require_real_steps
+from hastings_sampler.chains.fixed import Fixed, angles, require_real_steps
 from hastings_sampler.chains.proposal import Proposal
 from hastings_sampler.density.constraints import CONSTRAINTS
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS, Distribution
 from hastings_sampler.distributions.given import bind_params, read_numbers, typical_draws
 from hastings_sampler.errors import refuse, suggest
-from hastings_sampler.graph import Node, Random, Shape
+from hastings_sampler.graph import Node, Shape
 from hastings_sampler.limits import Limits
 from hastings_sampler.proposals.base import ProposalSpec
 from hastings_sampler.proposals.dependent import Dependent, DependentProposal
@@ -53,7 +53,8 @@ class DistributionSpec(ProposalSpec):
         distribution = given(current)
         shape = _candidate_shape(distribution, target)
         if all(value.value is not None for value in distribution.arguments.values()):
-            return Fixed(_independent(target, distribution, shape))
+            known = Dependent(target, lambda _: distribution, shape)
+            return Fixed(known.independent(_middle(distribution, target)))
         return DependentProposal(Dependent(target, given, shape))
 
 
@@ -88,11 +89,7 @@ def _check_pairing(family: type[Distribution], target: Target) -> None:
 def _check_sizes(arguments: dict[str, Node], family: type[Distribution], target: Target) -> None:
     for parameter in family.parameters():
         shape = arguments[parameter.name].shape if parameter.name in arguments else ()
-        if shape[: -parameter.axes or None] not in (
-            (),
-            (1,),
-            () if family.multivariate else (target.dimensions,),
-        ):
+        if parameter.batch(shape) not in ((), (1,), () if family.multivariate else (target.dimensions,)):
             raise refuse(
                 (*_PARAMS, parameter.name),
                 f"'{parameter.name}' has shape {list(shape)}, which doesn't fit the target's "
@@ -112,19 +109,6 @@ def _candidate_shape(distribution: Distribution, target: Target) -> Shape:
             raise refuse(_PARAMS, f"These parameters give {what} {given}, but the target needs {wanted}.")
     count = target.dimensions // math.prod(event)
     return (count, *event) if distribution.batch or count > 1 else event
-
-
-def _independent(target: Target, distribution: Distribution, shape: Shape) -> Independent:
-    def log_proposal(point: Node) -> Node:
-        return graph.sum(distribution.log_density(graph.reshape(point, shape)))
-
-    def propose(random: Random) -> tuple[Node, Node]:
-        point = graph.flatten(distribution.draw(random, shape[: len(shape) - len(distribution.event)]))
-        density = log_proposal(point)
-        # A draw that has rounded to where its density is 0 would be taken, and never left. NaN rejects it.
-        return point, graph.where(density > -np.inf, density, np.nan)
-
-    return Independent(target, propose, log_proposal, _middle(distribution, target))
 
 
 def _middle(distribution: Distribution, target: Target) -> Node:

@@ -19,7 +19,7 @@ _KEY = graph.placeholder("proposal key", kind="integer")
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class StateExpression:
     source: Source
     syntax: Expression
     value: Node
@@ -47,9 +47,9 @@ class Formula:
         return graph.substitute([self.value], given)[0]
 
 
-def read_formula(
+def read_state_expression(
     source: Source, target: Target, limits: Limits, *positions: str, draws: bool = False, log: bool = False
-) -> Formula:
+) -> StateExpression:
     """An expression of the named positions or, with `log`, the log of one."""
     shape = (target.dimensions,) if target.dimensions > 1 else ()
     stand_ins = {name: graph.placeholder(f"proposal {name}", shape) for name in positions}
@@ -68,9 +68,9 @@ def read_formula(
         value = lower_expression(scope, syntax)
     [value] = graph.stabilised([scope.checked(value)])
     check_work([value], source.loc, limits)
-    return Formula(source, syntax, value, stand_ins)
+    return StateExpression(source, syntax, value, stand_ins)
 
 
 def expression_of_current(text: str, loc: Location, target: Target, limits: Limits) -> Callable[[Node], Node]:
-    formula = read_formula(Source(text, loc), target, limits, "current")
-    return lambda current: formula.at(current=current)
+    expression = read_state_expression(Source(text, loc), target, limits, "current")
+    return lambda current: expression.at(current=current)

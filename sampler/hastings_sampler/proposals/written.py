@@ -6,11 +6,11 @@ import math
 import numpy as np
 
 from hastings_sampler import graph
-from hastings_sampler.chains.fixed import Fixed, Independent, angles
+from hastings_sampler.chains.fixed import Fixed, angles
 from hastings_sampler.chains.proposal import Independence
 from hastings_sampler.chains.starts import StartSearch
 from hastings_sampler.errors import SpecError
-from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.graph import Array, Node
 from hastings_sampler.proposals.pair import Pair
 from hastings_sampler.proposals.soundness import verify_pair
 from hastings_sampler.proposals.soundness.simulation import Simulation
@@ -21,10 +21,9 @@ _ANCHORS = 3
 class WrittenProposal(Fixed):
     def __init__(self, pair: Pair) -> None:
         self._pair = pair
-        self._anywhere = graph.zeros((pair.target.dimensions,))
         independent = not pair.draw.uses("current")
         if independent and pair.density is not None and not pair.density.uses("current"):
-            super().__init__(self._independent())
+            super().__init__(pair.independent(self._middle()))
             return
         super().__init__(pair)
         if independent and pair.density is None and not angles(pair.target).any():
@@ -34,20 +33,11 @@ class WrittenProposal(Fixed):
         draws = Simulation(self._pair).points(np.zeros(self._pair.target.dimensions))
         return draws[np.isfinite(draws).all(axis=1)]
 
-    def _independent(self) -> Independent:
-        pair = self._pair
-
-        def propose(random: Random) -> tuple[Node, Node]:
-            point = pair.point(self._anywhere, random)
-            density = pair.log_proposal(point, self._anywhere)
-            # A draw whose density is 0 would be taken, and never left. NaN rejects it.
-            return point, graph.where(density > -np.inf, density, np.nan)
-
-        middle = graph.constant(0.0)
-        if angles(pair.target).any() and len(draws := self._draws()):
-            # To a quarter turn, which is exact for draws on (-pi, pi) and on (0, 2 pi).
-            middle = graph.data(np.round(np.median(draws, axis=0) / (math.pi / 2)) * (math.pi / 2))
-        return Independent(pair.target, propose, lambda x: pair.log_proposal(x, self._anywhere), middle)
+    def _middle(self) -> Node:
+        """Of the turn that holds the draws: to a quarter turn, which is exact for (-pi, pi) and (0, 2 pi)."""
+        if angles(self._pair.target).any() and len(draws := self._draws()):
+            return graph.data(np.round(np.median(draws, axis=0) / (math.pi / 2)) * (math.pi / 2))
+        return graph.constant(0.0)
 
     @np.errstate(all="ignore")
     def _uniform(self) -> Independence | None:
@@ -58,7 +48,7 @@ class WrittenProposal(Fixed):
         low, high = draws.min(axis=0), draws.max(axis=0)
         margin = 20 * (high - low) / len(draws)
         return Independence(
-            lambda random: self._pair.point(self._anywhere, random),
+            lambda random: self._pair.point(graph.zeros(low.shape), random),
             lambda x: graph.where(graph.all_true((x >= low - margin) & (x <= high + margin)), 0.0, -np.inf),
         )
 

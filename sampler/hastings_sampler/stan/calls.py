@@ -32,7 +32,6 @@ _UNSUPPORTED = {
     r"(stochastic_(row|column)|cholesky_factor_co(rr|v)|co(rr|v)_matrix)_((un)?constrain|jacobian)": (
         "functions that constrain matrices, so declare the type"
     ),
-    r"wiener_lc?cdf_unnorm": "unnormalised CDFs",
     r"dae(_tol)?": "differential-algebraic equations",
     r"integrate_1d\w*": "numerical integrals",
     r"algebra_solver\w*|solve_(newton|powell)(_tol)?": "algebraic solvers",

@@ -2,8 +2,8 @@
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
-from hastings_sampler.language.functions import COMPARISONS, FUNCTIONS, OPERATORS, Function
-from hastings_sampler.stan.signatures import Builder, Call, Table, same_size
+from hastings_sampler.language.functions import COMPARISONS
+from hastings_sampler.stan.signatures import Builder, Call, Table, language, same_size
 
 TABLE = Table()
 _T = "T:vector|row_vector|matrix"
@@ -37,25 +37,19 @@ TABLE.add("'", "matrix -> matrix", graph.transpose)
 def _quotient(call: Call, a: Node, b: Node) -> Node:
     """Rounded towards zero."""
     call.site.insist(~graph.equal(b, 0.0), "an integer is divided by zero")
-    ratio = a / b
-    return graph.where(ratio < 0, 0.0 - graph.floor(-ratio), graph.floor(ratio))
+    return graph.trunc(a / b)
 
 
 TABLE.add("/ ./ %/%", _INTS, _quotient, call=True)
 TABLE.add("%", _INTS, lambda call, a, b: a - b * _quotient(call, a, b), call=True)
 
 
-def _limited(function: Function) -> Builder:
-    def build(call: Call, a: Node, b: Node) -> Node:
-        call.allow(function.largest(a, b), function.work(a, b))
-        return function.build(a, b)
-
-    return build
+def divided_by_matrix(call: Call, b: Node, a: Node) -> Node:
+    return language("solve")(call, a.T, b.T).T
 
 
-_solve = _limited(FUNCTIONS["solve"])
 _PRODUCTS = "row_vector, vector -> real; matrix, T:vector|matrix -> T; row_vector, matrix -> row_vector"
-TABLE.add("*", _PRODUCTS, _limited(OPERATORS["@"]), call=True)
-TABLE.add("*", "vector, row_vector -> matrix", _limited(FUNCTIONS["outer"]), call=True)
-TABLE.add("\\", "matrix, T:vector|matrix -> T", _solve, call=True)
-TABLE.add("/", "T:row_vector|matrix, matrix -> T", lambda call, b, a: _solve(call, a.T, b.T).T, call=True)
+TABLE.share("*", _PRODUCTS, "@")
+TABLE.share("*", "vector, row_vector -> matrix", "outer")
+TABLE.share("\\", "matrix, T:vector|matrix -> T", "solve")
+TABLE.add("/", "T:row_vector|matrix, matrix -> T", divided_by_matrix, call=True)

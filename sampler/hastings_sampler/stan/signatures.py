@@ -31,6 +31,7 @@ from typing import Any, NamedTuple
 from hastings_sampler import graph
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.graph import Node, Random, Shape
+from hastings_sampler.language.functions import FUNCTIONS, OPERATORS
 from hastings_sampler.language.scope import Term
 from hastings_sampler.language.site import Site
 from hastings_sampler.stan.types import FUNCTION, INT, REAL, Type, common_type, promotions
@@ -59,10 +60,6 @@ class Call:
     @property
     def random(self) -> Random:
         return self.site.random
-
-    def require(self, holds: Node, reason: str) -> None:
-        """Rejects unless every element holds, as Stan does on a domain error. `reason` is a clause."""
-        self.site.reject_unless(holds, reason)
 
     def jacobian(self, term: Node) -> None:
         """As `jacobian += term`."""
@@ -142,6 +139,11 @@ class Table:
         for name in names.split():
             self.overloads.setdefault(name, []).extend(added)
 
+    def share(self, names: str, signatures: str, own: str = "") -> None:
+        """Each name stands for the language's function `own`, or else for that of the same name."""
+        for name in names.split():
+            self.add(name, signatures, language(own or name), call=True)
+
     def define(self, names: str, signatures: str, **options: Any) -> Callable[[Builder], Builder]:
         """`add`, as a decorator."""
 
@@ -172,6 +174,17 @@ class Table:
             return widest.real
 
         self.add(names, f"{', '.join(['any'] * arity)} -> real", checked, elementwise=True, rule=rule)
+
+
+def language(name: str) -> Callable[..., Node]:
+    """The language's function or operator, as a builder that takes a `Call` and keeps to the limits."""
+    function = FUNCTIONS.get(name) or OPERATORS[name]
+
+    def build(call: Call, *values: Node) -> Node:
+        call.allow(function.largest(*values), function.work(*values))
+        return function.build(*([call.random] if function.draws else []), *values)
+
+    return build
 
 
 def same_size(*values: Node) -> Shape:

@@ -59,7 +59,7 @@ def _square(node: Node, views: Views) -> tuple[_Deviation, _Deviation] | None:
     return None if node.op == "matmul" and first.base.ndim > 1 else (first, second)
 
 
-class _Pull(NamedTuple):
+class _Quadratic(NamedTuple):
     """One square, as a normal distribution of its base, whose precision is a weight times two slopes."""
 
     square: Node
@@ -80,58 +80,58 @@ class _Pull(NamedTuple):
         return any(_divisor(slope) is not None for slope in self.slopes) and _is_location(self.mean)
 
 
-def _pull(
+def _quadratic(
     square: Node, factors: tuple[_Deviation, _Deviation], weight: Node, under_logs: Collection[Node]
-) -> _Pull:
+) -> _Quadratic:
     """The square's weight in the density is taken at its least. Under a log, it only falls."""
     [least], (first, second) = graph.substitute([weight], {square: graph.zeros(square.shape)}), factors
     is_linear = least is weight
     steepens = not is_linear and square not in under_logs
     least = least.args[0] if least.op == "broadcast" else least
-    return _Pull(square, -2 * least, (first.slope, second.slope), first.root, is_linear, steepens)
+    return _Quadratic(square, -2 * least, (first.slope, second.slope), first.root, is_linear, steepens)
 
 
-def _combined(pulls: list[_Pull]) -> tuple[Node, Node]:
+def _combined(terms: list[_Quadratic]) -> tuple[Node, Node]:
     """The mean and the sd of their product. No slope is squared, as that of a tiny scale would overflow."""
     unit = graph.constant(1.0)
-    if any(pull.slopes[0].varying for pull in pulls):
-        unit = 1 / graph.stop_gradient(reduce(graph.maximum, [abs(pull.slopes[0]) for pull in pulls]))
-    precisions = [pull.weight * (pull.slopes[0] * unit) * (pull.slopes[1] * unit) for pull in pulls]
+    if any(term.slopes[0].varying for term in terms):
+        unit = 1 / graph.stop_gradient(reduce(graph.maximum, [abs(term.slopes[0]) for term in terms]))
+    precisions = [term.weight * (term.slopes[0] * unit) * (term.slopes[1] * unit) for term in terms]
     total = reduce(graph.add, precisions)
-    means = [precision / total * pull.mean for precision, pull in zip(precisions, pulls, strict=True)]
-    mean = reduce(graph.add, means) if pulls[1:] else pulls[0].mean
+    means = [precision / total * term.mean for precision, term in zip(precisions, terms, strict=True)]
+    mean = reduce(graph.add, means) if terms[1:] else terms[0].mean
     return mean, unit / graph.sqrt(positive_or_one(total))
 
 
-def _plain_scale(pull: _Pull, views: Views) -> Node | None:
+def _plain_scale(term: _Quadratic, views: Views) -> Node | None:
     """The sd as the formula has it, where that is all there is to it."""
-    first, second = pull.slopes
-    if first is second and pull.weight.value is not None and (pull.weight.value > 0).all():
+    first, second = term.slopes
+    if first is second and term.weight.value is not None and (term.weight.value > 0).all():
         divisor = _divisor(first)
-        return (
-            None
-            if divisor is None
-            else views.magnitude(divisor) * (1 / (abs(first.args[0]) * graph.sqrt(pull.weight)))
-        )
+        if divisor is not None:
+            return views.magnitude(divisor) * (1 / (abs(first.args[0]) * graph.sqrt(term.weight)))
     return None
 
 
-def _is_doubtful(base: Node, pulls: list[_Pull], formula: Node, views: Views) -> bool:
+def _is_doubtful(base: Node, terms: list[_Quadratic], formula: Node, views: Views) -> bool:
     """Whether something else may hold the base in, so that this scale would make a funnel, not undo one."""
     is_standard = any(
-        not p.precision.varying and p.mean.value is not None and not p.mean.value.any() for p in pulls
+        not term.precision.varying and term.mean.value is not None and not term.mean.value.any()
+        for term in terms
     )
-    if is_standard or any(pull.steepens for pull in pulls):
+    if is_standard or any(term.steepens for term in terms):
         return True
-    if any(p.is_prior or (base.size > 1 and p.precision.varying and p.mean.size == 1) for p in pulls):
+    if any(
+        term.is_prior or (base.size > 1 and term.precision.varying and term.mean.size == 1) for term in terms
+    ):
         return False
-    others = views.read_by([formula], leaving={pull.square for pull in pulls})
+    others = views.read_by([formula], leaving={term.square for term in terms})
     return bool((others & views.read_by([base])).any())
 
 
-def _where_pulled(parts: list[Node], pulls: list[_Pull], views: Views) -> tuple[Node, Node, Node]:
+def _where_weighted(parts: list[Node], terms: list[_Quadratic], views: Views) -> tuple[Node, Node, Node]:
     """A base, mean and scale, less the elements whose squares have no weight. Others may take those."""
-    base, weights = parts[0], reduce(graph.add, [abs(pull.weight) for pull in pulls]).value
+    base, weights = parts[0], reduce(graph.add, [abs(term.weight) for term in terms]).value
     if (
         weights is not None
         and weights.shape == base.shape
@@ -146,17 +146,17 @@ def from_squares(formula: Node, views: Views) -> Iterator[Latent]:
     squares = {node: pair for node in graph.ordered([formula]) if (pair := _square(node, views))}
     weights = graph.gradient(formula, list(squares)[:_MOST_SQUARES]) if squares else []
     under_logs = set(graph.ordered(node for node in graph.ordered([formula]) if node.op in ("log", "log1p")))
-    by_base: dict[Node, list[_Pull]] = {}
+    by_base: dict[Node, list[_Quadratic]] = {}
     for (square, factors), weight in zip(squares.items(), weights, strict=False):
-        by_base.setdefault(factors[0].base, []).append(_pull(square, factors, weight, under_logs))
-    for base, pulls in by_base.items():
+        by_base.setdefault(factors[0].base, []).append(_quadratic(square, factors, weight, under_logs))
+    for base, terms in by_base.items():
         # A bounded value's square is more often a variance than a deviation.
-        is_plain = not views.is_bounded(base) or all(pull.is_prior or pull.is_linear for pull in pulls)
-        if is_plain and any(pull.precision.varying for pull in pulls):
-            plain = None if pulls[1:] else _plain_scale(pulls[0], views)
-            mean, scale = _combined(pulls) if plain is None else (pulls[0].mean, plain)
-            if not ((doubtful := _is_doubtful(base, pulls, formula, views)) and views.is_bounded(base)):
-                yield Latent(*_where_pulled([base, mean, scale], pulls, views), doubtful)
+        is_plain = not views.is_bounded(base) or all(term.is_prior or term.is_linear for term in terms)
+        if is_plain and any(term.precision.varying for term in terms):
+            plain = None if terms[1:] else _plain_scale(terms[0], views)
+            mean, scale = _combined(terms) if plain is None else (terms[0].mean, plain)
+            if not ((doubtful := _is_doubtful(base, terms, formula, views)) and views.is_bounded(base)):
+                yield Latent(*_where_weighted([base, mean, scale], terms, views), doubtful)
 
 
 def _absolute(node: Node, views: Views) -> Latent | None:

@@ -37,9 +37,8 @@ def _coefficients(target: Target, places: Array) -> Array:
     trials = np.random.default_rng(0).integers(-9, 10, (4, len(places)))
     points = np.zeros((1 + len(places) + len(trials), target.dimensions))
     points[1:, places] = np.vstack([np.eye(len(places)), trials])
-    found = graph.evaluate({"sides": graph.concatenate(sides)[:_MOST_EQUATIONS]}, {"position": points})[
-        "sides"
-    ]
+    outputs = {"sides": graph.concatenate(sides)[:_MOST_EQUATIONS]}
+    found = graph.evaluate(outputs, {"position": points})["sides"]
     slopes, tried = np.split(np.round((found[1:] - found[0]) * 10**_DECIMALS), [len(places)])
     return np.asarray(slopes.T[(trials @ slopes == tried).all(axis=0) & (abs(slopes) < 1e9).all(axis=0)], int)
 

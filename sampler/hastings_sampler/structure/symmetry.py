@@ -45,10 +45,9 @@ class Symmetry:
         """As (label, coordinate), the places in a position that belong to one label alone."""
         parts = [np.empty((self.labels, 0), int)]
         for variable, axes in zip(self.target.variables, self.axes, strict=True):
-            places = self.target.places[variable.name].start + np.arange(variable.size).reshape(
-                variable.shape
-            )
             if axes:
+                first = self.target.places[variable.name].start
+                places = first + np.arange(variable.size).reshape(variable.shape)
                 own = np.moveaxis(places, axes, range(len(axes)))[(np.arange(self.labels),) * len(axes)]
                 parts.append(own.reshape(self.labels, -1))
         return np.concatenate(parts, axis=1)

@@ -17,10 +17,8 @@ def positive_or_one(node: Node) -> Node:
 class Views:
     def __init__(self, target: Target) -> None:
         self.owners = np.repeat(np.arange(len(target.variables)), [v.size for v in target.variables])
-        self._bounded, self._positive = (
-            np.array(np.isfinite(target.bounds).any(axis=0)),
-            target.bounds[0] >= 0,
-        )
+        self._bounded = np.array(np.isfinite(target.bounds).any(axis=0))
+        self._positive = target.bounds[0] >= 0
         for variable in (each for each in target.variables if each.parents):
             self._bounded[target.places[variable.name]] = True
         numbers = target.split(graph.data(np.arange(target.dimensions)))

@@ -12,7 +12,7 @@ from hastings_sampler.codegen import Occasional
 from hastings_sampler.density.target import Target
 from hastings_sampler.distributions import DISTRIBUTIONS
 from hastings_sampler.errors import SamplingError, refuse, suggest
-from hastings_sampler.fields import to_array
+from hastings_sampler.fields import read_array
 from hastings_sampler.graph import Array
 from hastings_sampler.language.habits import distribution_for
 from hastings_sampler.limits import Limits
@@ -71,10 +71,7 @@ def catalogue() -> list[dict[str, Any]]:
 
 def log_density_at(target: Target, points: ArrayLike, *, seconds: float = np.inf) -> Array:
     """At each row of `points`. A negative `density` gives +inf. Raises TimeoutError after `seconds`."""
-    try:
-        rows = to_array(points)
-    except ValueError as error:
-        raise refuse(("points",), str(error)) from None
+    rows = read_array(points, ("points",))
     if rows.shape != (0,) and rows.shape[1:] != (target.dimensions,):
         raise refuse(
             ("points",),

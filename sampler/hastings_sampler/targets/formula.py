@@ -83,11 +83,10 @@ def formula_target(spec: TargetSpec, table: Table | None, limits: Limits) -> For
         outcome = read_outcome(left, family, None if spec.success is None else str(spec.success), frame)
         _check_terms(terms, left, right, family)
         regression = read_regression(frame, family, link, outcome, terms, separately="beta" in spec.priors)
+    given = {name.partition("[")[0] for name in spec.priors}
     for group in regression.groups:
         # A prior that is given is for the effects as they are written.
-        if not {"sd", "cor", f"sd_{group.name}", f"cor_{group.name}"} & {
-            x.partition("[")[0] for x in spec.priors
-        }:
+        if given.isdisjoint({"sd", "cor", f"sd_{group.name}", f"cor_{group.name}"}):
             group.centre()
     target = regression_target(Model(regression, used), spec.priors, _PRIORS)
     return replace(target, settings={"formula": source.text, **target.settings, **dropped})

@@ -13,6 +13,7 @@ from hastings_sampler.graph.elementwise import (
     equal,
     floor,
     function,
+    is_whole,
     multiply_add,
     reinterpret,
     where,
@@ -113,7 +114,7 @@ polygamma: Elementwise = Elementwise(
 
 @function(special("gamma"), lambda y, x: (y * digamma(x),), cost=120)
 def tgamma(x: Node) -> Node:
-    magnitude, whole = exp(lgamma(x)), equal(floor(x), x)
+    magnitude, whole = exp(lgamma(x)), is_whole(x)
     odd = (x - 2.0 * floor(0.5 * x) > 1.0) | (x > -1.0)
     signed = where((reinterpret(x) < 0) & odd, -magnitude, magnitude)
     return where(whole & (x < 0.0), np.nan, where(whole & (x > 0.0), nearest_whole(magnitude), signed))

@@ -12,12 +12,19 @@ import numpy as np
 
 from hastings_sampler.graph.elementwise import ELEMENTWISE, Elementwise, where
 from hastings_sampler.graph.evaluate import Evaluator
-from hastings_sampler.graph.loop_nodes import loop_node
-from hastings_sampler.graph.node import Array, Node, Operand, as_node, constant, make, placeholder
+from hastings_sampler.graph.loop_nodes import bound, loop_node, result
+from hastings_sampler.graph.node import (
+    ZERO,
+    Array,
+    Node,
+    Operand,
+    as_node,
+    constant,
+    placeholder,
+)
 from hastings_sampler.graph.traverse import ordered, rebuild, substitute
 
 Definition = Callable[..., Node]
-_ZERO = constant(0.0)
 
 
 def iterated(
@@ -47,8 +54,8 @@ def _function(
     @cache
     def partial(position: int) -> Elementwise:
         def slope(*operands: Node) -> Node:
-            parameters, result = traced()
-            found = _tangent(result, parameters[position])
+            parameters, value = traced()
+            found = _tangent(value, parameters[position])
             return substitute([found], dict(zip(parameters, operands, strict=True)))[0]
 
         return _function(f"{name}_{position}", slope, arity, 2 * cost, {})
@@ -64,25 +71,19 @@ def _tangent(scalar: Node, variable: Node) -> Node:
     values: dict[Node, Node] = {}
     tangents = {variable: constant(1.0)}
     for node in ordered([scalar]):
-        args, moves = [values[arg] for arg in node.args], [tangents.get(arg, _ZERO) for arg in node.args]
+        args, moves = [values[arg] for arg in node.args], [tangents.get(arg, ZERO) for arg in node.args]
         values[node] = _with_tangents(node, args, tangents) if node.op == "loop" else rebuild(node, args)
         if node.kind != "real" or node.op == "loop":
             continue
         if node.op == "bound":
-            tangents[node] = _twin(node)
+            tangents[node] = bound(min(node.loops), (), "real", varying=True)
         elif node.op == "result":
             carried = node.args[0].attr.carried
             position = len(carried) + sum(each.kind == "real" for each in carried[: node.attr])
-            tangents[node] = make("result", (args[0],), position, (), "real")
-        elif any(move is not _ZERO for move in moves):
+            tangents[node] = result(args[0], position, (), "real")
+        elif any(move is not ZERO for move in moves):
             tangents[node] = _chain_rule(values[node], node.op, args, moves)
-    return tangents.get(scalar, _ZERO)
-
-
-def _twin(bound: Node) -> Node:
-    twin = Node("bound", (), None, (), "real")
-    twin.varying, twin.loops = True, bound.loops
-    return twin
+    return tangents.get(scalar, ZERO)
 
 
 def _with_tangents(node: Node, args: list[Node], tangents: dict[Node, Node]) -> Node:
@@ -90,8 +91,8 @@ def _with_tangents(node: Node, args: list[Node], tangents: dict[Node, Node]) -> 
     _, starts, nexts, _, _ = loop.split(node)
     reals = [number for number, each in enumerate(loop.carried) if each.kind == "real"]
     twins = [tangents.get(loop.carried[number]) for number in reals]
-    carried = [_twin(loop.index) if twin is None else twin for twin in twins]
-    first, following = ([tangents.get(ends[number], _ZERO) for number in reals] for ends in (starts, nexts))
+    carried = [bound(loop.number, (), "real", varying=True) if twin is None else twin for twin in twins]
+    first, following = ([tangents.get(ends[number], ZERO) for number in reals] for ends in (starts, nexts))
     middle = 1 + len(starts)
     widened = replace(loop, carried=(*loop.carried, *carried))
     return loop_node(widened, (*args[:middle], *first, *args[middle:-1], *following, args[-1]))
@@ -102,7 +103,7 @@ def _chain_rule(value: Node, op: str, args: list[Node], moves: list[Node]) -> No
         return where(args[0], moves[1], moves[2])
     derivative = ELEMENTWISE[op].derivative
     terms = zip(derivative(value, *args), moves, strict=True) if derivative else ()
-    return sum((_times(partial, move) for partial, move in terms if move is not _ZERO), _ZERO)
+    return sum((_times(partial, move) for partial, move in terms if move is not ZERO), ZERO)
 
 
 def _times(partial: Operand, move: Node) -> Node:

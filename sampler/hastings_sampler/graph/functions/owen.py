@@ -11,7 +11,7 @@ from hastings_sampler.graph.functions.pieces import times_sign
 from hastings_sampler.graph.node import Array, Node, constant, data
 
 
-def _height(h: Node, x: Node) -> Node:
+def _integrand(h: Node, x: Node) -> Node:
     return exp_of_negative(-0.5 * h * h * (1.0 + x * x)) / (2 * math.pi * (1.0 + x * x))
 
 
@@ -19,14 +19,13 @@ def _integral(h: Node, a: Node) -> Node:
     """For a <= 1, by the positive half of a Gauss-Legendre rule, up to where the integrand is negligible."""
     points, weights = np.polynomial.legendre.leggauss(40)
     end = minimum(a, 8.5 / h)
-    terms = (float(w) * _height(h, float(x) * end) for x, w in zip(points[20:], weights[20:], strict=True))
+    terms = (float(w) * _integrand(h, float(x) * end) for x, w in zip(points[20:], weights[20:], strict=True))
     return where(h > 40.0, 0.0 * a, end * sum(terms, constant(0.0)))
 
 
 def _derivative(t: Node, h: Node, a: Node) -> tuple[Node, Node]:
-    return exp_of_negative(-0.5 * h * h) * erf(a * h * math.sqrt(0.5)) * -((8 * math.pi) ** -0.5), _height(
-        h, a
-    )
+    by_h = exp_of_negative(-0.5 * h * h) * erf(a * h * math.sqrt(0.5)) * -((8 * math.pi) ** -0.5)
+    return by_h, _integrand(h, a)
 
 
 def _owens_t(h: Node, a: Node) -> Node:

@@ -7,9 +7,9 @@ import numpy as np
 
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.evaluate import Evaluator
-from hastings_sampler.graph.logspace.slots import Slots
 from hastings_sampler.graph.loop_nodes import is_carried_result
 from hastings_sampler.graph.node import Array, Node
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import ordered
 
 Cause = Literal["overflow", "underflow", "rounding"]

@@ -7,10 +7,10 @@ from typing import NamedTuple
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import (
     equal,
-    floor,
     is_constant,
     is_converted_condition,
     is_nan,
+    is_whole,
     where,
 )
 from hastings_sampler.graph.exponential import horner
@@ -18,7 +18,7 @@ from hastings_sampler.graph.functions.gamma import lgamma
 from hastings_sampler.graph.functions.logistic import log1p, logaddexp, softplus
 from hastings_sampler.graph.functions.normal import normal_logcdf
 from hastings_sampler.graph.linear_algebra import log_abs_det, logdet
-from hastings_sampler.graph.logspace.memory import Memory, mover, once
+from hastings_sampler.graph.logspace.memo import Memo, memoised, mover
 from hastings_sampler.graph.logspace.polynomials import Polynomial
 from hastings_sampler.graph.logspace.risks import (
     FRAGILE,
@@ -31,9 +31,6 @@ from hastings_sampler.graph.logspace.risks import (
 )
 from hastings_sampler.graph.logspace.scaled import (
     MOST_FACTORS,
-    ONE,
-    TRUE,
-    ZERO,
     Scaled,
     bare,
     choose,
@@ -41,7 +38,7 @@ from hastings_sampler.graph.logspace.scaled import (
     is_never,
     snapped_sum,
 )
-from hastings_sampler.graph.node import Node, constant
+from hastings_sampler.graph.node import ONE, TRUE, ZERO, Node, constant
 from hastings_sampler.graph.traverse import rebuild
 
 # Within this of 0, short series give log1p(x) / x and expm1(x) / x to rounding.
@@ -57,7 +54,7 @@ class Split(NamedTuple):
     tail: Scaled
 
 
-class ScaledForms(Memory, ABC):
+class ScaledForms(Memo, ABC):
     @abstractmethod
     def split(self, x: Node, /) -> Split: ...
 
@@ -74,7 +71,7 @@ class ScaledForms(Memory, ABC):
                 return softplus(a.exponent) if b.is_plain else logaddexp(a.exponent, b.exponent)
         return self.scaled(x).log()
 
-    @once
+    @memoised
     def scaled(self, x: Node) -> Scaled:
         if is_converted_condition(x):
             return Scaled(live=x.args[0])
@@ -161,7 +158,7 @@ class ScaledForms(Memory, ABC):
         """A vast power of 1 - p needs the digits of a tiny p."""
         if self.risks(base) & FRAGILE or (shift := excess(base)) is None:
             return self.scaled(base) ** y
-        if is_never(equal(floor(y), y)):
+        if is_never(is_whole(y)):
             return Scaled(exponent=log1p(shift)) ** y
         return Scaled(where(base < 0.0, -1.0, 1.0), log1p(where(base < 0.0, -2.0 - shift, shift))) ** y
 

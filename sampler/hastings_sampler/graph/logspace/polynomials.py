@@ -7,8 +7,8 @@ from functools import reduce
 
 from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import is_constant, where
-from hastings_sampler.graph.logspace.scaled import ONE, ZERO, Scaled, snapped_sum
-from hastings_sampler.graph.node import Node, Shape
+from hastings_sampler.graph.logspace.scaled import Scaled, snapped_sum
+from hastings_sampler.graph.node import ONE, ZERO, Node, Shape
 
 # For each product of tails, by their numbers, its coefficient: a round number, or one that is known.
 Polynomial = dict[tuple[int, ...], Node]

@@ -22,13 +22,14 @@ from hastings_sampler.graph.logspace.risks import (
     summands,
 )
 from hastings_sampler.graph.logspace.scaled import Scaled, by_sign
-from hastings_sampler.graph.logspace.slots import Slots
 from hastings_sampler.graph.logspace.splits import Forms
 from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import VIEWS, ordered
 
 LOGS = ("log", "log1p", "log10", "log2", "logit", "log1m_exp", "normal_quantile")
 COMPARISONS = ("less", "equal")
+_PER_NAT = {"log": 1.0, "log10": 1 / math.log(10), "log2": 1 / math.log(2)}
 # Within this of 0, log1p is its series.
 _TINY, _LOG1P = 2.0**-16, (1, -1 / 2, 1 / 3, -1 / 4)
 
@@ -98,9 +99,9 @@ class Rewriter:
     def _log(self, node: Node) -> Node | None:
         (x,), forms = node.args, self.forms
         match node.op:
-            case "log1p" if (self.risks(x) & (LARGE | FAINT) and x.op != "multiply") or self.risks.cancels(
-                1.0 + x
-            ):
+            case "log1p" if self.risks(x) & (LARGE | FAINT) and x.op != "multiply":
+                return self._log1p(x)
+            case "log1p" if self.risks.cancels(1.0 + x):
                 return self._log1p(x)
             case "logit" if self.risks(x) & (FRAGILE | NEAR):
                 return forms.log(x) - forms.log(1.0 - x)
@@ -110,9 +111,7 @@ class Rewriter:
             case "log1m_exp" if self.risks(x) & SMALL:
                 return self._log1p(-exp(x))
             case "log" | "log10" | "log2" if self._is_fragile(node) and forms.scaled(x).factor is not x:
-                return (
-                    forms.log(x) * {"log": 1.0, "log10": 1 / math.log(10), "log2": 1 / math.log(2)}[node.op]
-                )
+                return forms.log(x) * _PER_NAT[node.op]
         return self.free_replacement(node)
 
     def free_replacement(self, node: Node) -> Node:

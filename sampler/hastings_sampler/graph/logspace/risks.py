@@ -1,17 +1,16 @@
 """What plain arithmetic may lose in each node. Whatever risks nothing is left as it was written."""
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hastings_sampler.graph import arrays
 from hastings_sampler.graph.elementwise import is_constant, is_converted_condition
 from hastings_sampler.graph.exponential import exp, log
 from hastings_sampler.graph.functions.normal import normal_cdf
-from hastings_sampler.graph.logspace.slots import Slots
+from hastings_sampler.graph.linear_algebra import matmul
 from hastings_sampler.graph.node import Array, Node
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import VIEWS, ordered
 
 # It may underflow, or cancel to nothing; or overflow.
@@ -48,7 +47,6 @@ DEFINITIONS: dict[str, Callable[..., Node]] = {
     "softplus": lambda x: log(1.0 + exp(x)),
     "log1m_exp": lambda x: log(1.0 - exp(x)),
     "normal_logcdf": lambda x: log(normal_cdf(x)),
-    "exp2": lambda x: exp(math.log(2) * x),
     "cosh": lambda x: 0.5 * (exp(x) + exp(-x)),
     "sinh": lambda x: 0.5 * (exp(x) - exp(-x)),
     "multiply_add": lambda a, b, c: a * b + c,
@@ -68,8 +66,7 @@ def meaning(node: Node) -> Node:
     if node.op in DEFINITIONS:
         return meaning(DEFINITIONS[node.op](*node.args))
     if node.op == "matmul" and node.args[1].shape[0] <= _FEW_TERMS:
-        a, b = node.args
-        return meaning(arrays.sum(arrays.reshape(a, a.shape + (1,) * (b.ndim - 1)) * b, a.ndim - 1))
+        return meaning(matmul.expansion(*node.args))
     return node
 
 

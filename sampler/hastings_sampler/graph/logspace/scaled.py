@@ -13,8 +13,8 @@ from hastings_sampler.graph.elementwise import (
     Elementwise,
     add,
     equal,
-    floor,
     is_constant,
+    is_whole,
     maximum,
     sqrt,
     stop_gradient,
@@ -22,9 +22,8 @@ from hastings_sampler.graph.elementwise import (
 )
 from hastings_sampler.graph.exponential import exp_of_rounded, log
 from hastings_sampler.graph.functions.logistic import difference, exp_of_rounded_negative
-from hastings_sampler.graph.node import Node, Shape, constant, data
+from hastings_sampler.graph.node import ONE, TRUE, ZERO, Node, Shape, data
 
-ZERO, ONE, TRUE = constant(0.0), constant(1.0), constant(True)
 # Plain numbers are taken to lie within 1e-60 and 1e60, so this many can be multiplied.
 MOST_FACTORS = 4
 # Past this exponent, a plain number is lost in the sum.
@@ -166,7 +165,7 @@ class Scaled:
         return Scaled(total, by_sign(gap, high, low), degree=degree)
 
     def __pow__(self, y: Node) -> "Scaled":
-        whole = equal(floor(y), y)
+        whole = is_whole(y)
         if self.is_plain and self.live is TRUE and is_never(whole):
             sign, size = ONE, log(self.factor)
         else:
@@ -177,7 +176,7 @@ class Scaled:
         if y.value is None:
             exponent = where(equal(size, -np.inf), at_zero, y * size)
         negative = (sign < 0.0) & (size > -np.inf)
-        odd = negative & ~equal(floor(0.5 * y), 0.5 * y)
+        odd = negative & ~is_whole(0.5 * y)
         return Scaled(_signs(odd & whole), where(negative & ~whole, np.nan, exponent))
 
     def sqrt(self) -> "Scaled":

@@ -12,11 +12,10 @@ from hastings_sampler.graph.elementwise import Elementwise, add, where
 from hastings_sampler.graph.functions.gamma import lgamma
 from hastings_sampler.graph.logspace.rewrite import LOGS, Rewriter
 from hastings_sampler.graph.logspace.risks import LARGE, SMALL, is_given
-from hastings_sampler.graph.logspace.scaled import ZERO
-from hastings_sampler.graph.logspace.slots import Slots
 from hastings_sampler.graph.logspace.unread import partly_read
 from hastings_sampler.graph.loops import Values, when
-from hastings_sampler.graph.node import Node, Operand, Shape
+from hastings_sampler.graph.node import ZERO, Node, Operand, Shape
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import Regions, count_work, ordered, rewrite, substitute
 
 # Below this work, in additions, compiling a sum twice takes longer than a job saves by it.

@@ -15,7 +15,7 @@ from hastings_sampler.graph.exponential import exp_of_rounded, horner, log
 from hastings_sampler.graph.functions.logistic import inv_logit
 from hastings_sampler.graph.functions.normal import normal_cdf, scaled_tail
 from hastings_sampler.graph.logspace.forms import CLOSE, ScaledForms, Split
-from hastings_sampler.graph.logspace.memory import once
+from hastings_sampler.graph.logspace.memo import memoised
 from hastings_sampler.graph.logspace.polynomials import Polynomial
 from hastings_sampler.graph.logspace.risks import (
     FRAGILE,
@@ -31,19 +31,8 @@ from hastings_sampler.graph.logspace.risks import (
     moved_operands,
     summands,
 )
-from hastings_sampler.graph.logspace.scaled import (
-    MOST_FACTORS,
-    ONE,
-    TRUE,
-    ZERO,
-    Scaled,
-    bare,
-    by_sign,
-    choose,
-    combine,
-    step,
-)
-from hastings_sampler.graph.node import Node, constant
+from hastings_sampler.graph.logspace.scaled import MOST_FACTORS, Scaled, bare, by_sign, choose, combine, step
+from hastings_sampler.graph.node import ONE, TRUE, ZERO, Node, constant
 
 _EXPM1 = [1 / math.factorial(k + 1) for k in range(7)]
 # A factor with more terms than this is split afresh, so that products don't grow without bound.
@@ -51,7 +40,7 @@ _MOST_TERMS = 6
 
 
 class Forms(ScaledForms):
-    @once
+    @memoised
     def polynomial(self, x: Node) -> Polynomial:
         if is_given(x) and not self.risks(x) & SMALL:
             return {(): x}
@@ -79,7 +68,7 @@ class Forms(ScaledForms):
         both = self.is_sum(a) and self.is_sum(b)
         return self.tails.multiply(self._short(a), self.tails.of(*self.split(b)) if both else self._short(b))
 
-    @once
+    @memoised
     def is_sum(self, x: Node) -> bool:
         """Whether its polynomial's terms may cancel. Those of 1 - F(u) can't."""
         if not self.risks(x) & (NEAR | SHIFTED) or self._is_shifted(x):
@@ -104,7 +93,7 @@ class Forms(ScaledForms):
                 return rest, share / bottom
         return None if self.risks(top) & FRAGILE and self.risks(bottom) & FRAGILE else (top, 1.0 / bottom)
 
-    @once
+    @memoised
     def split(self, x: Node) -> Split:
         if is_given(x) and not self.risks(x) & SMALL:
             return Split(x, Scaled.of(ZERO))

@@ -1,7 +1,5 @@
 """Rewrites a log density to do less work for the same value. docs/numerics.md says what may change."""
 
-from collections.abc import Iterable, Sequence
-
 import numpy as np
 
 from hastings_sampler.graph.elementwise import is_constant
@@ -10,6 +8,7 @@ from hastings_sampler.graph.logspace.shortcut import stabilised_density
 from hastings_sampler.graph.node import Node, collector_paused
 from hastings_sampler.graph.simplify.rules import apply_rules
 from hastings_sampler.graph.simplify.sums import Summation, is_moderate
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import VIEWS, ordered, rebuild, rewrite
 
 # These pass an absolute error in an operand on to their result at the same size.
@@ -21,8 +20,9 @@ _ADDITIVE = VIEWS | {"add", "subtract", "negative", "where", "sum", "concatenate
 def simplify(scalar: Node) -> Node:
     scalar = stabilised_density(scalar)
     nodes = ordered([scalar])
-    exact = _upstream(nodes, (arg for node in nodes if _jumps(node) for arg in node.args))
-    amplified = _upstream(nodes, (arg for node in nodes if _amplifies(node) for arg in node.args))
+    sources = Slots(nodes).sources
+    exact = set(ordered((arg for node in nodes if _jumps(node) for arg in node.args), sources))
+    amplified = set(ordered((arg for node in nodes if _amplifies(node) for arg in node.args), sources))
     new: dict[Node, Node] = {}
     for node in nodes:
         result = rebuild(node, [new[arg] for arg in node.args])
@@ -32,7 +32,7 @@ def simplify(scalar: Node) -> Node:
             else:
                 result = apply_rules(result)
         new[node] = result
-    return _with_quicker_exp(new[scalar], {new[node] for node in exact})
+    return _with_quicker_exp(new[scalar], {new[node] for node in nodes if node in exact})
 
 
 def _with_quicker_exp(scalar: Node, exact: set[Node]) -> Node:
@@ -59,21 +59,3 @@ def _amplifies(node: Node) -> bool:
     if node.op == "multiply":
         return not any(map(is_moderate, node.args))
     return node.kind == "real" and node.op not in _ADDITIVE
-
-
-def _upstream(nodes: Sequence[Node], ends: Iterable[Node]) -> set[Node]:
-    """All whose values reach the ends, from one iteration of a loop to the next too."""
-    feeds: dict[Node, list[Node]] = {}
-    for loop in (node for node in nodes if node.op == "loop"):
-        _, starts, nexts, _, _ = loop.attr.split(loop)
-        for carried, start, following in zip(loop.attr.carried, starts, nexts, strict=True):
-            feeds.setdefault(carried, []).extend((start, following))
-
-    def sources(node: Node) -> Sequence[Node]:
-        if node.op != "result":
-            return feeds.get(node, node.args)
-        loop = node.args[0]
-        _, starts, nexts, rows, _ = loop.attr.split(loop)
-        return [*starts[node.attr : node.attr + 1], (*nexts, *rows)[node.attr]]
-
-    return set(ordered(ends, sources))

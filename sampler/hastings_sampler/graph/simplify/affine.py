@@ -12,9 +12,8 @@ from functools import reduce
 import numpy as np
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.cotangents import ONE
 from hastings_sampler.graph.elementwise import add, is_finite, where
-from hastings_sampler.graph.node import Array, Node, constant, data
+from hastings_sampler.graph.node import ONE, Array, Node, constant, data
 from hastings_sampler.graph.simplify.rows import RowWise, group_rows, heaviest_rows, is_finite_data
 from hastings_sampler.pausing import reserve
 

@@ -6,11 +6,11 @@ from functools import reduce
 import numpy as np
 
 from hastings_sampler.graph.arrays import broadcast, gather, reshape, slice_ranges, take_slices
-from hastings_sampler.graph.cotangents import ONE, split_factor
+from hastings_sampler.graph.cotangents import split_factor
 from hastings_sampler.graph.elementwise import ELEMENTWISE, is_constant, where
 from hastings_sampler.graph.exponential import log
 from hastings_sampler.graph.loop_nodes import is_carried_result, result
-from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.node import ONE, Node
 
 Rule = Callable[[Node], Node | None]
 

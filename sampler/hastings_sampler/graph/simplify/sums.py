@@ -14,14 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from hastings_sampler.graph import arrays
-from hastings_sampler.graph.cotangents import ONE, split_factor
+from hastings_sampler.graph.cotangents import split_factor
 from hastings_sampler.graph.elementwise import add, bitwise_and, equal, is_constant, where
-from hastings_sampler.graph.node import Array, Node, Shape, constant, data
+from hastings_sampler.graph.node import ONE, ZERO, Array, Node, Shape, constant, data
 from hastings_sampler.graph.simplify.affine import Affine, sum_of_multiples
 from hastings_sampler.graph.simplify.logs import FACTORED
 from hastings_sampler.graph.simplify.rows import RowWise, group_rows, heaviest_rows, is_finite_data
 
-_ZERO = constant(0.0)
 # After this many terms the rest are left as they are, which bounds both time and recursion.
 _MOST_VISITS = 120
 # Fewer elements than the first aren't worth a product of logs, nor fewer rows than the second a regrouping.
@@ -40,7 +39,7 @@ def _is_rejection(node: Node) -> bool:
 
 
 def _minus(a: Node, b: Node) -> Node:
-    return -b if a is _ZERO and b is not _ZERO else a - b
+    return -b if a is ZERO and b is not ZERO else a - b
 
 
 def _conjuncts(condition: Node) -> list[Node]:
@@ -82,7 +81,7 @@ class _Split(NamedTuple):
     """The weighted sum of an array is `done` plus the weighted sum of `rest`."""
 
     done: Node
-    rest: Node = _ZERO
+    rest: Node = ZERO
 
 
 class Summation:
@@ -96,13 +95,13 @@ class Summation:
     def total(self, array: Node, weight: Node = ONE, *, additive: bool) -> Node:
         place = _Place(weight, additive)
         done, rest = self._split(array, place, self._closed_form)
-        if rest is _ZERO:
+        if rest is ZERO:
             return done
         if (merged := self._merged(array, place)) is not None:
             return merged
         if not self._cancels_little(array, rest, place):
             done, rest = self._split(array, place, self._own_sum)
-        return done if rest is _ZERO else done + self._row_by_row(rest, weight)
+        return done if rest is ZERO else done + self._row_by_row(rest, weight)
 
     def _cancels_little(self, array: Node, rest: Node, place: _Place) -> bool:
         """Whether all that is left is a rate, such as Poisson's, to set against small counts."""
@@ -124,20 +123,20 @@ class Summation:
     def _split(self, array: Node, place: _Place, take: Callable[[Node, _Place], _Split | None]) -> _Split:
         """Offers `take` the array and then, if it declines, each of the array's terms."""
         if next(self._visits) > _MOST_VISITS:
-            return _Split(_ZERO, array)
+            return _Split(ZERO, array)
         scale, weight, core = _factors(array) if array.shape else (ONE, ONE, array)
         if core is not array and is_finite_data(core):
             scale, weight, core = ONE, weight * core, scale
         if core is not array:
             inner = _Place(place.weight * weight, place.additive and is_moderate(scale * weight))
-            done, rest = self._split(core, inner, take) if is_finite_data(inner.weight) else (_ZERO, core)
+            done, rest = self._split(core, inner, take) if is_finite_data(inner.weight) else (ZERO, core)
             if rest is core:
-                return _Split(_ZERO, array)
-            return _Split(scale * done, rest if rest is _ZERO else scale * (weight * rest))
+                return _Split(ZERO, array)
+            return _Split(scale * done, rest if rest is ZERO else scale * (weight * rest))
         if (taken := take(array, place)) is not None:
             return taken
         if not array.shape or array.op not in ("add", "subtract"):
-            return _Split(_ZERO, array)
+            return _Split(ZERO, array)
         first, second = (self._split(arg, place, take) for arg in array.args)
         combine = Node.__add__ if array.op == "add" else _minus
         return _Split(combine(first.done, second.done), combine(first.rest, second.rest))

@@ -54,7 +54,7 @@ class Family:
         """The value and the parameters may each be one, or an array. Arrays must have the same size."""
         bound = self.make(*parameters)
         given = [each for each in bound.parameters() if each.name in bound.arguments]
-        batches = [bound.arguments[each.name].shape[: -each.axes or None] for each in given]
+        batches = [each.batch(bound.arguments[each.name].shape) for each in given]
         same_size(*map(graph.zeros, [y.shape[: y.ndim - len(bound.event)], *batches]))
         return bound
 

@@ -9,8 +9,8 @@ from hastings_sampler.graph import Node
 from hastings_sampler.language.functions import FUNCTIONS, known_integer
 from hastings_sampler.language.functions.base import is_whole, known_length, valid
 from hastings_sampler.stan.functions.slices import KINDS
-from hastings_sampler.stan.functions.table import ROW, TABLE, VECTORS, ours, share
-from hastings_sampler.stan.signatures import Call, same_size
+from hastings_sampler.stan.functions.table import ROW, TABLE, VECTORS
+from hastings_sampler.stan.signatures import Call, language, same_size
 from hastings_sampler.stan.types import INT, MATRIX, REAL, ROW_VECTOR, VECTOR, Type
 
 _ANY_MATRIX, _REALS = f"{VECTORS}|matrix", f"{ROW}|matrix"
@@ -55,13 +55,13 @@ def _squared_distance(a: Node, b: Node) -> Node:
     return graph.sum((a - b) * (a - b))
 
 
-share("sum prod", f"int[] -> int; {_REALS} -> real")
-share("min max", f"{_REALS} -> real")
-share("log_sum_exp", f"{_REALS} -> real", "logsumexp")
-share("norm2", f"{ROW} -> real", "norm")
-share("quantile", f"{ROW}, real -> real; {ROW}, real[] -> real[]")
-share("cumulative_sum", f"T:{_SORTABLE} -> T", "cumsum")
-share("softmax log_softmax", f"T:{VECTORS} -> T")
+TABLE.share("sum prod", f"int[] -> int; {_REALS} -> real")
+TABLE.share("min max", f"{_REALS} -> real")
+TABLE.share("log_sum_exp", f"{_REALS} -> real", "logsumexp")
+TABLE.share("norm2", f"{ROW} -> real", "norm")
+TABLE.share("quantile", f"{ROW}, real -> real; {ROW}, real[] -> real[]")
+TABLE.share("cumulative_sum", f"T:{_SORTABLE} -> T", "cumsum")
+TABLE.share("softmax log_softmax", f"T:{VECTORS} -> T")
 TABLE.add("min", "int[] -> int", lambda x: graph.min(_not_empty(x)))
 TABLE.add("max", "int[] -> int", lambda x: graph.max(_not_empty(x)))
 TABLE.add("mean", f"{_REALS} -> real", lambda x: FUNCTIONS["mean"].build(_not_empty(x)))
@@ -105,7 +105,7 @@ def _to_matrix(x: Node, rows: Node, columns: Node, by_columns: Node | None = Non
     return graph.reshape(x.T, (height, width))
 
 
-_concatenate = ours("concatenate")
+_concatenate = language("concatenate")
 
 
 @TABLE.define("append_array", "T:any[], T -> T", call=True)
@@ -121,7 +121,7 @@ def _appending(name: str, along: Type, across: Type, turn: Callable[[Node], Node
             raise ValueError(f"These have {a.shape[1]:,} and {b.shape[1]:,} {what}, which must be as many.")
         return turn(_concatenate(call, a, b))
 
-    share(name, f"{along}|real, {along} -> {along}; {along}, real -> {along}", "concatenate")
+    TABLE.share(name, f"{along}|real, {along} -> {along}; {along}, real -> {along}", "concatenate")
     TABLE.add(name, f"matrix|{across}, matrix|{across} -> matrix", join, call=True)
 
 
@@ -145,7 +145,7 @@ def _in_order(low: Node, high: Node, value: Node) -> Node:
 
 
 def _linspaced(call: Call, length: Node, low: Node, high: Node) -> Node:
-    return _in_order(low, high, ours("linspace")(call, low, high, length))
+    return _in_order(low, high, language("linspace")(call, low, high, length))
 
 
 @TABLE.define("linspaced_int_array", "int, int, int -> int[]", call=True)
@@ -176,10 +176,10 @@ def _sorting(name: str, result: str, build: Callable[[Call, Node], Node]) -> Non
     TABLE.add(name, f"T:{_SORTABLE} -> {result}", checked, call=True)
 
 
-_sorting("sort_asc", "T", ours("sort"))
-_sorting("sort_desc", "T", lambda call, x: ours("sort")(call, x)[::-1])
-_sorting("sort_indices_asc", "int[]", lambda call, x: ours("argsort")(call, x) + 1)
-_sorting("sort_indices_desc", "int[]", lambda call, x: ours("argsort")(call, -x) + 1)
+_sorting("sort_asc", "T", language("sort"))
+_sorting("sort_desc", "T", lambda call, x: language("sort")(call, x)[::-1])
+_sorting("sort_indices_asc", "int[]", lambda call, x: language("argsort")(call, x) + 1)
+_sorting("sort_indices_desc", "int[]", lambda call, x: language("argsort")(call, -x) + 1)
 TABLE.add("reverse", f"T:{VECTORS}|any[] -> T", lambda x: x[::-1])
 
 

@@ -11,10 +11,11 @@ from hastings_sampler.language.functions import FUNCTIONS
 from hastings_sampler.language.functions.base import is_whole, known_length, valid
 from hastings_sampler.language.functions.matrices import if_symmetric, square
 from hastings_sampler.stan.functions.arrays import as_matrix
-from hastings_sampler.stan.functions.table import TABLE, VECTORS, ours, share
-from hastings_sampler.stan.signatures import Call, same_size
+from hastings_sampler.stan.functions.table import TABLE, VECTORS
+from hastings_sampler.stan.operators import divided_by_matrix
+from hastings_sampler.stan.signatures import Call, language, same_size
 
-_add, _product = partial(TABLE.add, call=True), ours("@")
+_add, _product = partial(TABLE.add, call=True), language("@")
 _ONE, _TWO = "matrix -> matrix", "matrix, matrix -> matrix"
 
 
@@ -100,18 +101,20 @@ _add("quad_form", f"{_TWO}; matrix, vector -> real", _quad_form)
 _add("quad_form_sym", f"{_TWO}; matrix, vector -> real", _quad_form_sym)
 _add("trace_quad_form", "matrix, matrix|vector -> real", _trace_quad_form)
 _add("trace_gen_quad_form", "matrix, matrix, matrix -> real", _trace_gen_quad_form)
-share("diag_matrix", "vector -> matrix", "diag")
-share("trace", "matrix -> real")
+TABLE.share("diag_matrix", "vector -> matrix", "diag")
+TABLE.share("trace", "matrix -> real")
 _add(
-    "identity_matrix", "int -> matrix", lambda call, n: ours("eye")(call, graph.data(float(known_length(n))))
+    "identity_matrix",
+    "int -> matrix",
+    lambda call, n: language("eye")(call, graph.data(float(known_length(n)))),
 )
 
 _LEFT, _RIGHT = "matrix, T:vector|matrix -> T", "T:row_vector|matrix, matrix -> T"
-_cholesky, _exp = ours("cholesky"), ours("matrix_exp")
+_cholesky, _exp = language("cholesky"), language("matrix_exp")
 
 
 def _lower_inverse(call: Call, factor: Node) -> Node:
-    return ours("solve_lower")(call, factor, graph.identity(factor.shape[0]))
+    return language("solve_lower")(call, factor, graph.identity(factor.shape[0]))
 
 
 def _chol2inv(call: Call, factor: Node) -> Node:
@@ -123,19 +126,19 @@ def _chol2inv(call: Call, factor: Node) -> Node:
 
 def _right_tri_low(call: Call, b: Node, a: Node) -> Node:
     """With rows and columns reversed, the transpose of a lower triangle is a lower triangle."""
-    return ours("solve_lower")(call, a.T[::-1, ::-1], b.T[::-1])[::-1].T
+    return language("solve_lower")(call, a.T[::-1, ::-1], b.T[::-1])[::-1].T
 
 
-share("cholesky_decompose", _ONE, "cholesky")
-share("inverse matrix_exp", _ONE)
-share("generalized_inverse", _ONE, "pseudo_inverse")
-share("determinant", "matrix -> real", "det")
-share("log_determinant", "matrix -> real", "log_abs_det")
-share("matrix_power", "matrix, int -> matrix")
-share("mdivide_left_tri_low", _LEFT, "solve_lower")
-share("mdivide_left_spd", _LEFT, "solve_definite")
-_add("mdivide_right", _RIGHT, lambda call, b, a: ours("solve")(call, a.T, b.T).T)
-_add("mdivide_right_spd", _RIGHT, lambda call, b, a: ours("solve_definite")(call, a, b.T).T)
+TABLE.share("cholesky_decompose", _ONE, "cholesky")
+TABLE.share("inverse matrix_exp", _ONE)
+TABLE.share("generalized_inverse", _ONE, "pseudo_inverse")
+TABLE.share("determinant", "matrix -> real", "det")
+TABLE.share("log_determinant", "matrix -> real", "log_abs_det")
+TABLE.share("matrix_power", "matrix, int -> matrix")
+TABLE.share("mdivide_left_tri_low", _LEFT, "solve_lower")
+TABLE.share("mdivide_left_spd", _LEFT, "solve_definite")
+_add("mdivide_right", _RIGHT, divided_by_matrix)
+_add("mdivide_right_spd", _RIGHT, lambda call, b, a: language("solve_definite")(call, a, b.T).T)
 _add("mdivide_right_tri_low", _RIGHT, _right_tri_low)
 _add("chol2inv", _ONE, _chol2inv)
 _add("inverse_spd", _ONE, lambda call, a: _tcrossprod(call, _lower_inverse(call, _cholesky(call, a)).T))
@@ -150,7 +153,7 @@ _add("scale_matrix_exp_multiply", f"real, {_TWO}", lambda call, t, a, b: _produc
 
 def _complete_qr(position: int, call: Call, a: Node) -> Node:
     call.allow((a.shape[0],) * 2, 2 * a.size * a.shape[0])
-    return graph.qr(a, complete=True)[position] if a.size else ours("qr_q")(call, a)
+    return graph.qr(a, complete=True)[position] if a.size else language("qr_q")(call, a)
 
 
 def _decomposition(name: str, parts: dict[str, Callable[..., Node]]) -> None:
@@ -163,9 +166,11 @@ def _decomposition(name: str, parts: dict[str, Callable[..., Node]]) -> None:
 
 
 _decomposition("qr", {"qr_Q": partial(_complete_qr, 0), "qr_R": partial(_complete_qr, 1)})
-_decomposition("qr_thin", {"qr_thin_Q": ours("qr_q"), "qr_thin_R": ours("qr_r")})
-_decomposition("svd", {name: ours(name.lower()) for name in ("svd_U", "singular_values", "svd_V")})
-_decomposition("eigendecompose_sym", {f"{name}_sym": ours(name) for name in ("eigenvectors", "eigenvalues")})
+_decomposition("qr_thin", {"qr_thin_Q": language("qr_q"), "qr_thin_R": language("qr_r")})
+_decomposition("svd", {name: language(name.lower()) for name in ("svd_U", "singular_values", "svd_V")})
+_decomposition(
+    "eigendecompose_sym", {f"{name}_sym": language(name) for name in ("eigenvectors", "eigenvalues")}
+)
 
 
 def _covariance(names: str, scales: str, build: Callable[..., Node]) -> None:
@@ -183,9 +188,9 @@ def _dot_product_cov(call: Call, x: Node, sd: Node, other: Node | None = None) -
 
 
 for _name in ("exp_quad", "exponential", "matern32", "matern52"):
-    _covariance(f"gp_{_name}_cov", "real, real|real[]", ours(f"{_name}_cov"))
-_covariance("cov_exp_quad", "real, real", ours("exp_quad_cov"))
-_covariance("gp_periodic_cov", "real, real, real", ours("periodic_cov"))
+    _covariance(f"gp_{_name}_cov", "real, real|real[]", language(f"{_name}_cov"))
+_covariance("cov_exp_quad", "real, real", language("exp_quad_cov"))
+_covariance("gp_periodic_cov", "real, real, real", language("periodic_cov"))
 _covariance("gp_dot_prod_cov", "real", _dot_product_cov)
 
 
@@ -194,7 +199,7 @@ def _markov(name: str, result: str, own: str, convert: Callable[[Node], Node]) -
     _add(
         name,
         f"matrix, matrix, vector -> {result}",
-        lambda call, a, *rest: convert(ours(own)(call, a.T, *rest)),
+        lambda call, a, *rest: convert(language(own)(call, a.T, *rest)),
     )
 
 

@@ -12,8 +12,8 @@ from hastings_sampler.graph import Node
 from hastings_sampler.graph.functions.hypergeometric import hypergeometric, hypergeometric_2f1
 from hastings_sampler.language.functions import FUNCTIONS
 from hastings_sampler.stan import operators
-from hastings_sampler.stan.functions.table import ROW, TABLE, ours
-from hastings_sampler.stan.signatures import Call, same_size
+from hastings_sampler.stan.functions.table import ROW, TABLE
+from hastings_sampler.stan.signatures import Call, language, same_size
 
 _CONSTANTS = {
     "pi": math.pi,
@@ -73,7 +73,7 @@ def _rising(x: Node, n: Node) -> Node:
 
 def _lmgamma(call: Call, k: Node, x: Node) -> Node:
     same_size(k, x)
-    return ours("lmgamma")(call, k, x)
+    return language("lmgamma")(call, k, x)
 
 
 _OF_ONE: dict[str, Callable[[Node], Node]] = {

@@ -6,7 +6,8 @@ from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.language.site import Site
 from hastings_sampler.language.source import Span
-from hastings_sampler.language.syntax import Apply, Chain, Expression, Filled, Index, Link, Number, Slice
+from hastings_sampler.language.syntax import Apply, Expression, Filled, Number, Slice
+from hastings_sampler.stan.context import joined, pick
 from hastings_sampler.stan.functions.table import TABLE, VECTORS
 from hastings_sampler.stan.types import VECTOR, Type
 
@@ -29,13 +30,9 @@ def _run(start: Expression, count: Expression) -> Slice:
     return Slice(count.span, 0, start, Apply(count.span, 0, _last_place, (start, count)), None)
 
 
-def _pick(span: Span, x: Expression, *parts: Expression) -> Index:
-    return Index(span, 0, x, parts, from_one=True)
-
-
 def _tail(span: Span, types: Sequence[Type], x: Expression, count: Expression) -> Expression:
     after = Apply(span, 0, lambda site, x: graph.data(x.shape[0] + 1.0), (x,))
-    return _pick(span, x, _run(Chain(span, 0, after, (Link("-", span, count),)), count))
+    return pick(span, x, _run(joined(after, ("-", count)), count))
 
 
 def _repeated(span: Span, types: Sequence[Type], x: Expression, *lengths: Expression) -> Expression:
@@ -52,17 +49,17 @@ def _filled_with(value: float) -> Translation:
 
 
 _SEQUENCE, _PLACE = f"T:{VECTORS}|any[]", "matrix, int, int"
-_add("head", f"{_SEQUENCE}, int -> T", lambda at, _, x, n: _pick(at, x, _run(Number(at, 0, 1.0), n)))
+_add("head", f"{_SEQUENCE}, int -> T", lambda at, _, x, n: pick(at, x, _run(Number(at, 0, 1.0), n)))
 _add("tail", f"{_SEQUENCE}, int -> T", _tail)
-_add("segment", f"{_SEQUENCE}, int, int -> T", lambda at, _, x, i, n: _pick(at, x, _run(i, n)))
-_add("row", "matrix, int -> row_vector", lambda at, _, x, i: _pick(at, x, i))
-_add("col", "matrix, int -> vector", lambda at, _, x, j: _pick(at, x, Slice(at, 0, None, None, None), j))
-_add("sub_row", f"{_PLACE}, int -> row_vector", lambda at, _, x, i, j, n: _pick(at, x, i, _run(j, n)))
-_add("sub_col", f"{_PLACE}, int -> vector", lambda at, _, x, i, j, n: _pick(at, x, _run(i, n), j))
+_add("segment", f"{_SEQUENCE}, int, int -> T", lambda at, _, x, i, n: pick(at, x, _run(i, n)))
+_add("row", "matrix, int -> row_vector", lambda at, _, x, i: pick(at, x, i))
+_add("col", "matrix, int -> vector", lambda at, _, x, j: pick(at, x, Slice(at, 0, None, None, None), j))
+_add("sub_row", f"{_PLACE}, int -> row_vector", lambda at, _, x, i, j, n: pick(at, x, i, _run(j, n)))
+_add("sub_col", f"{_PLACE}, int -> vector", lambda at, _, x, i, j, n: pick(at, x, _run(i, n), j))
 _add(
     "block",
     f"{_PLACE}, int, int -> matrix",
-    lambda at, _, x, i, j, m, n: _pick(at, x, _run(i, m), _run(j, n)),
+    lambda at, _, x, i, j, m, n: pick(at, x, _run(i, m), _run(j, n)),
 )
 
 _add("rep_vector", "real, int -> vector", _repeated)

@@ -9,7 +9,7 @@ import numpy as np
 
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, refuse, suggest
-from hastings_sampler.fields import Fields, to_array
+from hastings_sampler.fields import Fields, read_array
 from hastings_sampler.graph import Array
 from hastings_sampler.language.programs import read_expression
 from hastings_sampler.language.source import Source
@@ -84,13 +84,6 @@ def find_column(table: Table | None, name: str, loc: Location) -> tuple[str, Col
     return names[name], column
 
 
-def read_numbers(value: Any, loc: Location) -> Array:
-    try:
-        return to_array(value)
-    except ValueError as error:
-        raise refuse(loc, str(error)) from None
-
-
 def read_vector(value: Any, table: Table | None, loc: Location) -> Array:
     """Numbers, from a list or a column's name."""
     if isinstance(value, str):
@@ -98,7 +91,7 @@ def read_vector(value: Any, table: Table | None, loc: Location) -> Array:
         if column.type == "text":
             raise refuse(loc, f"The column {column.header!r} holds text, and this needs numbers.")
         value = column.values
-    vector = read_numbers(value, loc)
+    vector = read_array(value, loc)
     if vector.ndim != 1 or not vector.size:
         raise refuse(loc, f"Give a list of numbers or a column's name, not shape {list(vector.shape)}.")
     return vector

@@ -11,6 +11,7 @@ from hastings_sampler import graph
 from hastings_sampler.data import as_column
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, refuse
+from hastings_sampler.fields import read_array
 from hastings_sampler.formulas.families import FAMILIES
 from hastings_sampler.formulas.frame import Frame, unused
 from hastings_sampler.formulas.model import Model, Naming
@@ -24,7 +25,7 @@ from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Column, Table
 from hastings_sampler.targets.formula import regression_target
-from hastings_sampler.targets.models.base import PARAMS, find_column, read_numbers, read_vector
+from hastings_sampler.targets.models.base import PARAMS, find_column, read_vector
 
 _X, _Y, _PREDICT = (*PARAMS, "X"), (*PARAMS, "y"), (*PARAMS, "predict")
 
@@ -80,7 +81,7 @@ def _named(names: list[str], table: Table | None) -> Table:
 
 
 def _numbered(given: Any, limits: Limits) -> Table:
-    matrix = read_numbers(given, _X)
+    matrix = read_array(given, _X)
     if not 1 <= matrix.ndim <= 2 or not matrix.size:
         raise refuse(_X, "X is a list of rows, a list of numbers, or a list of a dataset's columns.")
     if matrix[0].size > limits.max_dimensions:
@@ -98,7 +99,7 @@ def _response(y: Any, table: Table | None) -> tuple[str, Column]:
 
 
 def _by_row(predict: Any, predictors: Table) -> Table:
-    new, width = read_numbers(predict, _PREDICT), len(predictors)
+    new, width = read_array(predict, _PREDICT), len(predictors)
     if not new.size or (new.shape[-1:] != (width,) and (width > 1 or new.ndim > 1)) or new.ndim > 2:
         raise refuse(_PREDICT, f"Give rows of {width} numbers, like those of X, not shape {list(new.shape)}.")
     vectors = new.reshape(-1, width).T

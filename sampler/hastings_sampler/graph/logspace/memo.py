@@ -13,12 +13,12 @@ from hastings_sampler.graph.logspace.risks import (
 from hastings_sampler.graph.logspace.scaled import (
     either,
 )
-from hastings_sampler.graph.logspace.slots import Slots
 from hastings_sampler.graph.node import Node
+from hastings_sampler.graph.slots import Slots
 from hastings_sampler.graph.traverse import rebuild
 
 T = TypeVar("T")
-M = TypeVar("M", bound="Memory")
+M = TypeVar("M", bound="Memo")
 
 _DEEPEST = 40
 
@@ -27,7 +27,7 @@ class _TooDeepError(Exception):
     """Carries a call that is to be made first, from the top of the stack."""
 
 
-def once(form: Callable[[M, Node], T]) -> Callable[[M, Node], T]:
+def memoised(form: Callable[[M, Node], T]) -> Callable[[M, Node], T]:
     """Remembers a form, which is given the node's meaning. Graphs may be far deeper than Python's stack."""
 
     @wraps(form)
@@ -54,7 +54,7 @@ def once(form: Callable[[M, Node], T]) -> Callable[[M, Node], T]:
     return remembered
 
 
-class Memory:
+class Memo:
     """Forms are built over the graph's own nodes, whose logs are yet to be replaced, and new loop slots."""
 
     def __init__(self, slots: Slots) -> None:
