@@ -44,6 +44,17 @@ def test_a_transition_matrix_switches_on_both_axes():
     assert find_symmetry(oracle_of(variables, "target += m @ a @ (m * m) + trace(a)")).axes == ((0, 1), (0,))
 
 
+@pytest.mark.parametrize(
+    "declared",
+    [{"type": "corr_matrix", "shape": [2, 2]}, {"type": "corr_matrix", "shape": [3, 3]}, {"shape": [4]}],
+)
+def test_what_is_merely_exchangeable_is_left_alone(declared):
+    variables = [{"name": "x"} | declared, {"name": "z", "shape": [200]}]
+    model = "z ~ normal(0, 1 + arange(200)); target += -sum(x * x)"
+    result = sample({"target": {"variables": variables, "model": model}, "draws": 50, "seed": 1})
+    assert "switching_labels" not in result.settings["proposal"]["tuned"]
+
+
 def test_labels_in_many_dimensions_come_in_every_order():
     """Each row is about one of three centres, in any order."""
     orders = np.array(list(permutations(range(3))))

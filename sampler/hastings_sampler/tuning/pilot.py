@@ -8,7 +8,8 @@ import numpy as np
 
 from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.chains.transition import TALLIES, Arrays
-from hastings_sampler.fitting import evidence, importance, labels
+from hastings_sampler.fitting import evidence, importance
+from hastings_sampler.fitting.labels import aligned, holds, parts_modes
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.runaway import check_within_reach
 from hastings_sampler.fitting.window import Window
@@ -109,12 +110,11 @@ class Pilot:
         trial = self.trial
         if not (self.symmetry and trial.stays_in_mode) or window.ess >= _TELLING_ESS * trial.lanes:
             return window
-        if not (symmetry := self.symmetry()) or not labels.holds(
-            symmetry, self.oracle, trial.state["position"]
-        ):
+        symmetry, positions = self.symmetry(), trial.state["position"]
+        if not symmetry or not all(test(symmetry, self.oracle, positions) for test in (holds, parts_modes)):
             return window
         ends = np.column_stack([trial.state["position"], trial.state["declared_density"]])
-        draws = labels.aligned(symmetry, np.concatenate([window.draws, ends[:, None]], axis=1))
+        draws = aligned(symmetry, np.concatenate([window.draws, ends[:, None]], axis=1))
         free = self.oracle.free(draws[..., :-1].reshape(-1, symmetry.target.dimensions))
         free = free.reshape(*draws.shape[:2], -1)
         trial.state, trial.aligned = trial.state | self.oracle.point(free[:, -1], draws[:, -1, :-1]), True
