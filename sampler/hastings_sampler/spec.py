@@ -41,6 +41,10 @@ def _label_keys(labels: dict[str, str]) -> dict[str, str]:
 
 Seed = Annotated[Whole, Field(ge=0), AfterValidator(_seed)]
 Labels = Annotated[dict[Label, Label], Field(max_length=64), AfterValidator(_label_keys)]
+Webhook = Annotated[
+    Annotated[str, StringConstraints(max_length=2048)] | None,
+    Field(description="A URL that the service tells of the job's end."),
+]
 
 
 class UntilSpec(Fields):
@@ -102,6 +106,7 @@ class JobSpec(_Length):
     )
     prior_only: bool = Field(False, description="Leave the likelihood out, and sample the prior.")
     labels: Labels = Field({})
+    webhook: Webhook = None
 
     @property
     def proposal_spec(self) -> ProposalSpec:
@@ -120,6 +125,7 @@ class DeriveSpec(Fields):
     groups: bool = Field(True, description="Whether a formula's group effects count in predictions.")
     seed: Seed | None = Field(None, description="By default the job's own.")
     labels: Labels = Field({})
+    webhook: Webhook = None
 
     @model_validator(mode="before")
     @classmethod

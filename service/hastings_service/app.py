@@ -19,6 +19,7 @@ from hastings_service.faults import add_fault_handlers
 from hastings_service.observing import Observer
 from hastings_service.openapi import add_schemas
 from hastings_service.plots import routes as plots
+from hastings_service.proxying import SubPath
 from hastings_service.routes import (
     batches,
     datasets,
@@ -29,7 +30,9 @@ from hastings_service.routes import (
     posterior,
     samples,
     targets,
+    webhooks,
 )
+from hastings_service.webhooks import Sender
 
 # The threads behind `asyncio.to_thread`, which mostly wait on Redis.
 STORE_THREADS = 32
@@ -57,6 +60,7 @@ def create_app(service: ServiceState) -> FastAPI:
         title="Hastings",
         summary="Metropolis-Hastings sampling as a service.",
         version=version("hastings"),
+        root_path=service.settings.root_path,
         docs_url=None,
         redoc_url=None,
         # A redirect would be built from the Host header, and wrong behind a proxy.
@@ -76,6 +80,7 @@ def create_app(service: ServiceState) -> FastAPI:
         batches,
         datasets,
         expiry,
+        webhooks,
         targets,
         operations,
         dashboard,
@@ -94,6 +99,8 @@ def _middleware(service: ServiceState) -> list[Middleware]:
         Middleware(Observer, metrics=service.metrics),
         Middleware(SiteGuard, hosts=hosts, origins=origins),
     ]
+    if settings.root_path:
+        layers.append(Middleware(SubPath, path=settings.root_path))
     if origins:
         cors = Middleware(
             CORSMiddleware,
@@ -111,5 +118,5 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     service: ServiceState = app.state.service
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(STORE_THREADS, "store"))
     with closing(service.store), closing(service.checks):
-        async with service.waiting.changes:
+        async with service.waiting.changes, Sender(service.store, service.settings):
             yield

@@ -78,6 +78,7 @@ def reader_of(caller: Visit, job: Job) -> Reader:
 def derived_job(caller: Visit, parent: Job, raw: object) -> NewJob:
     allow_for(lambda: len(to_json(raw)))
     request = parse_derivation(raw)
+    caller.checker().check_webhook(request.webhook)
     return _job(caller, parent, cast(dict[str, Any], raw), request.dataset, request.labels)
 
 

@@ -16,6 +16,7 @@ from hastings_sampler.table import Table, numbered
 from hastings_sampler.targets import build_target
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_service.checking import allow_for
+from hastings_service.webhooks import checked_url
 from hastings_worker.errors import NotFoundError
 from hastings_worker.settings import Settings
 from hastings_worker.store import NewJob, Store
@@ -32,6 +33,7 @@ class SpecChecker:
     def __init__(self, settings: Settings, store: Store, owner: str, *, text_is_factor: bool = True) -> None:
         self._text_is_factor = text_is_factor
         self._limits, self._store, self._owner = settings.limits, store, owner
+        self._origins = settings.webhook_origins
         self._read_table = lru_cache(maxsize=1)(self._read)
 
     def job(self, raw: object) -> NewJob:
@@ -40,8 +42,13 @@ class SpecChecker:
 
     def _plan(self, raw: object) -> tuple[dict[str, Any], JobSpec, Plan]:
         spec = parse_spec(raw)
+        self.check_webhook(spec.webhook)
         plan = make_plan(spec, table=self._table_of(spec.target), limits=self._limits)
         return cast(dict[str, Any], raw), spec, plan
+
+    def check_webhook(self, url: str | None) -> None:
+        if url is not None:
+            checked_url(url, self._origins)
 
     def target(self, raw: object) -> Target:
         allow_for(lambda: len(to_json(raw)))

@@ -6,6 +6,7 @@ from typing import cast
 
 from hastings_service import schemas
 from hastings_worker.store import Dataset, Job
+from hastings_worker.store.records import WebhookState
 
 
 def show_job(job: Job) -> schemas.Job:
@@ -33,6 +34,7 @@ def show_job(job: Job) -> schemas.Job:
         ended_at=show_time(job.ended_at) if job.ended_at else None,
         expire_after=job.expire_after,
         expires_at=show_time(job.expires_at) if job.expires_at else None,
+        webhook=_show_webhook(job.webhook) if job.webhook else None,
         worker_seconds=job.worker_seconds,
         stored_bytes=job.stored_bytes,
         settings=job.settings,
@@ -43,6 +45,11 @@ def show_job(job: Job) -> schemas.Job:
         acceptance_rate=job.acceptance_rate,
         acceptance_rate_after_burn_in=job.acceptance_rate_after_burn_in,
     )
+
+
+def _show_webhook(state: WebhookState) -> schemas.Webhook:
+    due_at = show_time(state.next_attempt_at) if state.next_attempt_at else None
+    return cast(schemas.Webhook, asdict(state) | {"next_attempt_at": due_at})
 
 
 def show_error(job: Job) -> schemas.Notice | None:

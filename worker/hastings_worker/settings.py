@@ -27,6 +27,7 @@ from hastings_worker.errors import StartupError
 
 PREFIX = "HASTINGS_"
 _PORT = 8000
+_USUAL_PORTS = {"http": 80, "https": 443}
 MAX_EXPIRY_SECONDS = 10**10
 # In the data folder.
 SOCKET, ARCHIVE = "redis.sock", "archive"
@@ -52,6 +53,32 @@ def _check_archive_url(url: str) -> str:
             "write it as file:///FOLDER, or as s3://BUCKET/PREFIX with the rest in AWS_* variables"
         )
     return url
+
+
+def origin_of(url: str) -> str:
+    """The scheme, host and port, as a browser writes them. Raises ValueError."""
+    parts = urlsplit(url)
+    if parts.scheme not in _USUAL_PORTS or not parts.hostname:
+        raise ValueError("it begins with http:// or https://, and a host")
+    if not re.fullmatch(r"[a-z0-9._:\[\]-]+", parts.netloc, re.ASCII | re.IGNORECASE):
+        raise ValueError("its host is a name in ASCII or an address, with no wildcard, user or password")
+    host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname
+    return f"{parts.scheme}://{host}" + f":{parts.port}" * (
+        parts.port not in (None, _USUAL_PORTS[parts.scheme])
+    )
+
+
+def _check_origins(urls: tuple[str, ...]) -> tuple[str, ...]:
+    origins = tuple(map(origin_of, urls))
+    if any(url.rstrip("/").partition("//")[2] != urlsplit(url).netloc for url in urls):
+        raise ValueError("an origin has no path, as in https://example.org or http://10.0.0.5:9000")
+    return origins
+
+
+def _check_root_path(path: str) -> str:
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", path, re.ASCII):
+        raise ValueError("write it as /hastings or /tools/hastings, with no host")
+    return path.rstrip("/")
 
 
 def _check_keys(entries: tuple[SecretStr, ...]) -> tuple[SecretStr, ...]:
@@ -81,6 +108,8 @@ class Settings(BaseSettings):
     api_keys: Annotated[Secrets, AfterValidator(_check_keys)] = ()
     cors_origins: Words = ()
     allowed_hosts: Words = ()
+    root_path: Annotated[str, AfterValidator(_check_root_path)] = ""
+    webhook_origins: Annotated[Words, AfterValidator(_check_origins)] = ()
 
     redis_url: SecretStr | None = None
     data_dir: Path = Field(default_factory=lambda: user_data_path("hastings"))

@@ -68,6 +68,7 @@ def prepare(raw: Mapping[str, Any], spec: JobSpec, plan: Plan) -> NewJob:
         settings=engine.resolved_settings(plan, plan.goal, first, [None] * len(plan.shards)),
         working_bytes=_working_bytes(plan),
         burn_in_bytes=_burn_in_bytes(plan),
+        webhook=spec.webhook,
         statistics=dict(spec.proposal_spec)["kind"] in _WITH_STATISTICS and not spec.tempering,
     )
 
@@ -96,4 +97,5 @@ def prepare_derived(
         round=Round("sample", work.length, 1),
         settings=parent.settings | own | work.settings,
         working_bytes=_SUMMARY_BYTES_PER_COLUMN * len(columns),
+        webhook=spec.get("webhook"),
     )

@@ -145,6 +145,15 @@ def usage(options: Namespace) -> None:
         (show_json if options.json else storage.show_usage)(client.usage())
 
 
+def webhooks(options: Namespace) -> None:
+    with connect(options) as client:
+        found = client.webhooks(rotate=options.rotate)
+    if options.json:
+        show_json(found)
+    else:
+        show_table([("origins", ", ".join(found["origins"]) or "none"), ("secret", found["secret"])])
+
+
 @contextmanager
 def connect(options: Namespace) -> Iterator[Client]:
     try:
@@ -247,6 +256,7 @@ def _facts(job: Job) -> list[tuple[str, str]]:
         "notes": " ".join(state["notes"]),
         "created (UTC)": _time(state["created_at"]),
         "expires (UTC)": state["expires_at"] and _time(state["expires_at"]),
+        "webhook": (hook := state["webhook"]) and f"{hook['url']} {hook['status']}. {hook['error'] or ''}",
         "draws": f"{state['draws_available']:,} in each of {state['chains']:,} chains",
         "worker time": f"{state['worker_seconds']:.2f} s",
         "labels": _labels(state["labels"]),

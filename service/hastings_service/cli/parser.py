@@ -75,6 +75,7 @@ def _compare(command: ArgumentParser) -> None:
 def _fit_options(command: ArgumentParser) -> None:
     _option(command, "url", "URL", "a server to sample on, instead of this process")
     _option(command, "expire-after", "SECONDS", "have the server delete the job this long after it ends")
+    _option(command, "webhook", "URL", "have the server tell this address of the job's end")
     _option(command, "cores", "N", "the most cores to use in this process (default all)", _positive)
     _option(command, "data", "FILE", "the target's data: a table, or JSON", Path)
     _option(command, "settings", "FILE", "more fields of the spec, such as its seed, in JSON or TOML", Path)
@@ -139,6 +140,11 @@ def _expire(command: ArgumentParser) -> None:
 def _usage(command: ArgumentParser) -> None:
     _url_option(command)
     _json_option(command)
+
+
+def _webhooks(command: ArgumentParser) -> None:
+    command.add_argument("--rotate", action="store_true", help="replace the secret")
+    _usage(command)
 
 
 def _backup(command: ArgumentParser) -> None:
@@ -252,6 +258,7 @@ _COMMANDS = {
     "delete": ("jobs", "delete", _several_jobs, "Delete jobs and their draws."),
     "expire": ("jobs", "expire", _expire, "Say when a job or a dataset is to be deleted."),
     "usage": ("jobs", "usage", _usage, "Show what your key stores, and its quota."),
+    "webhooks": ("jobs", "webhooks", _webhooks, "Show where webhooks may go, and your signing secret."),
     "backup": ("operating", "backup", _backup, "Copy all that a running service stores to a new folder."),
     "keys": ("operating", "keys", _keys, "List the owners in HASTINGS_API_KEYS, or replace a key."),
 }

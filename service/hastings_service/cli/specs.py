@@ -18,6 +18,10 @@ def spec_for(model: str | None, options: Namespace) -> dict[str, Any]:
         given["priors"] = (spec.get("target", {}).get("priors") or {}) | assignments(options.prior, "--prior")
     if any(given.values()):
         spec["target"] = spec.get("target", {}) | {name: value for name, value in given.items() if value}
+    if options.webhook and not options.url:
+        raise CommandError("Only a server sends webhooks, so give --url too.")
+    if options.webhook:
+        spec["webhook"] = options.webhook
     if options.prior_only:
         spec["prior_only"] = True
     if options.data and options.data.suffix.lower() == ".json":

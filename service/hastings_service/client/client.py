@@ -165,6 +165,13 @@ class Client:
     def delete_dataset(self, dataset_id: str) -> None:
         self._connection.delete(path_of("datasets", dataset_id))
 
+    def webhooks(self, *, rotate: bool = False) -> schemas.Webhooks:
+        """The origins that a spec's `webhook` may have, and your secret, which `rotate` first replaces."""
+        found = (
+            self._connection.post("/v1/webhooks/rotate") if rotate else self._connection.get("/v1/webhooks")
+        )
+        return cast("schemas.Webhooks", found)
+
     def usage(self) -> schemas.Usage:
         return cast("schemas.Usage", self._connection.get("/v1/usage"))
 

@@ -27,6 +27,16 @@ class Waiting(TypedDict):
     message: str
 
 
+class Webhook(TypedDict):
+    """`waiting` for the job's end, or how its message fares. `error` is that of the last attempt."""
+
+    url: str
+    status: Literal["waiting", "pending", "delivered", "failed"]
+    attempts: int
+    error: str | None
+    next_attempt_at: str | None
+
+
 class Job(TypedDict):
     """Times are ISO 8601, in UTC. The acceptance rates have an entry for each chain."""
 
@@ -53,6 +63,7 @@ class Job(TypedDict):
     ended_at: str | None
     expire_after: float | None
     expires_at: str | None
+    webhook: Webhook | None
     worker_seconds: float
     stored_bytes: int
     settings: dict[str, Any]
@@ -63,6 +74,32 @@ class Job(TypedDict):
     acceptance_rate: list[float | None]
     acceptance_rate_after_burn_in: list[float | None]
     spec: NotRequired[dict[str, Any]]
+
+
+class EndedJob(TypedDict):
+    """Some of a job's fields, as they were when it ended."""
+
+    id: str
+    status: Status
+    passed: bool | None
+    error: Notice | None
+    draws_available: int
+    labels: dict[str, str]
+    batch: str | None
+    parent: str | None
+
+
+class WebhookMessage(TypedDict):
+    """`type` is `job.` and the status, and `timestamp` the job's `ended_at`."""
+
+    type: str
+    timestamp: str
+    data: EndedJob
+
+
+class Webhooks(TypedDict):
+    origins: list[str]
+    secret: str
 
 
 class Unfinished(TypedDict):

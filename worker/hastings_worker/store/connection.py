@@ -31,6 +31,7 @@ _LUA_FILES = (
     "budget",
     "storage",
     "queue",
+    "webhooks",
     "lifecycle",
     "jobs",
     "datasets",

@@ -8,6 +8,7 @@ from typing import Any, cast
 from pydantic_core import from_json, to_json
 
 from hastings_sampler.rounds import STATISTICS, Goal, Until
+from hastings_worker.settings import origin_of
 from hastings_worker.store import keys
 from hastings_worker.store.connection import without_none
 from hastings_worker.store.records import (
@@ -21,6 +22,7 @@ from hastings_worker.store.records import (
     Phase,
     Status,
     Waiting,
+    WebhookState,
 )
 
 _COLUMN_FIELDS = {"columns", "discrete"}
@@ -78,7 +80,9 @@ class Submission:
         columns = self._place_columns(new.definition)
         places = [len(self.texts), len(self.texts) + 1, columns]
         self.texts += [new.spec, to_json(new.definition, exclude=_COLUMN_FIELDS)[:-1]]
+        webhook = _encode_webhook(new, batch)
         used = keys.RECORD_OVERHEAD + sum(len(self.texts[place]) for place in places)
+        used += sum(len(text.encode()) for text in webhook.values())
         fields = {
             "batch": batch,
             "dataset": new.dataset,
@@ -101,7 +105,15 @@ class Submission:
             "parent": new.definition.parent,
             "pinned": used + new.working_bytes - new.burn_in_bytes,
         }
-        return without_none(entry | {"fields": without_none(fields)})
+        return without_none(entry | {"fields": without_none(fields) | webhook})
+
+
+def _encode_webhook(new: NewJob, batch: str | None) -> dict[str, str]:
+    if new.webhook is None:
+        return {}
+    facts = as_json({"labels": new.definition.labels, "batch": batch, "parent": new.definition.parent})
+    origin = keys.digest(origin_of(new.webhook))
+    return {"webhook": new.webhook, "webhook_origin": origin, "webhook_facts": facts}
 
 
 def _terms(new: NewJob, batch: str | None) -> list[str]:
@@ -152,6 +164,7 @@ def decode_job(job_id: str, fields: dict[str, str], waiting: bytes | int | None)
         ended_at=decode_time(fields["ended_at"]) if ended else None,
         expire_after=float(fields["expire_after"]) if "expire_after" in fields else None,
         expires_at=decode_time(fields["expires_at"]) if "expires_at" in fields else None,
+        webhook=_decode_webhook(fields) if "webhook" in fields else None,
         worker_seconds=float(fields.get("spent", 0)),
         stored_bytes=int(fields["used"]),
         settings=from_json(fields["settings"]),
@@ -174,6 +187,15 @@ def _decode_rates(fields: dict[str, str], shards: list[int]) -> tuple[list[Any],
         overall += rates[0]
         after_burn_in += rates[1]
     return overall, after_burn_in
+
+
+def _decode_webhook(fields: dict[str, str]) -> WebhookState:
+    status: Any = fields.get("webhook_status")
+    if status != "pending" and "ended_at" not in fields:
+        return WebhookState(fields["webhook"], "waiting", 0, None, None)
+    attempts, error = int(fields["webhook_attempts"]), fields.get("webhook_error")
+    due_at = decode_time(fields["webhook_due_at"]) if status == "pending" else None
+    return WebhookState(fields["webhook"], status, attempts, error, due_at)
 
 
 def _decode_waiting(why: bytes | int | None) -> Waiting | None:

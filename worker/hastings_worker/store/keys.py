@@ -17,6 +17,9 @@ Every name below follows `hastings:`. OWNER is a digest, so users' text never re
 | moving, unwritable        | string | for a moment: a move has begun; a write to the archive failed    |
 | backups:RUN_ID            | zset   | backups that keep the trash, by when they will be given up       |
 | expiring                  | zset   | "job:ID" and "dataset:ID", by when they expire                   |
+| messages:ID               | list   | a job's ends that its webhook has yet to be told of              |
+| outbox:NAME, outboxes     | zset   | such jobs of one owner and origin, by when due; all the NAMEs    |
+| secrets                   | hash   | by owner, what signs its messages                                |
 | batch:ID, dataset:ID      | hash   | the owner and description of one                                 |
 | index:OWNER:TERM          | zset   | the jobs with a status, label, batch or dataset, oldest first    |
 | datasets:OWNER            | zset   | an owner's datasets, oldest first                                |

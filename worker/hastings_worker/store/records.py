@@ -72,6 +72,7 @@ class NewJob:
     statistics: bool = False
     # The part of `working_bytes` that is for kept burn-in.
     burn_in_bytes: int = 0
+    webhook: str | None = None
 
     @property
     def draw_bytes(self) -> int:
@@ -96,6 +97,15 @@ class Waiting:
     # From 1, when the reason is the queue.
     position: int | None
     message: str
+
+
+@dataclass(frozen=True)
+class WebhookState:
+    url: str
+    status: Literal["waiting", "pending", "delivered", "failed"]
+    attempts: int
+    error: str | None
+    next_attempt_at: datetime | None
 
 
 @dataclass(frozen=True)
@@ -141,6 +151,7 @@ class Job(Layout):
     ended_at: datetime | None
     expire_after: float | None
     expires_at: datetime | None
+    webhook: WebhookState | None
     worker_seconds: float
     stored_bytes: int
     settings: dict[str, Any]

@@ -21,6 +21,7 @@ from hastings_worker.store.permissions import require_permissions
 from hastings_worker.store.reading import BlobReader
 from hastings_worker.store.records import Health, Metrics, Usage
 from hastings_worker.store.tasks import Tasks
+from hastings_worker.store.webhooks import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ _COUNTERS = (
     "slices_recovered",
     "worker_seconds",
     "draw_bytes_written",
+    "webhooks_delivered",
+    "webhooks_failed",
 )
 
 
@@ -53,6 +56,7 @@ class Store:
         self.batches = Batches(self._connection, self.jobs, settings)
         self.datasets = Datasets(self._connection, self._blobs, self._budget, settings)
         self.draws = Draws(self._connection, self._blobs)
+        self.webhooks = Webhooks(self._connection)
 
     def close(self) -> None:
         self.redis.close()

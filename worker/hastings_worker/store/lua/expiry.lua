@@ -32,7 +32,8 @@ function operations.has_expired()
   return call('ZCOUNT', key('expiring'), '-inf', now()) > 0
 end
 
--- A dataset that jobs use leaves the schedule, and deleting any of them puts it back.
+-- A dataset that jobs use leaves the schedule, and deleting any of them puts it back. So does a job with a
+-- message to send, until that is settled.
 function operations.expire()
   for _, entry in ipairs(call('ZRANGE', key('expiring'), '-inf', now(), 'BYSCORE', 'LIMIT', 0, EXPIRIES_PER_CALL)) do
     local kind, id = string.match(entry, '(%a+):(.+)')
@@ -40,9 +41,9 @@ function operations.expire()
     call('ZREM', key('expiring'), entry)
     if kind == 'job' and owner and is_being_read(load_job(id)) then
       call('ZADD', key('expiring'), now() + POSTPONEMENT_SECONDS, entry)
-    elseif kind == 'job' and owner then
+    elseif kind == 'job' and owner and not has_messages(id) then
       delete(load_job(id))
-    elseif owner and call('EXISTS', index_key(owner, 'dataset:' .. id)) == 0 then
+    elseif kind == 'dataset' and owner and call('EXISTS', index_key(owner, 'dataset:' .. id)) == 0 then
       delete_dataset(owner, id)
     end
   end

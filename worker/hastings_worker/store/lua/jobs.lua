@@ -175,6 +175,7 @@ local function delete(job)
   set_pinned(job.owner, job.key, 0)
   stop_expiry('job', job.id)
   forget_holder(job.id)
+  drop_messages(job)
   local dataset_expires_at = dataset and call('HGET', key('dataset', dataset), 'expires_at')
   if dataset_expires_at then
     call('ZADD', key('expiring'), dataset_expires_at, 'dataset:' .. dataset)

@@ -56,6 +56,7 @@ local function finish(job, status, failure)
     update(job, { ended_at = now(), failure = failure or false })
     count('jobs_' .. status)
     start_expiry('job', job.id)
+    record_end(job)
   end
   update(job, { halted = false, phase = false, progress = job.status == 'succeeded' and 1 or job.progress })
   set_reserved(job, job.used)
