@@ -8,7 +8,7 @@ RUN python -m venv /opt/hastings && /opt/hastings/bin/pip install --no-cache-dir
 
 FROM python:3.13-slim
 COPY --from=build /opt/hastings /opt/hastings
-RUN useradd --create-home --uid 10001 hastings
+RUN useradd --create-home --uid 10001 hastings && install -d -o hastings /archive
 USER 10001
 WORKDIR /home/hastings
 ENV PATH=/opt/hastings/bin:$PATH HOME=/home/hastings

@@ -5,6 +5,8 @@ x-hastings: &hastings
   build: .
   init: true
   restart: unless-stopped
+  # For the draws and tables that Redis has no room for.
+  volumes: ["archive:/archive"]
   depends_on:
     redis:
       condition: service_healthy
@@ -16,6 +18,9 @@ services:
     environment:
       HASTINGS_HOST: 0.0.0.0
       HASTINGS_REDIS_URL: redis://redis:6379/0
+      HASTINGS_ARCHIVE_URL: file:///archive
+      HASTINGS_WEBHOOK_ORIGINS: ${HASTINGS_WEBHOOK_ORIGINS:-}
+      HASTINGS_ROOT_PATH: ${HASTINGS_ROOT_PATH:-}
       HASTINGS_API_KEYS: ${HASTINGS_API_KEYS:?Set HASTINGS_API_KEYS to one or more secret keys, separated by commas}
     ports: ["8000:8000"]
     networks: [outside, store]
@@ -29,6 +34,7 @@ services:
     command: [hastings, worker, --workers, "1"]
     environment:
       HASTINGS_REDIS_URL: redis://redis:6379/0
+      HASTINGS_ARCHIVE_URL: file:///archive
     networks: [store]
     deploy:
       replicas: 2
@@ -60,4 +66,5 @@ networks:
     internal: true
 
 volumes:
+  archive:
   data:

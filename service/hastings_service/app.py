@@ -17,7 +17,7 @@ from hastings_service.access import SiteGuard
 from hastings_service.dependencies import ServiceState
 from hastings_service.faults import add_fault_handlers
 from hastings_service.observing import Observer
-from hastings_service.openapi import add_schemas
+from hastings_service.openapi import complete
 from hastings_service.plots import routes as plots
 from hastings_service.proxying import SubPath
 from hastings_service.routes import (
@@ -41,7 +41,7 @@ STORE_THREADS = 32
 class Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if self.openapi_schema is None:
-            add_schemas(
+            complete(
                 super().openapi(),
                 [
                     JobSpec,

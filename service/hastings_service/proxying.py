@@ -1,5 +1,6 @@
 """Serving under a sub-path of a proxy."""
 
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
@@ -18,4 +19,6 @@ class SubPath:
                 ]
             await send(message)
 
-        await self._app(scope, receive, relocate)
+        # The dashboard's links are relative, so its address must end in a slash.
+        is_bare = scope.get("raw_path") == self._path
+        await (RedirectResponse("/") if is_bare else self._app)(scope, receive, relocate)

@@ -41,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Receiver(ThreadingHTTPServer):
-    """`replies` has a list of statuses and headers for a path, after which it gets 204. None never answers."""
+    """`replies` has a list of statuses and headers for a path, and then 204. None never answers."""
 
     request_queue_size = 128
 

@@ -29,6 +29,9 @@ def test_only_the_api_is_published_and_it_needs_a_key(compose, request):
     assert [name for name, service in services.items() if "ports" in service] == ["api"]
     assert services["api"]["environment"]["HASTINGS_API_KEYS"].startswith("${HASTINGS_API_KEYS:?")
     assert services["redis"]["volumes"]
+    for name in ("api", "worker"):
+        assert services[name]["volumes"] == ["archive:/archive"]
+        assert services[name]["environment"]["HASTINGS_ARCHIVE_URL"] == "file:///archive"
     assert re.findall(r"^USER (.+)", (request.config.rootpath / "Dockerfile").read_text(), re.M) == ["10001"]
 
 
@@ -36,7 +39,9 @@ def test_its_services_become_healthy_and_run_a_job(compose, tmp_path):
     ports = {"8000": str(free_port()), "6379": str(free_port())}
     text = re.sub("|".join(ports), lambda port: ports[port[0]], compose)
     text = re.sub(r"\$\{HASTINGS_API_KEYS:\?.*?\}", KEY, text)
-    text = re.sub(r"\$\{\w+:-(.*?)\}", r"\1", text)
+    text = re.sub(r"\$\{\w+:-(.*?)\}", r"\1", text.replace(":-}", ":-''}"))
+    text = text.replace("file:///archive", (tmp_path / "archive").as_uri())
+    (tmp_path / "archive").mkdir()
     text = text.replace("//redis:", "//127.0.0.1:").replace("0.0.0.0", "127.0.0.1")
     services = yaml.safe_load(text.replace("redis-server,", "redis-server, --bind, 127.0.0.1,"))["services"]
     path = os.pathsep.join(

@@ -23,7 +23,7 @@ from hastings_sampler.targets.variables import VariableSpec
 _FORMS = ("name", "density", "log_density", "model", "stan", "formula", "function")
 _OF_FORMULAS = ("family", "link", "priors", "success")
 # A list of lines is joined as it is read.
-_LINES: dict[str, Any] = {"anyOf": [{"type": "string"}, {"type": "array"}]}
+_LINES: dict[str, Any] = {"anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}]}
 
 
 def _listed(value: Any) -> Any:

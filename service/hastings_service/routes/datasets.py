@@ -28,10 +28,13 @@ BYTES_PER_EXTRA_SECOND = 1 << 20
 PAGE_CELLS = 100_000
 
 _TABLE_BODY = {
+    "description": "The file's bytes, under any content type.",
     "required": True,
     "content": {
-        "text/csv": {"schema": {"type": "string"}, "example": examples.TABLE},
-        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        "application/octet-stream": {
+            "schema": {"type": "string", "format": "binary"},
+            "example": examples.TABLE,
+        },
     },
 }
 
