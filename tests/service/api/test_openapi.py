@@ -89,9 +89,8 @@ def test_a_generated_client_runs_the_readmes_job(server, tmp_path, monkeypatch, 
         assert (job.status, job.passed, job.columns) == ("succeeded", True, ["mu", "sigma"])
         assert call("jobs.get_summary", job.id).columns["mu"].mean == pytest.approx(4.94, abs=0.1)
         page = call("jobs.get_samples", job.id, limit=2, columns=["mu"])
-        assert (
-            page.samples == fetch(server.client, f"/v1/jobs/{job.id}/samples?limit=2&columns=mu")["samples"]
-        )
+        direct = fetch(server.client, f"/v1/jobs/{job.id}/samples", limit=2, columns="mu")
+        assert page.samples == direct["samples"]
         assert call("datasets.upload_dataset", body=types.File(io.BytesIO(b"y\n1\n2\n"))).rows == 2
         refused = call("jobs.submit_job", body=models.JobSpec(target=models.TargetSpec(name="none")))
         assert refused.errors[0].loc == ["target", "name"]
