@@ -8,6 +8,7 @@ import sys
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 from rq import Callback, Queue, SimpleWorker, Worker
 from rq.serializers import JSONSerializer
@@ -90,9 +91,14 @@ def test_a_stock_worker_runs_slices(start_server, store, redis_url, tmp_path, re
         witness.submit(walk())
         assert witness.judge() == []
         server.stop()
-        if not plain:
+        if plain:
+            # A fork that outlived it would write to the next test's Redis.
+            worker.process.send_signal(signal.SIGSTOP)
+            for fork in psutil.Process(worker.process.pid).children():
+                fork.kill()
+            worker.kill()
+        else:
             assert (worker.stop(), store.health().workers) == (0, 0)
-        worker.kill()
 
 
 def test_a_worker_runs_nothing_but_slices(store, tmp_path):
