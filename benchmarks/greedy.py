@@ -19,6 +19,11 @@ def with_x(block):
 
 def requests():
     standard = "x ~ normal(0, 1)"
+    levels = {
+        name: [f"k{n % count}" for n in range(15_000)]
+        for name, count in zip("abcd", (23, 29, 31, 7000), strict=True)
+    }
+    levels["y"] = [n % 7 for n in range(15_000)]
     doublings = "".join(f"a{n + 1} = concatenate(sin(a{n}), a{n}); " for n in range(24))
     functions = "real f0(real x) { return sin(x); }" + "".join(
         f"real f{n + 1}(real x) {{ return f{n}(x) * f{n}(x + {n}.5); }}" for n in range(30)
@@ -64,6 +69,14 @@ def requests():
         "doubling array": written(f"a0 = [x, 1]; {doublings} x ~ normal(sum(a24), 1)"),
         "Gaussian process": ("/v1/jobs", heavy.gaussian_process(1500)),
         "larger Gaussian process": ("/v1/jobs", heavy.gaussian_process(7000)),
+        "loops of slices": written(
+            "for i in range(1, 4000) { x ~ normal(sum(sin(arange(4000)[:i] * x)), 1) }"
+        ),
+        "many times": written("ode y = 1 from t = 0 at arange(9e6) { y' = -x * y }\nx ~ normal(y[0], 1)"),
+        "many weights": ("/v1/jobs", {"target": {"name": "binomial", "params": {"n": 10**9, "p": 0.5}}}),
+        "many interactions": ("/v1/jobs", {"target": {"formula": "y ~ a * b * c", "data": levels}}),
+        "many levels": ("/v1/jobs", {"target": {"formula": "y ~ d", "data": levels}}),
+        "nested lists": ("/v1/jobs", {"target": NORMAL, "start": [{}] * 200_000}),
         "scalars": ("/v1/jobs", heavy.scalars()),
         "log densities": (
             "/v1/log-density",
@@ -73,6 +86,13 @@ def requests():
         "Stan: an unset matrix": with_x("transformed data { matrix[7000, 7000] m; m[1, 1] = 2; }"),
         "Stan: a filled array": with_x(
             "transformed data { array[20000000] real v; for (i in 1:20000000) v[i] = sin(i); }"
+        ),
+        "Stan: a recurrence": with_x(
+            "transformed data { vector[3000000] v; v[1] = 1; for (i in 2:3000000) v[i] = sin(v[i %/% 2]); }"
+        ),
+        "Stan: a filled matrix": stan(
+            "parameters { real x; } model { matrix[2000, 2000] m; "
+            "for (i in 1:2000) for (j in 1:2000) m[i, j] = sin(x * i + j); x ~ normal(sum(m), 1); }"
         ),
         "Stan: a large covariance": stan("parameters { cov_matrix[5000] s; } model { }"),
         "Stan: a correlation": stan("parameters { corr_matrix[140] s; } model { s ~ lkj_corr(2); }"),

@@ -38,7 +38,7 @@ def measured(server, name, request):
         number(seconds),
         int(peak[1]) >> 10,
     )
-    time.sleep(0.2)
+    time.sleep(0.7)
     return reply
 
 

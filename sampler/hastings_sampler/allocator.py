@@ -3,10 +3,12 @@
 import ctypes
 import gc
 import sys
+import time
 
 import numpy as np
 
 _LARGEST_REUSED = 16 << 20
+_IDLE_SHARE = 0.1
 
 
 def reuse_freed_memory() -> None:
@@ -22,7 +24,11 @@ def release_freed_memory() -> None:
 
     And what one thread frees, glibc keeps for that thread alone.
     """
+    # The first pass frees a model, and with it the key that held its table.
     gc.collect()
+    gc.collect()
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 
@@ -31,3 +37,18 @@ def resident_bytes() -> int:
     import psutil
 
     return psutil.Process().memory_info().rss
+
+
+class IdleRelease:
+    """To be called regularly. Releases what is free whenever the process has grown and then fallen idle."""
+
+    def __init__(self) -> None:
+        self._size, self._clocks = resident_bytes(), (time.process_time(), time.monotonic())
+
+    def __call__(self) -> None:
+        (used, then), self._clocks = self._clocks, (time.process_time(), time.monotonic())
+        is_idle, size = self._clocks[0] - used < _IDLE_SHARE * (self._clocks[1] - then), resident_bytes()
+        if is_idle and size > self._size + _LARGEST_REUSED:
+            release_freed_memory()
+            self._size = resident_bytes()
+        self._size = min(self._size, size)

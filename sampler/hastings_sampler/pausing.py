@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 _NOTABLE_BYTES = 1 << 16
@@ -25,9 +25,11 @@ class Stopped(BaseException):
 class Control:
     """A handle on the work that runs within `governing`. Any thread may use it."""
 
-    def __init__(self, patience: float) -> None:
+    def __init__(self, patience: float, foreign: AbstractContextManager[object] = nullcontext()) -> None:
         # The seconds for which the work may do something that can't be stopped.
         self.patience = patience
+        # Held around users' Python functions, which may not be safe to run for two jobs at once.
+        self.foreign = foreign
         self.wanted = False
         self.stopped = ctypes.c_int64(0)
         self._changed = threading.Condition()

@@ -10,8 +10,9 @@ from functools import partial
 from typing import TypeVar
 
 from hastings_sampler import pausing
-from hastings_sampler.allocator import release_freed_memory, resident_bytes
+from hastings_sampler.allocator import IdleRelease, release_freed_memory, resident_bytes
 from hastings_service.problems import ProblemError, invalid
+from hastings_worker.chores import repeat
 
 Result = TypeVar("Result")
 
@@ -20,7 +21,7 @@ THREADS = 16
 THREADS_PER_OWNER = 4
 # A check that has had too little of the CPU in this many times its limit is told to come back later.
 _WALL_TIMES = 10
-_LOOK_SECONDS = 0.1
+_LOOK_SECONDS, _RELEASE_SECONDS = 0.1, 0.25
 # Longer compilations are left to another process, so that they hold up no other check.
 _PATIENCE = 0.3
 # Data past the first megabyte earn a check this many times their size, as for a matrix of dummy variables.
@@ -81,6 +82,7 @@ class CheckPool:
     def __init__(self, most_bytes: float = float("inf")) -> None:
         self._most_bytes, self._running = most_bytes, 0
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="check")
+        self._stop_releasing = repeat(_RELEASE_SECONDS, IdleRelease())
         self._free = asyncio.Semaphore(THREADS)
         self._shares = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_PER_OWNER))
 
@@ -95,8 +97,8 @@ class CheckPool:
                 if check.may_fit_alone and self._running > 1:
                     raise _busy() from None
                 message = (
-                    "Checking this needs more memory than the service allows, for arrays that are far larger "
-                    "than its data. Make them smaller, or ask for fewer chains."
+                    "Checking this needs more memory than the service's `max_check_bytes`, for arrays that "
+                    "are far larger than its data. Make them smaller, or have that limit raised."
                 )
                 raise invalid(("body",), message, "check_too_large") from None
             finally:
@@ -121,4 +123,5 @@ class CheckPool:
             future.cancel()
 
     def close(self) -> None:
+        self._stop_releasing()
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import xarray
+from pyarrow.parquet import ParquetFile
 
 from hastings_service.exports import FORMATS, Draws, format_of
 
@@ -76,6 +77,19 @@ def test_tables_have_a_row_for_each_draw(name, draws, samples, monkeypatch):
     assert frame["chain"].tolist() == [4] * 700 + [1] * 700 + [7] * 700
     assert frame["draw"].tolist() == list(range(100, 800)) * 3
     assert_same_bits(frame[COLUMNS].to_numpy().reshape(samples.shape), samples)
+
+
+def test_wide_parquet_is_one_group_of_plain_columns(draws, samples, monkeypatch):
+    monkeypatch.setattr("hastings_service.exports.parquet.GROUP_BYTES", 40_000)
+    monkeypatch.setattr("hastings_service.exports.parquet.MOST_GROUPED_COLUMNS", 1)
+    file = ParquetFile(written("parquet", draws))
+    assert_same_bits(file.read().to_pandas()[COLUMNS].to_numpy().reshape(samples.shape), samples)
+    assert file.num_row_groups == 1
+    index = [file.metadata.row_group(0).column(number) for number in (0, 1)]
+    assert [(x.encodings, x.statistics.min, x.statistics.max) for x in index] == [
+        (("PLAIN",), 1, 7),
+        (("PLAIN",), 100, 799),
+    ]
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")

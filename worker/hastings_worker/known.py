@@ -54,7 +54,6 @@ class KnownJobs:
         # The last to be used is last. Several threads share this, each in single operations.
         self._jobs: dict[str, KnownJob | Deriving] = {}
         self._models, self._large = Models(), WeakSet[CompiledModel]()
-        self._forgot_deriving = False
         self._tidying = threading.Lock()
 
     @contextmanager
@@ -83,7 +82,7 @@ class KnownJobs:
         return job
 
     def forget(self, job_id: str) -> None:
-        self._forgot_deriving |= isinstance(self._jobs.pop(job_id, None), Deriving)
+        self._jobs.pop(job_id, None)
 
     def tidy(self) -> None:
         """Forgets the jobs that have ended, and then the stalest until there is room or one is left."""
@@ -100,6 +99,5 @@ class KnownJobs:
 
     def _collect(self) -> None:
         wanted = {job.plan.compiled for job in self._jobs.copy().values() if isinstance(job, KnownJob)}
-        if self._forgot_deriving or any(x not in wanted and not x.in_use.locked() for x in self._large):
-            self._forgot_deriving = False
+        if any(x not in wanted and not x.in_use.locked() for x in self._large):
             release_freed_memory()

@@ -131,7 +131,7 @@ class Settings(BaseSettings):
     max_batch_bytes: Size = ByteSize(256 << 20)
     max_queued_jobs: PositiveInt = 20_000
     max_check_seconds: PositiveInt = 30
-    max_check_bytes: Size = ByteSize(256 << 20)
+    max_check_bytes: Size = ByteSize(240 << 20)
     requests_per_second: NonNegativeInt = 2000
 
     max_chains: PositiveInt = Limits.max_chains

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from redis import Redis
 from rq import get_current_job
 
+from hastings_sampler.allocator import IdleRelease
 from hastings_sampler.threads import one_blas_thread
 from hastings_worker.chores import repeat
 from hastings_worker.errors import STORE_TROUBLE, StoreError
@@ -56,6 +57,7 @@ class Shift:
         self._beat()
         repeat(settings.lease_seconds / _BEATS_PER_LEASE, self._beat)
         repeat(_TIDY_SECONDS, self._runner.known.tidy)
+        repeat(_TIDY_SECONDS, IdleRelease())
         atexit.register(self.end)
 
     def take_turn(self) -> None:

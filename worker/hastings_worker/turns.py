@@ -35,6 +35,7 @@ _LOOK_SECONDS = 0.25
 _MOST_PARKED, _SMALL_SECONDS = 4, 0.5
 # For the turns that are parked, the one that runs, and any that are still unwinding.
 _MOST_THREADS = 32
+_calling_out = threading.RLock()
 
 
 class Turn:
@@ -42,7 +43,7 @@ class Turn:
 
     def __init__(self, claim: Claim, seconds: float) -> None:
         self.claim: Claim | None = claim
-        self.control = Control(_PATIENCE)
+        self.control = Control(_PATIENCE, _calling_out)
         # The job's worker time since its goal was set, as the store last told it.
         self.spent = claim.seconds_spent
         self._seconds, self._least = seconds, _LEAST_SHARE_OF_TURN * seconds

@@ -8,6 +8,7 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Array, Node
+from hastings_sampler.pausing import reserve
 
 # Elements, over all iterations of its loops, up to which an expression of loop indices is computed ahead.
 FORESEEN_ELEMENTS = 20_000_000
@@ -60,6 +61,7 @@ class Iterations:
             or max(x.size for x in nodes) * math.prod(shape) > FORESEEN_ELEMENTS
         ):
             return None
+        reserve(8 * (len(used) + 1) * math.prod(shape))
         lanes = {counter: graph.placeholder(counter.attr[0]) for counter in used}
         numbers = zip(self.counters, np.indices(shape, float, sparse=True), strict=True)
         inputs = {k.attr[0]: np.broadcast_to(each, shape).ravel() for k, each in numbers if k in used}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from hastings_sampler import graph
+from hastings_sampler import graph, pausing
 from hastings_sampler.density.target import Target, variable_input
 from hastings_sampler.errors import SamplingError, refuse, suggest
 from hastings_sampler.graph import Array
@@ -40,7 +40,8 @@ class _Function:
         if not chosen.size:
             return densities
         try:
-            found = np.asarray(self.function(*(value[chosen] for value in values), **self.data))
+            with pausing.control().foreign:
+                found = np.asarray(self.function(*(value[chosen] for value in values), **self.data))
         except Exception as error:
             raise SamplingError(
                 "target_error", f"The target's function raised {_described(error)}"

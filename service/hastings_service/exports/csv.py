@@ -4,23 +4,45 @@ import csv
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from hastings_sampler.posterior.records import Predictions
 from hastings_service.exports.draws import Chunk, Draws
-from hastings_service.exports.rows import row_batches, row_schema
+from hastings_service.exports.rows import header, index_of
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
 
 def write(draws: Draws) -> Iterator[Chunk]:
-    yield lines([row_schema(draws).names])
-    for batch in row_batches(draws):
-        sink = pa.BufferOutputStream()
-        pyarrow.csv.write_csv(batch, sink, pyarrow.csv.WriteOptions(include_header=False))
-        yield memoryview(sink.getvalue())
+    """The values go to Arrow as one array, as its own writer takes kilobytes for each column."""
+    yield lines([header(draws)])
+    width, done = len(draws.columns), 0
+    for piece in draws.all_pieces():
+        rows = range(done, done := done + piece.size // width)
+        cells = pa.FixedSizeListArray.from_arrays(_written(np.ravel(piece)), width)
+        values = pc.binary_join(cells.cast(pa.list_(pa.string())), _text(","))
+        table = pc.binary_join_element_wise(*map(_written, index_of(draws, rows)), values, _text(","))
+        whole = pa.ListArray.from_arrays(_shared(np.array([0, len(rows)], np.int32)), table)
+        yield memoryview(pc.binary_join(whole, _text("\n"))[0].as_buffer())
+        yield b"\n"
+
+
+def _shared(values: NDArray[np.generic]) -> pa.Array:
+    """Unlike `pa.array`, this doesn't import pandas to see whether the values are its."""
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(values)])
+
+
+def _written(values: NDArray[np.generic]) -> pa.Array:
+    return _shared(values).cast(pa.string())
+
+
+def _text(word: str) -> pa.Scalar:
+    ends = pa.py_buffer(np.array([0, len(word)], np.int32))
+    return pa.StringArray.from_buffers(1, ends, pa.py_buffer(word.encode()))[0]
 
 
 def write_pages(page: Predictions, page_of: Callable[[int, int], Predictions], stop: int) -> Iterator[bytes]:

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from hastings_sampler.graph import Array
-from hastings_service.exports.draws import Chunk, Draws, Floats, as_chunk, distinct_names
-from hastings_service.exports.rows import INDEX
+from hastings_service.exports.draws import Chunk, Draws, Floats, as_chunk
+from hastings_service.exports.rows import INDEX, header, index_of
 from hastings_service.exports.thrift import Value, binary, i32, i64, listed, struct
 
 GROUP_BYTES = 32 << 20
@@ -26,13 +26,11 @@ _SNAPPY, _RLE = i32(1), i32(3)
 
 
 def write(draws: Draws) -> Iterator[Chunk]:
-    names = [binary(name.encode()) for name in (*INDEX, *distinct_names(draws.columns, INDEX))]
+    names = [binary(name.encode()) for name in header(draws)]
     unsent, sent, groups = bytearray(_MAGIC), 0, []
     for rows, values in _groups(draws):
-        chains, numbers = np.divmod(np.arange(rows.start, rows.stop), len(draws.draws))
-        index = np.asarray(draws.chains, np.int64)[chains], numbers + draws.draws.start
         notes, start = [], sent + len(unsent)
-        for name, column in zip(names, chain(index, values), strict=True):
+        for name, column in zip(names, chain(index_of(draws, rows), values), strict=True):
             notes.append(_write_column(unsent, sent + len(unsent), name, column))
             if len(unsent) >= _SENT_BYTES:
                 yield memoryview(unsent)
@@ -70,8 +68,8 @@ def _write_column(file: bytearray, offset: int, name: Value, values: Array) -> V
     is_index = values.dtype.kind == "i"
     page = pa.compress(as_chunk(values), "snappy", asbytes=True) if is_index else as_chunk(values)
     contents = struct({1: i32(len(values)), 2: _PLAIN, 3: _RLE, 4: _RLE})
-    header = struct({1: _DATA_PAGE, 2: i32(values.nbytes), 3: i32(len(page)), 5: contents}).encoded
-    file += header
+    head = struct({1: _DATA_PAGE, 2: i32(values.nbytes), 3: i32(len(page)), 5: contents}).encoded
+    file += head
     file += page
     note = {
         1: _INT64 if is_index else _DOUBLE,
@@ -79,8 +77,8 @@ def _write_column(file: bytearray, offset: int, name: Value, values: Array) -> V
         3: listed([name]),
         4: _SNAPPY if is_index else _UNCOMPRESSED,
         5: i64(len(values)),
-        6: i64(len(header) + values.nbytes),
-        7: i64(len(header) + len(page)),
+        6: i64(len(head) + values.nbytes),
+        7: i64(len(head) + len(page)),
         9: i64(offset),
     }
     if is_index:
