@@ -19,7 +19,7 @@ from hastings_sampler.engine.checkpoint import Progress
 from hastings_sampler.engine.shard import Shard, join, new_group
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array
-from hastings_sampler.pausing import Stopped, time_limit
+from hastings_sampler.pausing import OutOfTime, time_limit
 from hastings_sampler.plan import Plan, make_plan
 from hastings_sampler.posterior.results import Fitted
 from hastings_sampler.rounds import STATISTICS, Ending, Goal, Round, ShardReport, Until
@@ -160,7 +160,7 @@ def _within_time(goal: Goal) -> Iterator[None]:
     try:
         with time_limit(seconds):
             yield
-    except Stopped:
+    except OutOfTime:
         message = f"The job used its {seconds:g} s before it met `until`. Raise `until.max_seconds`."
         raise SamplingError("precision_not_reached", message) from None
 

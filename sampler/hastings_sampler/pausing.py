@@ -22,6 +22,10 @@ class Stopped(BaseException):
     """Not an Exception, so that the work can't swallow it."""
 
 
+class OutOfTime(Stopped):
+    """Of `time_limit`."""
+
+
 class Control:
     """A handle on the work that runs within `governing`. Any thread may use it."""
 
@@ -99,7 +103,7 @@ def flag_address() -> int:
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """The block raises Stopped soon after this many seconds."""
+    """The block raises OutOfTime soon after this many seconds."""
     if seconds >= threading.TIMEOUT_MAX:
         yield
         return
@@ -110,5 +114,7 @@ def time_limit(seconds: float) -> Iterator[None]:
     try:
         with limited.governing():
             yield
+    except Stopped:
+        raise OutOfTime from None
     finally:
         timer.cancel()

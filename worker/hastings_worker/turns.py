@@ -210,7 +210,7 @@ class Scheduler:
                 self._note_dropped(turn)
                 self._stop(self._parked.pop(token))
         if not isinstance(chosen, str):
-            return chosen and self._begin(chosen)
+            return self._begin(chosen) if chosen else None
         turn = self._parked.pop(chosen)
         if chosen != stay:
             self._set_due()

@@ -21,7 +21,7 @@ class Crew:
         self._code, self._slots, self._lanes = code, slots, lanes
         self.own = Workspace(slots)
         self._helpers: list[Workspace] = []
-        roles = {slot.role: number for number, slot in enumerate(slots)}
+        roles: dict[str, int] = {slot.role: number for number, slot in enumerate(slots)}
         self._count, self._board, self._serves = map(roles.get, ("count", "board", "serves"))
         # A Python function is called from one thread only.
         self._alone = "call" in roles

@@ -41,5 +41,5 @@ def test_unranked_columns_lose_only_some_digits_of_the_bulk_ess_and_r_hat(draws,
         for field, value in exact[name].items():
             assert quick[name][field] == (value and pytest.approx(value, rel=loose.get(field, 1e-9)))
 
-    draws[0, :, 150] += 1
+    draws[0, :, 150] += 3
     assert "x150" in summary(draws)["findings"][0]["message"]

@@ -98,7 +98,7 @@ def _all_terms(rows: RowWise) -> list[_Term]:
         if node.ndim != 1:
             found[node] = []
         elif node.value is not None:
-            found[node] = [_Term(ONE, node.value[None].astype(float, copy=False))]
+            found[node] = [_Term(ONE, node.value[None].astype(float))]
         elif node.kind == "real":
             found[node] = _terms(node, [found.get(arg, [_Term(arg)]) for arg in node.args])
             widths = [len(term.columns) for term in found[node] if term.columns is not None]
