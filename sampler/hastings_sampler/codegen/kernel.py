@@ -169,7 +169,7 @@ class Kernel:
         given = {slot: np.asarray(inputs[node.attr[0]], _cell(node)) for slot, node in self._inputs.items()}
         count = max([len(given[slot]) for slot, node in self._inputs.items() if node.varying], default=1)
         padded = self._padded(count)
-        fixed, by_lane = self._fixed | ({} if self._alone else {0: padded}), {}
+        fixed, by_lane = self._fixed | ({} if self._alone else {0: padded}), dict[int, int]()
         fixed |= dict.fromkeys(self._stops, flag_address())
         for slot, node in self._inputs.items():
             given[slot] = _laid_out(given[slot], node, padded)
