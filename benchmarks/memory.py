@@ -2,7 +2,7 @@
 
 python -m benchmarks.memory [--jobs 50] [--megabytes 150] [--rows NAME ...]
 
-One API takes all the requests in turn, so what any leaves behind counts against the next. Linux only.
+Each request meets a new API, unless the last is hardly larger than one. Linux only.
 """
 
 import io
@@ -21,24 +21,26 @@ from benchmarks.greedy import NORMAL, requests
 from benchmarks.harness import chosen, number, options, print_header, print_row
 from tests.support.jobs import finish, submit, wait_until
 from tests.support.servers import Server, Workers
+from tests.support.waiting import wait_for
 
 COLUMNS = 20
+FRESH_BYTES = 160 << 20
 WIDE = {"target": NORMAL, "derived": {"a": "x * arange(99000)"}, "draws": 20}
 
 
 def measured(server, name, request):
     """Prints the API's peak during a request, and gives the reply."""
-    folder = Path(f"/proc/{server.children('api')[0]}")
+    if (api := psutil.Process(*server.children("api"))).memory_info().rss > FRESH_BYTES:
+        api.kill()
+        wait_for(lambda: server.children("api") not in ([], [api.pid]) and server.is_ready())
+        api = psutil.Process(*server.children("api"))
+    folder = Path(f"/proc/{api.pid}")
     (folder / "clear_refs").write_text("5")
     began, reply = time.monotonic(), request()
     seconds, peak = time.monotonic() - began, re.search(r"VmHWM:\s*(\d+)", (folder / "status").read_text())
-    print_row(
-        name,
-        reply.json()["code"] if reply.is_error else reply.status_code,
-        number(seconds),
-        int(peak[1]) >> 10,
-    )
     time.sleep(0.7)
+    outcome = reply.json()["code"] if reply.is_error else reply.status_code
+    print_row(name, outcome, number(seconds), int(peak[1]) >> 10, api.memory_info().rss >> 20)
     return reply
 
 
@@ -109,7 +111,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=50)
     parser.add_argument("--megabytes", type=int, default=150)
     arguments = parser.parse_args()
-    print_header("The API", "Request", "Reply", "Seconds", "Peak, MiB")
+    print_header("The API", "Request", "Reply", "Seconds", "Peak, MiB", "Afterwards")
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=0, max_check_seconds=10) as server:
         greedy_requests(server, arguments)
         with Workers(Path(folder, "workers"), server.redis_url, data_dir=server.data_dir) as workers:

@@ -27,8 +27,6 @@ def release_freed_memory() -> None:
     # The first pass frees a model, and with it the key that held its table.
     gc.collect()
     gc.collect()
-    if arrow := sys.modules.get("pyarrow"):
-        arrow.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
 

@@ -37,8 +37,8 @@ from hastings_sampler.targets import build_target
 WIDE = 16
 # Only small models are kept, since tracing is most of a small job and memory must stay flat.
 _MODELS_KEPT, _KEPT_BYTES, _KEPT_ELEMENTS = 8, 1 << 20, 1 << 19
-# With its gradient and its kernels, a node takes as much memory as this many elements do.
-_NODE_ELEMENTS = 100
+# With its gradient and its kernels, a node takes as much memory as so many elements; and a column's name.
+_NODE_ELEMENTS, _NAME_ELEMENTS = 100, 20
 
 
 def _has_loop(formula: Node) -> bool:
@@ -113,7 +113,7 @@ class CompiledModel:
     @cached_property
     def is_small(self) -> bool:
         nodes = graph.ordered([self.target.formula, *(self.derived.expressions if self.derived else ())])
-        elements = sum(node.size + _NODE_ELEMENTS for node in nodes)
+        elements = sum(node.size + _NODE_ELEMENTS for node in nodes) + _NAME_ELEMENTS * len(self.columns)
         return elements + self.target.dimensions**2 <= _KEPT_ELEMENTS
 
     @cached_property

@@ -1,6 +1,7 @@
 """Threads that run users' expressions off the event loop, within limits on CPU time and memory."""
 
 import asyncio
+import os
 import threading
 import time
 from collections import defaultdict
@@ -81,6 +82,8 @@ def _busy() -> ProblemError:
 class CheckPool:
     def __init__(self, most_bytes: float = float("inf")) -> None:
         self._most_bytes, self._running = most_bytes, 0
+        # Arrow's own allocator would keep what a large table or download once took.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="check")
         self._stop_releasing = repeat(_RELEASE_SECONDS, IdleRelease())
         self._free = asyncio.Semaphore(THREADS)

@@ -10,25 +10,33 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from hastings_sampler.posterior.records import Predictions
-from hastings_service.exports.draws import Chunk, Draws
+from hastings_service.exports.draws import Chunk, Draws, Floats
 from hastings_service.exports.rows import header, index_of
 
 # A spreadsheet takes a cell that starts with one of these for a formula.
 FORMULA_SIGNS = ("=", "+", "-", "@")
+_PIECE_VALUES = 1 << 16
 
 
 def write(draws: Draws) -> Iterator[Chunk]:
     """The values go to Arrow as one array, as its own writer takes kilobytes for each column."""
     yield lines([header(draws)])
     width, done = len(draws.columns), 0
-    for piece in draws.all_pieces():
-        rows = range(done, done := done + piece.size // width)
+    for piece in _small_pieces(draws):
+        rows = range(done, done := done + len(piece))
         cells = pa.FixedSizeListArray.from_arrays(_written(np.ravel(piece)), width)
         values = pc.binary_join(cells.cast(pa.list_(pa.string())), _text(","))
         table = pc.binary_join_element_wise(*map(_written, index_of(draws, rows)), values, _text(","))
         whole = pa.ListArray.from_arrays(_shared(np.array([0, len(rows)], np.int32)), table)
         yield memoryview(pc.binary_join(whole, _text("\n"))[0].as_buffer())
         yield b"\n"
+
+
+def _small_pieces(draws: Draws) -> Iterator[Floats]:
+    """As (row, column). Text takes several times the room of the values, in each of several copies."""
+    for piece in draws.all_pieces():
+        rows = piece.reshape(-1, len(draws.columns))
+        yield from np.array_split(rows, min(len(rows), -(-rows.size // _PIECE_VALUES)))
 
 
 def _shared(values: NDArray[np.generic]) -> pa.Array:
