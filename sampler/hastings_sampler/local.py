@@ -122,16 +122,15 @@ class _Run:
         while True:
             if self.round.kind == "sample":
                 self.sample()
-                if longer := engine.glance(self.plan, self.plan.goal, self.round, self.read, self.summary):
-                    self.round = longer
-                    continue
             else:
                 result = self.result()
                 if not self.until:
                     return result
                 self.show()
                 self.summary = result.summary
-            following = engine.next_round(self.plan, self.plan.goal, self.round, self.reports(), self.summary)
+            following = engine.next_round(
+                self.plan, self.plan.goal, self.round, self.reports(), self.summary, self.read
+            )
             if isinstance(following, Ending):
                 if following.code:
                     raise SamplingError(following.code, following.message)

@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from hastings_sampler import SamplingError, SpecError, engine, sample
-from hastings_sampler.engine import checkpoint as checkpoints
+from hastings_sampler import SamplingError, SpecError, engine, sample, saving
 from hastings_sampler.limits import Limits
 from hastings_sampler.plan import make_plan
 from hastings_sampler.rounds import Round, StaleCheckpointError
@@ -103,7 +102,7 @@ def test_another_release_goes_on_from_the_last_draws(monkeypatch, proposal):
     plan = make_plan(parse_spec(WALK | {"proposal": proposal, "draws": 4000}))
     budget = {"seconds": 600, "max_bytes": 1 << 30}
     old = engine.run_slice(plan, 0, None, Round("sample", 100, 1), **budget)
-    monkeypatch.setattr(checkpoints, "__version__", "another")
+    monkeypatch.setattr(saving, "__version__", "another")
     with pytest.raises(StaleCheckpointError):
         engine.run_slice(plan, 0, old.checkpoint, Round("sample", 4000, 1), **budget)
     fresh = engine.restart(plan, 0, old.report, old.draws[:, -1])

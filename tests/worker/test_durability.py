@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-import hastings_sampler.engine.checkpoint
+import hastings_sampler.saving
 from hastings_sampler import sample
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
@@ -118,7 +118,7 @@ def test_another_engine_goes_on_from_the_last_draws_and_says_so(store, monkeypat
     drain(store)
     assert store.jobs.get(OWNER, job_id).notes == ()
 
-    monkeypatch.setattr(hastings_sampler.engine.checkpoint, "__version__", "another")
+    monkeypatch.setattr(hastings_sampler.saving, "__version__", "another")
     store.jobs.extend(OWNER, job_id, 20)
     drain(store)
     job = store.jobs.get(OWNER, job_id)

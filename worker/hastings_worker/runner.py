@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from hastings_sampler import engine
-from hastings_sampler.diagnostics import Summary
+from hastings_sampler.diagnostics import Reader, Summary
 from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.plan import Plan
@@ -111,32 +111,27 @@ class Runner:
 
     def _lead(self, job: KnownJob, claim: Claim, turn: Turn) -> Claim | None:
         """After a round: check the draws if that comes next, and decide what follows."""
-        check = claim.round
+        check, read = claim.round, partial(self._read, job, turn)
         if check.kind == "sample":
-            following = engine.next_round(job.plan, claim.goal, claim.round, claim.reports, job.summary)
+            following = engine.next_round(job.plan, claim.goal, check, claim.reports, job.summary, read)
             if isinstance(following, Ending) or following.kind == "sample":
                 return self._decide(job, claim, turn, following, None)
-            check, read = following, partial(self._read, job, turn)
-            if longer := engine.glance(job.plan, claim.goal, check, read, job.summary):
-                return self._decide(job, claim, turn, longer, None)
+            check = following
         if claim.checked == check.draws:
             stored = self._tasks.summary(claim.job)
-            return self._decide(job, claim, turn, _after_check(job.plan, claim, check, stored), None)
-        outcome = self._check(job, claim, check, turn)
+            return self._decide(job, claim, turn, _after_check(job.plan, claim, check, stored, read), None)
+        state = self._tasks.checkpoint(claim)
+        outcome = engine.check_slice(
+            job.plan, claim.goal, check, claim.reports, read, state, seconds=turn.seconds_left
+        )
         if isinstance(outcome, bytes):
             return self._tasks.commit_unfinished_check(claim, turn.lap(), check, outcome)
-        return self._decide(job, claim, turn, _after_check(job.plan, claim, check, outcome), outcome)
+        return self._decide(job, claim, turn, _after_check(job.plan, claim, check, outcome, read), outcome)
 
     def _read(self, job: KnownJob, turn: Turn, columns: Sequence[int], draws: range) -> Array:
         if turn.draws is not None and draws.stop <= turn.draws.shape[1]:
             return read_from(turn.draws, columns, draws)
         return self._draws.read(job.layout, draws, columns=columns)
-
-    def _check(self, job: KnownJob, claim: Claim, check: Round, turn: Turn) -> bytes | Summary:
-        read, state = partial(self._read, job, turn), self._tasks.checkpoint(claim)
-        return engine.check_slice(
-            job.plan, claim.goal, check, claim.reports, read, state, seconds=turn.seconds_left
-        )
 
     def _decide(
         self, job: KnownJob, claim: Claim, turn: Turn, decision: Round | Ending, summary: Summary | None
@@ -151,14 +146,16 @@ class Runner:
         return following
 
 
-def _after_check(plan: Plan, claim: Claim, check: Round, summary: Summary | None) -> Round | Ending:
+def _after_check(
+    plan: Plan, claim: Claim, check: Round, summary: Summary | None, read: Reader
+) -> Round | Ending:
     if claim.cancelled:
         return Ending()
+    following = engine.next_round(plan, claim.goal, check, claim.reports, summary, read)
     if claim.halted is None:
-        return engine.next_round(plan, claim.goal, check, claim.reports, summary)
+        return following
     if claim.halted.code == PRECISION_NOT_REACHED:
         # The draws may show a better reason than the lack of time or room.
-        following = engine.next_round(plan, claim.goal, check, claim.reports, summary)
         if isinstance(following, Ending) and following.code is not None:
             return following
         left = (

@@ -12,10 +12,9 @@ from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.fitting.window import Window
 from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import Move
+from hastings_sampler.saving import REBUILT
 
 M = TypeVar("M", bound=Move)
-# Marks a field that a checkpoint leaves out, as it is built again from the spec.
-REBUILT = {"rebuilt": True}
 
 
 @dataclass(eq=False)

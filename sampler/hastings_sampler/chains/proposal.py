@@ -8,14 +8,15 @@ from typing import Any, ClassVar
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.transition import Arrays, Transition
 from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.saving import JSON
 
 
 @dataclass(frozen=True)
 class Tuned:
     """How tuning ended."""
 
-    # JSON, for the job's settings.
-    report: dict[str, Any] = field(default_factory=dict)
+    # For the job's settings.
+    report: dict[str, Any] = field(default_factory=dict, metadata=JSON)
     # Steps to take with the tuned transition before the first draw, unless the spec sets `burn_in`.
     settle: int = 0
     modes: int = 1

@@ -4,11 +4,11 @@ It finds the best draw, then measures the columns in order. The steps depend on 
 result doesn't depend on the slicing.
 """
 
-import io
 import math
 import time
-from dataclasses import dataclass, field
-from typing import Self, cast
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -25,6 +25,8 @@ from hastings_sampler.diagnostics.records import (
 )
 from hastings_sampler.diagnostics.stream import Stream
 from hastings_sampler.pausing import pause
+from hastings_sampler.rounds import StaleCheckpointError
+from hastings_sampler.saving import from_bytes, pack, restore, to_bytes
 from hastings_sampler.threads import cores, share
 
 # A column with up to this many draws, over all chains, is measured exactly. A longer one is streamed.
@@ -33,27 +35,31 @@ EXACT_VALUES = 1 << 21
 STEP_VALUES = 1 << 20
 # Past both of these, derived columns aren't ranked, which would cost several times what drawing them does.
 MANY_DERIVED, MANY_DERIVED_VALUES = 1000, 1 << 24
-STATE_VERSION = 1
 
 
 def check_slice(evidence: Evidence, read: Reader, state: bytes | None, *, seconds: float) -> bytes | Summary:
     """Works for about `seconds`, and at least one step. Gives the summary, or the state to go on from."""
     deadline = time.monotonic() + seconds
+    check = _Check(np.full((len(Statistics._fields), len(evidence.columns)), np.nan))
     if evidence.draws == 0:
-        return _summarise(evidence, np.full((len(Statistics._fields), len(evidence.columns)), np.nan), None)
-    check = _Check() if state is None else _Check.load(state)
+        return _summarise(evidence, check.measured, None)
+    # A state from another release starts the check again, which loses only time.
+    with suppress(StaleCheckpointError):
+        check = check if state is None else restore(_Check, "check", from_bytes(state))
     while True:
         pause()
         with np.errstate(all="ignore"):
             check.step(evidence, read)
         if check.column == len(evidence.columns):
-            return _summarise(evidence, np.concatenate(check.measured, axis=1), check.best_density)
+            return _summarise(evidence, check.measured, check.best_density)
         if time.monotonic() >= deadline:
-            return check.save()
+            return to_bytes(pack(check, "check"))
 
 
 @dataclass
 class _Check:
+    # (statistic, column)
+    measured: Floats
     # The draws searched for the best one, and where that is.
     searched: int = 0
     best_chain: int = 0
@@ -62,7 +68,6 @@ class _Check:
     column: int = 0
     streamed: int = 0
     best_density: float = -math.inf
-    measured: list[Floats] = field(default_factory=lambda: [np.empty((len(Statistics._fields), 0))])
     stream: Stream | None = None
 
     def step(self, evidence: Evidence, read: Reader) -> None:
@@ -94,8 +99,8 @@ class _Check:
 
         firsts = range(self.column, columns, width)
         firsts = firsts[: cores()] if len(firsts) > 1 else firsts
-        self.measured += share(measured, firsts)
         self.column = min(firsts[-1] + width, columns)
+        self.measured[:, firsts[0] : self.column] = np.hstack(share(measured, firsts))
 
     def _stream(self, evidence: Evidence, read: Reader) -> None:
         if self.stream is None:
@@ -106,32 +111,10 @@ class _Check:
         if self.streamed == evidence.draws:
             place = range(self.column, self.column + 1)
             best = read(place, range(self.best_draw, self.best_draw + 1))[self.best_chain, 0, 0]
-            self.measured.append(self.stream.finish(best, len(evidence.columns), evidence.bounds_of(place)))
+            self.measured[:, place] = self.stream.finish(
+                best, len(evidence.columns), evidence.bounds_of(place)
+            )
             self.column, self.streamed, self.stream = self.column + 1, 0, None
-
-    def save(self) -> bytes:
-        buffer = io.BytesIO()
-        np.savez(
-            buffer,
-            version=STATE_VERSION,
-            place=[self.searched, self.best_chain, self.best_draw, self.column, self.streamed],
-            best_density=self.best_density,
-            measured=np.concatenate(self.measured, axis=1),
-            **(vars(self.stream) if self.stream else {}),
-        )
-        return buffer.getvalue()
-
-    @classmethod
-    def load(cls, state: bytes) -> Self:
-        """A state from another version starts the check again, which loses only time."""
-        with np.load(io.BytesIO(state), allow_pickle=False) as archive:
-            saved = dict(archive)
-        if saved.pop("version") != STATE_VERSION:
-            return cls()
-        check = cls(*saved.pop("place").tolist())
-        check.best_density, check.measured = float(saved.pop("best_density")), [saved.pop("measured")]
-        check.stream = Stream(**saved) if saved else None
-        return check
 
 
 def _read_on(evidence: Evidence, read: Reader, column: int, start: int) -> Floats:

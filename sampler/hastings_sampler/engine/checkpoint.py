@@ -1,22 +1,16 @@
-"""A shard's progress, and that as bytes: plain arrays and JSON, tagged with the release that wrote them."""
+"""A shard's progress, and that as bytes."""
 
-import io
-import json
-from dataclasses import asdict, dataclass, field
-from typing import Any
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from hastings_sampler.chains.group import Group
 from hastings_sampler.chains.proposal import Tuned
 from hastings_sampler.chains.transition import Arrays
-from hastings_sampler.rounds import StaleCheckpointError
-from hastings_sampler.version import __version__
+from hastings_sampler.saving import REBUILT, from_bytes, pack, restore, to_bytes
 
 
 @dataclass
 class Progress:
-    group: Group
+    group: Group = field(metadata=REBUILT)
     # Both are None until tuning has ended.
     tuned: Tuned | None = None
     burn_in: int | None = None
@@ -26,35 +20,11 @@ class Progress:
     in_burn_in: Arrays = field(default_factory=dict)
 
 
-def _arrays(progress: Progress) -> dict[str, Arrays]:
-    return {"state": progress.group.state, "tuning": progress.group.tuning, "burn-in": progress.in_burn_in}
-
-
 def save(progress: Progress) -> bytes:
-    header = {
-        "version": __version__,
-        "steps": progress.group.steps,
-        "tuned": progress.tuned and asdict(progress.tuned),
-        "counts": [progress.burn_in, progress.draws, progress.suggested_thin],
-    }
-    arrays: dict[str, Any] = {
-        f"{part}:{n}": a for part, named in _arrays(progress).items() for n, a in named.items()
-    }
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, header=np.bytes_(json.dumps(header)), **arrays)
-    return file.getvalue()
+    return to_bytes(pack(progress, "progress") | pack(progress.group, "group"))
 
 
-def load(checkpoint: bytes, group: Group) -> Progress:
-    """Fills a new group."""
-    with np.load(io.BytesIO(checkpoint), allow_pickle=False) as file:
-        arrays = dict(file)
-    header = json.loads(arrays.pop("header").item())
-    if header["version"] != __version__:
-        raise StaleCheckpointError
-    group.steps = header["steps"]
-    progress = Progress(group, header["tuned"] and Tuned(**header["tuned"]), *header["counts"])
-    for key, array in arrays.items():
-        part, _, name = key.partition(":")
-        _arrays(progress)[part][name] = array
-    return progress
+def load(checkpoint: bytes, new: Group) -> Progress:
+    """With the chains of a new group where they were. Raises StaleCheckpointError."""
+    arrays = from_bytes(checkpoint)
+    return restore(Progress, "progress", arrays, group=restore(Group, "group", arrays, **vars(new)))

@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from hastings_sampler.diagnostics import Summary
+from hastings_sampler.diagnostics import Reader, Summary
 from hastings_sampler.diagnostics.findings import FINAL
+from hastings_sampler.engine.glance import glance
 from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Ending, Goal, Round, ShardReport, Until
 
@@ -17,6 +18,8 @@ _MARGIN, _LONGEST_CLIMB = 1.1, 4
 _PATIENCE = 2
 # Where a density takes this many additions, an early check costs less than the draws that it may spare.
 _DEAR = 1e5
+# A job that is this far from its goal, or from its first round, may have a fault that only a check names.
+_FAR = 8
 
 
 def _rung(draws: float) -> int:
@@ -25,7 +28,7 @@ def _rung(draws: float) -> int:
     return 2 * round(_FEWEST_DRAWS / 2 * float(_RUNG**rung))
 
 
-def first_draws(plan: Plan, goal: Goal) -> int:
+def _first_draws(plan: Plan, goal: Goal) -> int:
     if isinstance(goal, int):
         return goal
     margin = _MARGIN if plan.target.work > _DEAR else 2
@@ -33,7 +36,7 @@ def first_draws(plan: Plan, goal: Goal) -> int:
 
 
 def first_round(plan: Plan) -> Round:
-    return Round("sample", 0 if plan.thin is None else first_draws(plan, plan.goal), plan.thin)
+    return Round("sample", 0 if plan.thin is None else _first_draws(plan, plan.goal), plan.thin)
 
 
 def shortfall(until: Until, summary: Summary | None) -> float:
@@ -43,7 +46,7 @@ def shortfall(until: Until, summary: Summary | None) -> float:
     return until.shortfall(summary["ess"], summary["rhat"])
 
 
-def climb(plan: Plan, finished: Round, factor: float) -> Round | None:
+def _climb(plan: Plan, finished: Round, factor: float) -> Round | None:
     """The round for draws that seem too few by this factor, unless it would pass a limit."""
     draws = _rung(finished.draws * min(factor * _MARGIN, _LONGEST_CLIMB))
     if draws > plan.limits.max_draws or plan.steps(draws, finished.thin) > plan.limits.max_steps:
@@ -51,15 +54,29 @@ def climb(plan: Plan, finished: Round, factor: float) -> Round | None:
     return Round("sample", draws, finished.thin)
 
 
+def _after_sampling(plan: Plan, goal: Goal, finished: Round, summary: Summary | None, read: Reader) -> Round:
+    """A check, unless a glance shows that the draws fall short."""
+    check = replace(finished, kind="check")
+    if not isinstance(goal, Until) or finished.draws > _FAR * _first_draws(plan, goal):
+        return check
+    factor = glance(plan, goal, finished.draws, read, summary)
+    return (_climb(plan, finished, factor) if 1 < factor < _FAR else None) or check
+
+
 def next_round(
-    plan: Plan, goal: Goal, finished: Round, reports: Sequence[ShardReport], summary: Summary | None
+    plan: Plan,
+    goal: Goal,
+    finished: Round,
+    reports: Sequence[ShardReport],
+    summary: Summary | None,
+    read: Reader,
 ) -> Round | Ending:
     """What follows a finished round. An extended job asks again, with its new goal and its last check."""
     thin = finished.thin or max((report.thin for report in reports if report), default=1)
     if finished.draws == 0:
-        return Round("sample", first_draws(plan, goal), thin)
+        return Round("sample", _first_draws(plan, goal), thin)
     if finished.kind == "sample":
-        return Round("check", finished.draws, thin)
+        return _after_sampling(plan, goal, replace(finished, thin=thin), summary, read)
     if isinstance(goal, int):
         return Round("sample", goal, thin) if goal > finished.draws else Ending()
     for finding in summary["findings"] if summary else ():
@@ -75,6 +92,6 @@ def next_round(
                 "checks_failed", f"The draws meet `until`, but can't be trusted. See the findings: {codes}."
             )
         factor = _PATIENCE
-    return climb(plan, replace(finished, thin=thin), factor) or Ending(
+    return _climb(plan, replace(finished, thin=thin), factor) or Ending(
         "precision_not_reached", "The job reached the limit on draws or steps before it met `until`."
     )

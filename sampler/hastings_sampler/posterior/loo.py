@@ -1,9 +1,9 @@
 """Leave-one-out cross-validation, a block of observations at a time. No log likelihood is stored."""
 
 import hashlib
-import io
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
@@ -23,6 +23,8 @@ from hastings_sampler.posterior.derivation import DOUBTFUL_FIT
 from hastings_sampler.posterior.fit import Evaluation, Fit, flat
 from hastings_sampler.posterior.psis import Ratios, tail_length
 from hastings_sampler.posterior.records import Influential, Loo, ParetoCounts
+from hastings_sampler.rounds import StaleCheckpointError
+from hastings_sampler.saving import from_bytes, pack, restore, to_bytes
 
 # The fewest observations in a block, and the most values that it keeps between steps.
 _LEAST_BLOCK, _KEPT_VALUES = 128, 1 << 20
@@ -116,15 +118,15 @@ class CrossValidation(Computation):
     def state(self) -> bytes:
         if not self._drawn:
             return b""
-        np.savez(file := io.BytesIO(), drawn=self._drawn, **vars(self._ratios))
-        return file.getvalue()
+        return to_bytes(pack(self._ratios, "ratios") | {"drawn": np.array(self._drawn)})
 
     def _resume(self, state: bytes) -> None:
         self._drawn = 0
         if state:
-            with np.load(io.BytesIO(state), allow_pickle=False) as archive:
-                saved = dict(archive)
-            self._drawn, self._ratios = int(saved.pop("drawn")), Ratios(**saved)
+            # A state from another release starts its block again.
+            with suppress(StaleCheckpointError):
+                saved = from_bytes(state)
+                self._drawn, self._ratios = int(saved["drawn"]), restore(Ratios, "ratios", saved)
 
 
 def _fingerprint(observed: Sequence[Observed]) -> str | None:

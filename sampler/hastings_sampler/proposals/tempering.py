@@ -1,7 +1,6 @@
 """`tempering`: any proposal at the foot of a ladder of temperatures, which is tuned in burn-in."""
 
-import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import NormalDist
 
 import numpy as np
@@ -22,8 +21,8 @@ from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.limits import Limits
 from hastings_sampler.moves.discrete import Integers
 from hastings_sampler.moves.ladder import Ladder
+from hastings_sampler.saving import pack, unpack
 from hastings_sampler.structure.space import Space
-from hastings_sampler.tuning.memory import pack, unpack
 from hastings_sampler.tuning.tuner import FEWEST_LANES, PIECE_WORK
 
 # The steps of each window of tuning. In the first, every rung is cold, and looks for the target's bulk.
@@ -40,8 +39,8 @@ _SETTLING = 256
 class Pilots:
     """Private chains on the ladder, and all that its tuning remembers between calls."""
 
-    # How the cold rung's own tuning ended, as JSON bytes.
-    cold: Array
+    # How the cold rung's own tuning ended.
+    cold: Tuned
     state: Arrays
     settings: Arrays
     steps: int = 0
@@ -102,7 +101,7 @@ class Tempered(Proposal):
             **self._spread(ladder, position, position),
         }
         state = self._stepper(group).begin(position, group.tuning | settings)
-        return Pilots(np.frombuffer(json.dumps(asdict(tuned)).encode(), np.uint8), state, settings)
+        return Pilots(tuned, state, settings)
 
     def _advance(self, pilots: Pilots, own: Arrays, group: Group) -> None:
         """Takes a piece of the present window, and learns from the window if that completes it."""
@@ -153,7 +152,7 @@ class Tempered(Proposal):
         group.state = {name: value[lanes] for name, value in pilots.state.items()}
         group.state["hot strides"][:] = pilots.settings["hot strides"]
         group.state |= dict.fromkeys(TALLIES, np.zeros(len(lanes)))
-        cold = Tuned(**json.loads(pilots.cold.tobytes()))
+        cold = pilots.cold
         ladder = {
             "temperatures": rounded(1 / pilots.settings["betas"]),
             "swap_rates": rounded(pilots.state["swap chances"].mean(axis=0) / _WINDOWS[-1]),

@@ -6,11 +6,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from hastings_sampler.adaptation.base import REBUILT, Adaptation
+from hastings_sampler.adaptation.base import Adaptation
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.fitting import importance
 from hastings_sampler.graph import Array
 from hastings_sampler.moves.base import Move
+from hastings_sampler.saving import REBUILT
 
 FIRST_WINDOW = 16
 POINT = ("free", "position", "log_density", "declared_density")

@@ -19,8 +19,8 @@ from hastings_sampler.fitting.rprop import Rprop
 from hastings_sampler.graph import Array, stream_keys
 from hastings_sampler.moves.base import CEILING, LEARNING_RATE, Cycle, Move
 from hastings_sampler.moves.dynamics import Trajectories
+from hastings_sampler.saving import pack, restore, unpack
 from hastings_sampler.structure.symmetry import Symmetry
-from hastings_sampler.tuning.memory import pack, restore, unpack
 from hastings_sampler.tuning.pilot import Pilot
 from hastings_sampler.tuning.trial import Trial
 

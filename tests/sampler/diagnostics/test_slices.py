@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from hastings_sampler import saving
 from hastings_sampler.diagnostics import check, check_slice
 from tests.sampler.diagnostics.runs import autoregression, findings, job_of, summarise
 
@@ -38,7 +39,7 @@ def test_slicing_changes_nothing_and_reads_are_bounded(monkeypatch, shape):
 def test_a_state_of_another_version_starts_again(monkeypatch):
     draws = autoregression(1, (4, 100, 1), 0.5)
     state = check_slice(*job_of(draws, draws[:, :, 0]), None, seconds=0)
-    monkeypatch.setattr(check, "STATE_VERSION", check.STATE_VERSION + 1)
+    monkeypatch.setattr(saving, "__version__", "another")
     assert check_slice(*job_of(draws), state, seconds=60) == summarise(draws)
 
 
