@@ -169,6 +169,11 @@ def headers_of(table: Table) -> dict[str, str]:
     return dict(table.headers) if isinstance(table, LazyTable) else {n: x.header for n, x in table.items()}
 
 
+def spellings_of(table: Table) -> dict[str, str]:
+    """For each way to call a column, its name in the language. A name wins over another's header."""
+    return {header: name for name, header in headers_of(table).items()} | {name: name for name in table}
+
+
 def changed(table: Table, change: Callable[[str, Column], Column]) -> Table:
     return LazyTable(headers_of(table), lambda name: change(name, table[name]))
 

@@ -3,8 +3,9 @@ import pytest
 
 from hastings_sampler import graph
 from hastings_sampler.density.matrices import each_matrix
+from hastings_sampler.density.spread import random_position
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.transforms import Unconstrained, random_position
+from hastings_sampler.density.transforms import Unconstrained
 from hastings_sampler.density.variables import Variable, declare, variable_input
 
 CONTINUOUS = [

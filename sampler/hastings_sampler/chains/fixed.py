@@ -16,7 +16,7 @@ from hastings_sampler.graph import Array, Node, Random, Values
 
 def angles(target: Target) -> Array:
     """Whether each coordinate is an angle."""
-    return np.repeat([v.constraint.periodic for v in target.variables], [v.size for v in target.variables])
+    return target.by_coordinate(lambda v: v.constraint.periodic)
 
 
 def candidate_at(target: Target, position: Node) -> Values:

@@ -12,8 +12,8 @@ from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.mending import mend
 from hastings_sampler.chains.proposal import Independence
 from hastings_sampler.codegen import Occasional
+from hastings_sampler.density.spread import random_position
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.transforms import random_position
 from hastings_sampler.errors import Location, refuse, show_point, suggest
 from hastings_sampler.fields import to_array
 from hastings_sampler.graph import Array, Evaluator, Node, Random, Shape

@@ -103,16 +103,12 @@ class Angle(Constraint):
         return bijections.Circle()
 
 
-def _along(x: Node, part: slice) -> Node:
-    return x[(*[slice(None)] * (x.ndim - 1), part)]
-
-
 class Ordered(Constraint):
     words = "increasing"
     axes = 1
 
     def holds(self, x: Node, closed: bool = False) -> Node:
-        return graph.all_true(_along(x, slice(-1)) < _along(x, slice(1, None)), -1)
+        return graph.all_true(x[..., :-1] < x[..., 1:], -1)
 
     def bijection(self, event: Shape, lower: Node | None, upper: Node | None) -> Bijection:
         """It keeps the first value's lower bound and the last one's upper. Rejection keeps any others."""
@@ -277,7 +273,7 @@ class Covariance(_Triangle):
     words, equations = "symmetric and positive definite", "it symmetric"
 
     def holds(self, x: Node, closed: bool = False) -> Node:
-        spread = graph.reshape(graph.sqrt(abs(diagonals(x))), (*x.shape[:-1], 1))
+        spread = graph.sqrt(abs(diagonals(x)))[..., None]
         symmetric = abs(x - transposed(x)) <= TOLERANCE * graph.maximum(spread * transposed(spread), 1.0)
         pivots = diagonals(each_matrix(graph.cholesky, x))
         return graph.all_true(symmetric, _MATRIX) & graph.all_true(pivots > 0, -1)
@@ -288,7 +284,7 @@ class Covariance(_Triangle):
     def slack(self, x: Node) -> Node | None:
         """Of each variance, the share that the earlier rows leave unexplained, against those rows."""
         pivots = diagonals(each_matrix(graph.cholesky, x))
-        shares = graph.reshape(pivots * pivots / diagonals(x), (*x.shape[:-1], 1))
+        shares = (pivots * pivots / diagonals(x))[..., None]
         return graph.where(np.eye(x.shape[-1], k=-1, dtype=bool), shares, np.inf)
 
 

@@ -42,7 +42,7 @@ def _flat(matrices: Node) -> Node:
 
 def diagonals(matrices: Node) -> Node:
     columns = matrices.shape[-1]
-    return _flat(matrices)[(*[slice(None)] * (matrices.ndim - 2), slice(0, columns**2, columns + 1))]
+    return _flat(matrices)[..., : columns**2 : columns + 1]
 
 
 def transposed(matrices: Node) -> Node:

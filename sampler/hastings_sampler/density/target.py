@@ -107,6 +107,10 @@ class Target:
         names = (name for v in self.variables for name in column_names(v.name, v.shape, self.origin, v.axes))
         return self.labels or tuple(names)
 
+    def by_coordinate(self, of: Callable[[Variable], Any]) -> Array:
+        """For each coordinate of a position, something about its variable."""
+        return np.repeat([of(v) for v in self.variables], [v.size for v in self.variables])
+
     @cached_property
     def discrete(self) -> tuple[bool, ...]:
         return tuple(variable.discrete for variable in self.variables for _ in range(variable.size))

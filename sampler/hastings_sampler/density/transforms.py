@@ -13,23 +13,21 @@ from hastings_sampler.density.cancellation import Anchored, without_cancellation
 from hastings_sampler.density.located import Linked, Located, located
 from hastings_sampler.density.target import Target
 from hastings_sampler.density.variables import Variable, inputs_of, variable_input
-from hastings_sampler.graph import Array, Node, Random, Shape, Values
+from hastings_sampler.graph import Array, Node, Shape, Values
 
 # Measured from a bound this far away, a value near zero would lose its digits. Rejection enforces it instead.
 FAR_BOUND = 1e6
-# Free coordinates within this of zero give unremarkable values.
-USUAL_RADIUS = 2.0
 
 
-def _stack(variable: Variable) -> Shape:
+def stack_shape(variable: Variable) -> Shape:
     """Its shape with the leading axes as one."""
     return variable.size // math.prod(variable.event), *variable.event
 
 
-def _free_shape(variable: Variable) -> Shape:
+def free_shape(variable: Variable) -> Shape:
     if not (variable.size and variable.event):
         return (variable.size,)
-    return _stack(variable)[0], int(variable.constraint.independent(variable.event).sum())
+    return stack_shape(variable)[0], int(variable.constraint.independent(variable.event).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +70,7 @@ def _fitted(node: Node, variable: Variable, places: Array | None) -> Node:
     if not node.shape:
         return node
     flat = graph.flatten(graph.broadcast(node, variable.shape))
-    return graph.reshape(flat, _stack(variable)) if places is None else flat[places]
+    return graph.reshape(flat, stack_shape(variable)) if places is None else flat[places]
 
 
 def _usable(node: Node, held: frozenset[Node]) -> bool:
@@ -86,7 +84,7 @@ def mapped_bounds(variable: Variable, held: frozenset[Node], places: Array | Non
     reach, bounds = np.where((known[0] < 0) & (known[1] > 0), FAR_BOUND, np.inf), list[Node | None]()
     for node, ends, far in zip(variable.limits, known, (-np.inf, np.inf), strict=True):
         ends = np.where(abs(ends) < reach, ends, far)
-        ends = ends.reshape(_stack(variable)) if places is None else ends[places]
+        ends = ends.reshape(stack_shape(variable)) if places is None else ends[places]
         if node.value is None and _usable(node, held):
             bounds.append(_fitted(node, variable, places))
         else:
@@ -95,7 +93,7 @@ def mapped_bounds(variable: Variable, held: frozenset[Node], places: Array | Non
     return bounds
 
 
-def _declared(variable: Variable, held: frozenset[Node], places: Array | None) -> Bijection:
+def declared_map(variable: Variable, held: frozenset[Node], places: Array | None) -> Bijection:
     lower, upper = mapped_bounds(variable, held, places)
     location, scale = (
         _fitted(node, variable, places) if node is not None and _usable(node, held) else graph.constant(plain)
@@ -134,25 +132,25 @@ class Unconstrained:
         self.places: dict[Variable, slice] = {}
         self.dimensions, declared = 0, []
         for variable in (each for each in target.variables if not each.discrete):
-            start, self.dimensions = self.dimensions, self.dimensions + math.prod(_free_shape(variable))
+            start, self.dimensions = self.dimensions, self.dimensions + math.prod(free_shape(variable))
             self.places[variable] = slice(start, self.dimensions)
             taken = [piece.elements for piece in pieces if piece.variable == variable]
             rest = np.setdiff1d(np.arange(variable.size), np.concatenate(taken)) if taken else None
             if self.dimensions > start and (rest is None or rest.size):
-                bijection = _declared(variable, target.discrete_inputs, rest)
+                bijection = declared_map(variable, target.discrete_inputs, rest)
                 declared.append(Piece(variable, bijection, rest, target.coordinates_read(variable.parents)))
         self._pieces = _in_order([*declared, *pieces], target)
         self._free = graph.placeholder("free coordinates", (self.dimensions,))
         # Which free coordinates are angles, and which are logs of something.
         self.periodic, self.logarithmic = np.zeros((2, self.dimensions), bool)
         for piece in self._pieces:
-            shape, at = _free_shape(piece.variable), slice(None) if piece.places is None else piece.places
+            shape, at = free_shape(piece.variable), slice(None) if piece.places is None else piece.places
             place, bijection = self.places[piece.variable], piece.bijection
             self.periodic[place].reshape(shape)[at] = bijection.periodic(shape[-1])
             self.logarithmic[place].reshape(shape)[at] = bijection.logarithmic(shape[-1])
 
     def _own(self, piece: Piece, free: Node) -> Node:
-        return piece.read(free[self.places[piece.variable]], _free_shape(piece.variable))
+        return piece.read(free[self.places[piece.variable]], free_shape(piece.variable))
 
     @cached_property
     def _constrained(self) -> tuple[Values, Node]:
@@ -182,7 +180,9 @@ class Unconstrained:
         values = self.target.split(position)
         free = {variable: graph.zeros((at.stop - at.start,)) for variable, at in self.places.items()}
         for piece in self._pieces:
-            part = piece.bijection.inverse(piece.read(variable_input(piece.variable), _stack(piece.variable)))
+            part = piece.bijection.inverse(
+                piece.read(variable_input(piece.variable), stack_shape(piece.variable))
+            )
             free[piece.variable] = piece.written(free[piece.variable], part)
         return self.target.at(graph.concatenate([graph.zeros((0,)), *free.values()]), values)
 
@@ -221,60 +221,3 @@ class Unconstrained:
             "log_density": graph.where(inside, formula + log_jacobian, -np.inf),
             "declared_density": graph.where(inside, formula, -np.inf),
         }
-
-
-def _random_integers(variable: Variable, random: Random, radius: Node) -> Node:
-    lower, upper = -graph.floor(-variable.limits[0]), graph.floor(variable.limits[1])
-    nearest_zero = graph.minimum(graph.maximum(lower, 0.0), upper)
-    whole_range = (upper - lower < FAR_BOUND) & (radius >= USUAL_RADIUS)
-    reach = graph.where(whole_range, FAR_BOUND, graph.floor(radius + 0.5))
-    low, high = graph.maximum(lower, nearest_zero - reach), graph.minimum(upper, nearest_zero + reach)
-    shares = random.uniform(variable.shape)
-    if variable.size > 1:
-        # Each start leans low or high as a whole. Else all would have much the same sum, and miss a phase.
-        shares = graph.inv_logit(graph.logit(shares) + 4 * (2 * random.uniform() - 1))
-    return graph.minimum(low + graph.floor(shares * (high - low + 1)), high)
-
-
-def _random_permutations(variable: Variable, random: Random) -> Node:
-    """The inside-out shuffle of Fisher and Yates."""
-    count, length = _stack(variable)
-    rows, shares = graph.arange(count), random.uniform((length, count))
-
-    def insert(item: Node, carried: Values) -> Values:
-        place = graph.floor(shares[item] * (item + 1))
-        moved = graph.scatter(carried["order"], [rows, item], carried["order"][rows, place])
-        return {"order": graph.scatter(moved, [rows, place], item)}
-
-    order = graph.repeat(length, {"order": graph.zeros((count, length))}, insert)["order"]
-    return graph.reshape(order, variable.shape)
-
-
-def random_position(target: Target, random: Random, radius: Node, given: Node | None = None) -> Node:
-    """A spread-out position of the right form for every type of variable, about `radius` from the origin.
-
-    A bounded value's distance from its bound ranges from about 1 / radius to radius. Bounds that read other
-    variables take those from the position `given`, where that isn't NaN.
-    """
-    space = Unconstrained(target)
-    log_radius = graph.minimum(radius, USUAL_RADIUS + abs(graph.log(radius / USUAL_RADIUS)))
-    reach = graph.where(space.periodic, math.pi, graph.where(space.logarithmic, log_radius, radius))
-    free = reach * (2 * random.uniform((space.dimensions,)) - 1)
-    values, _ = space.constrain(free)
-    read = frozenset[Node]().union(*(variable.parents for variable in target.variables))
-    for variable in space.target.variables:
-        if variable.type == "permutation":
-            value = _random_permutations(variable, random)
-        elif variable.discrete:
-            value = _random_integers(variable, random, radius)
-        elif variable.parents:
-            own = graph.reshape(free[space.places[variable]], _free_shape(variable))
-            value = graph.reshape(_declared(variable, frozenset(), None).forward(own)[0], variable.shape)
-        else:
-            value = values[variable.name]
-        value = target.at(value, values) if variable.parents else value
-        if given is not None and variable_input(variable) in read:
-            known = graph.reshape(given[target.places[variable.name]], variable.shape)
-            value = graph.where(graph.is_nan(known), value, known)
-        values[variable.name] = value
-    return target.join(values)

@@ -138,7 +138,7 @@ class Variable:
     def _within(self, value: Node, closed: bool) -> Node:
         lower, upper = self.limits
         if self.discrete:
-            whole = graph.equal(graph.floor(value), value) & (abs(value) <= 2.0**53)
+            whole = graph.is_whole(value) & (abs(value) <= 2.0**53)
             return graph.all_true(whole & (value >= lower) & (value <= upper))
         if self.upper == -self.lower == math.inf and self.lowers is None and self.uppers is None:
             # Zero times a value is NaN unless that is finite.

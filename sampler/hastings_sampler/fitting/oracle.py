@@ -9,7 +9,7 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.chains.transition import Arrays
 from hastings_sampler.codegen import Kernel, lanes_for
-from hastings_sampler.density.transforms import USUAL_RADIUS, random_position
+from hastings_sampler.density.spread import USUAL_RADIUS, random_position
 from hastings_sampler.density.variables import Variable
 from hastings_sampler.errors import SamplingError
 from hastings_sampler.graph import Array, Values

@@ -10,18 +10,19 @@ from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import suggest
 from hastings_sampler.formulas.parser import Tree
 from hastings_sampler.graph import Array, Node, Random
+from hastings_sampler.language.budget import BuildBudget
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.factors import column_in
 from hastings_sampler.language.functions import ELEMENTWISE_FUNCTIONS
 from hastings_sampler.language.meanings import Meaning
 from hastings_sampler.language.names import Names
 from hastings_sampler.language.parser import parse_expression, parse_model
-from hastings_sampler.language.scope import BuildBudget, Scope
+from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.source import LanguageError, Source
 from hastings_sampler.language.statements import lower_block
 from hastings_sampler.language.syntax import quoted
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Column, Table, headers_of
+from hastings_sampler.table import Column, Table, spellings_of
 
 _CONSTANTS = {"TRUE": "1", "FALSE": "0", "T": "1", "F": "0", "pi": "pi"}
 _SIGNS = {"&": "and", "|": "or"}
@@ -54,11 +55,6 @@ def unused(name: str, taken: Collection[str]) -> str:
     return name
 
 
-def headers(table: Table) -> dict[str, str]:
-    """For each way to call a column, its name in the language."""
-    return {header: name for name, header in headers_of(table).items()} | {name: name for name in table}
-
-
 def mentioned(trees: Iterable[Tree], table: Table) -> list[str]:
     words = (part.word for tree in trees for part in tree.walk() if part.kind == "name")
     return list(dict.fromkeys(word for word in words if word in table))
@@ -89,7 +85,7 @@ class Frame:
             raise tree.fault("This must be a column's name.")
         if tree.word not in self.table:
             raise tree.fault(
-                f"There is no column {tree.word[:100]!r}.{suggest(tree.word, headers(self.table))}"
+                f"There is no column {tree.word[:100]!r}.{suggest(tree.word, spellings_of(self.table))}"
             )
         column = self.table[tree.word]
         if column.fault:

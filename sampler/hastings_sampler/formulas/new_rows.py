@@ -8,13 +8,13 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.errors import suggest
 from hastings_sampler.formulas import statements
-from hastings_sampler.formulas.frame import Frame, headers, unused
+from hastings_sampler.formulas.frame import Frame, unused
 from hastings_sampler.formulas.groups import Group
 from hastings_sampler.formulas.model import Model
 from hastings_sampler.formulas.regression import Regression
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.language.meanings import Meaning
-from hastings_sampler.table import Column, Table, label_of
+from hastings_sampler.table import Column, Table, label_of, spellings_of
 
 
 class Prediction(NamedTuple):
@@ -28,7 +28,7 @@ class Prediction(NamedTuple):
 
 def aligned(rows: Table, regression: Regression, *, groups: bool) -> Frame:
     """The columns that a prediction reads, with the fit's names, types and levels."""
-    fit, names, columns = regression.frame.table, headers(rows), dict[str, Column]()
+    fit, names, columns = regression.frame.table, spellings_of(rows), dict[str, Column]()
     for name in regression.predictors if groups else regression.ungrouped:
         if (found := names.get(fit[name].header, names.get(name))) is None:
             raise ValueError(f"A prediction needs every predictor, and {fit[name].header!r} is missing.")

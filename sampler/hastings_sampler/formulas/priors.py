@@ -9,8 +9,8 @@ from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.formulas.families import shown
 from hastings_sampler.formulas.frame import Frame, literal
 from hastings_sampler.graph import Array
+from hastings_sampler.language.budget import check_length
 from hastings_sampler.language.parser import parse_model
-from hastings_sampler.language.programs import check_length
 from hastings_sampler.language.source import LanguageError, Source
 from hastings_sampler.language.syntax import Sampling
 from hastings_sampler.limits import Limits

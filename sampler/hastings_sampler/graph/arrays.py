@@ -132,12 +132,13 @@ def scatter(base: Operand, indices: Sequence[Operand], values: Operand, *, add: 
 
 
 def index(node: Node, key: Any) -> Node:
-    """NumPy's indexing, by integers, slices, None and integer nodes or arrays. See `gather` for nodes."""
+    """NumPy's indexing, by integers, slices, None, `...` and integer nodes or arrays: see `gather`."""
     parts = list(key) if isinstance(key, tuple) else [key]
-    missing = node.ndim - builtins.sum(part is not None for part in parts)
+    missing = node.ndim - builtins.sum(part is not None and part is not ... for part in parts)
     if missing < 0:
         raise ValueError(f"shape {node.shape} can't take {node.ndim - missing} indices")
-    parts += [slice(None)] * missing
+    at = next((number for number, part in enumerate(parts) if part is ...), len(parts))
+    parts[at : at + 1] = [slice(None)] * missing
     lengths = iter(node.shape)
     ranges: list[range] = []
     kept: list[int] = []

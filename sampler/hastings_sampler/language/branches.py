@@ -82,15 +82,15 @@ def branch(
 
 def _side(scope: Scope, condition: Node, lower: Callable[[], None]) -> Values:
     """The whole values that one side assigns, which are taken out of the scope."""
-    level, before, levels = len(scope.guards), dict(scope.assigned), dict(scope.levels)
+    depth, before, depths = len(scope.guards), dict(scope.assigned), dict(scope.depths)
     with scope.under(condition):
         lower()
-    changed = {name: value for name, value in scope.assigned.items() if scope.levels.get(name, 0) > level}
+    changed = {name: value for name, value in scope.assigned.items() if scope.depths.get(name, 0) > depth}
     for name in changed:
         if name in before:
-            scope.assigned[name], scope.levels[name] = before[name], levels.get(name, 0)
+            scope.assigned[name], scope.depths[name] = before[name], depths.get(name, 0)
         else:
-            del scope.assigned[name], scope.levels[name]
+            del scope.assigned[name], scope.depths[name]
     return changed
 
 

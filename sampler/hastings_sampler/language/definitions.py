@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.language.branches import RESULT, RETURNED
-from hastings_sampler.language.scope import LowerBlock, Names, Scope
+from hastings_sampler.language.names import Names
+from hastings_sampler.language.scope import LowerBlock, Scope
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import Definition
 
@@ -41,7 +42,7 @@ class Defined:
             given=self.given.plus({}, scope.given.functions),
             assigned={},
             indices={},
-            levels={},
+            depths={},
             tracked=frozenset(),
             faults=None,
             arguments=(),

@@ -10,9 +10,11 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Quantity, Target, variable_input
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Node, Random, Values
+from hastings_sampler.language.budget import BuildBudget, check_length, check_work
 from hastings_sampler.language.meanings import Meaning
-from hastings_sampler.language.programs import check_length, check_work, lower_derived
-from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
+from hastings_sampler.language.names import Names
+from hastings_sampler.language.programs import lower_derived
+from hastings_sampler.language.scope import Scope, check_name
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
 from hastings_sampler.naming import column_names

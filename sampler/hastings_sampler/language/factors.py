@@ -37,7 +37,7 @@ def _as_factor(operands: Operands, column: Column, value: Node) -> tuple[Column,
     found[factor.values[known].astype(int)] = column.values[known]
     if (grid := iterations.grid(value)) is not None:
         return factor, iterations.table(np.searchsorted(found, grid).astype(float))
-    return factor, graph.sum(graph.reshape(value, (*value.shape, 1)) > found, value.ndim)
+    return factor, graph.sum(value[..., None] > found, value.ndim)
 
 
 def _among(operands: Operands, part: Expression, factor: Column, codes: Node, levels: Sequence[str]) -> Node:
@@ -202,8 +202,7 @@ def _date(operands: Operands, call: Call) -> tuple[Node, Meaning]:
 
 
 def _missing(operands: Operands, call: Call) -> tuple[Node, Meaning]:
-    value = graph.convert(operands.as_stored(call.positional[0]), "real")
-    return ~graph.equal(value, value), Meaning()
+    return graph.is_nan(graph.convert(operands.as_stored(call.positional[0]), "real")), Meaning()
 
 
 FUNCTIONS: dict[str, Callable[[Operands, Call], tuple[Node, Meaning]]] = {

@@ -6,8 +6,9 @@ import numpy as np
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
+from hastings_sampler.language.budget import too_much_work
 from hastings_sampler.language.expressions import Lowering
-from hastings_sampler.language.scope import LowerBlock, Scope, too_much_work
+from hastings_sampler.language.scope import LowerBlock, Scope, stand_in
 from hastings_sampler.language.solver import explicit
 from hastings_sampler.language.solver.solve import Effort, solve
 from hastings_sampler.language.solver.system import System
@@ -28,8 +29,8 @@ def lower_ode(scope: Scope, ode: Ode, lower_block: LowerBlock) -> None:
     start = {state.name.name: lowering.real(state.value) for state in ode.states}
     times, trimmed = lowering.repeating_last(ode.times, lowering.real(ode.time.value))
     begin = _begin(lowering, ode, times)
-    time = scope.stand_in("time")
-    state = {name: scope.stand_in(f"state {name}", value.shape) for name, value in start.items()}
+    time = stand_in("time")
+    state = {name: stand_in(f"state {name}", value.shape) for name, value in start.items()}
     rates = _rates(scope, ode, {ode.time.name.name: time} | state, lower_block)
     solution = solve_checked(scope, ode.span, System.of(time, state, rates), start, begin, times)
     for each in ode.states:

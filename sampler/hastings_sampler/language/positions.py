@@ -69,7 +69,7 @@ class Positions:
         seen = iterations.foresee(position) if isinstance(self.length, int) else None
         if seen is not None and ((seen >= 0) & (seen < self.length) & (np.floor(seen) == seen)).all():
             return
-        holds = (position >= 0) & (position < self.size) & graph.equal(graph.floor(position), position)
+        holds = (position >= 0) & (position < self.size) & graph.is_whole(position)
         rule = self._rule(self.length) if isinstance(self.length, int) else "its array is shorter"
         wrong = self.scope.breaches(self.span, holds | ~counts, f"this index is out of range: {rule}")
         if wrong is not None:

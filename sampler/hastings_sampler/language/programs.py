@@ -3,29 +3,19 @@
 from collections.abc import Collection, Sequence
 
 from hastings_sampler import graph
-from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Node
 from hastings_sampler.graph.logspace.rewrite import log_magnitude
+from hastings_sampler.language.budget import check_length
 from hastings_sampler.language.definitions import Defined
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.jacobian import check_jacobians
 from hastings_sampler.language.mistakes import Mistakes
 from hastings_sampler.language.ragged import is_ragged
-from hastings_sampler.language.scope import Scope, sentence, too_much_work
+from hastings_sampler.language.scope import Scope, sentence
 from hastings_sampler.language.source import LanguageError, Source, Span, blaming
 from hastings_sampler.language.statements import lower_block, lower_body
 from hastings_sampler.language.syntax import Definition, Expression, Name, Statement
 from hastings_sampler.limits import Limits
-
-
-def check_length(characters: int, loc: Location, limits: Limits) -> None:
-    if characters > limits.max_text:
-        raise refuse(loc, f"The text has {characters:,} characters, and the limit is {limits.max_text:,}.")
-
-
-def check_work(nodes: Sequence[Node], loc: Location, limits: Limits) -> None:
-    if (work := graph.count_work(nodes)) > limits.max_work:
-        raise refuse(loc, too_much_work(work, limits))
 
 
 def read_expression(source: Source, limits: Limits) -> Expression:

@@ -90,10 +90,7 @@ def within(lengths: Lengths, shape: Shape) -> Node:
     inside = graph.constant(True)
     for axis, length in enumerate(lengths):
         if isinstance(length, Node):
-            inside &= (
-                graph.reshape(graph.arange(shape[axis]), (shape[axis], *(1,) * (len(shape) - 1 - axis)))
-                < length
-            )
+            inside &= graph.arange(shape[axis])[:, *(None,) * (len(shape) - 1 - axis)] < length
     return inside
 
 

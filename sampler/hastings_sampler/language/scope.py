@@ -1,7 +1,6 @@
-"""What lowering keeps track of: names, enclosing loops, the log density's terms, and the limits."""
+"""What lowering keeps track of: names, enclosing loops, and the log density's terms."""
 
 import itertools
-import math
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -17,12 +16,12 @@ from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Kind, Node, Random, Shape
 from hastings_sampler.language import access, ragged
+from hastings_sampler.language.budget import BuildBudget
 from hastings_sampler.language.iterations import Iterations
 from hastings_sampler.language.meanings import PLAIN, Meaning
-from hastings_sampler.language.names import Names as Names
+from hastings_sampler.language.names import Names
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.language.syntax import KEYWORDS, Expression, Name, Statement
-from hastings_sampler.limits import MAX_AXES, Limits
 
 # A defined function. From the caller's scope, the call's place and the arguments, the values that it returns.
 Callee = Callable[["Scope", Span, Sequence[Node]], list[Node]]
@@ -43,48 +42,6 @@ def check_name(name: str, loc: Location) -> None:
         )
     if name in KEYWORDS or name in ("None", "log_density"):
         raise refuse(loc, f"{name!r} is a reserved word. Choose another name.")
-
-
-@dataclass
-class BuildBudget:
-    """Refuses what is past the limits before it is built, since work on data alone is done as it is built."""
-
-    limits: Limits
-    _stored: int = 0
-    _work: float = 0
-    _steps: int = 0
-
-    @property
-    def room(self) -> int:
-        """The elements that values computed from data may yet take."""
-        return 4 * self.limits.max_elements - self._stored
-
-    def allow(self, span: Span, shape: Shape, work: float = 0) -> None:
-        if len(shape) > MAX_AXES:
-            raise LanguageError(span, f"This has {len(shape)} axes, and the limit is {MAX_AXES}.")
-        if (size := math.prod(max(length, 1) for length in shape)) > self.limits.max_elements:
-            limit = self.limits.max_elements
-            raise LanguageError(span, f"This array has {size:,} elements, and the limit is {limit:,}.")
-        self._work += work
-        # Work on data is done once, so it may be more than one evaluation's, which is checked later.
-        if self._work > 10 * self.limits.max_work:
-            raise LanguageError(span, too_much_work(self._work, self.limits))
-
-    def store(self, span: Span, elements: int) -> None:
-        self._stored += elements
-        if self.room < 0:
-            limit = 4 * self.limits.max_elements
-            raise LanguageError(span, f"The arrays computed from data pass the limit of {limit:,} elements.")
-
-    def step(self, span: Span) -> None:
-        """Counts one piece of syntax lowered. Calls, and loops that must be written out, repeat one."""
-        self._steps += 1
-        if self._steps > self.limits.max_text:
-            raise LanguageError(span, "With its loops and calls written out, this is past the limit on text.")
-
-
-def too_much_work(work: float, limits: Limits) -> str:
-    return f"One evaluation takes {work:.3g} operations, and the limit on work is {limits.max_work:.3g}."
 
 
 @dataclass(frozen=True)
@@ -119,7 +76,7 @@ class Scope:
     # How many of them are from outside the block that these terms belong to.
     base: int = 0
     # For each assigned name, how many guards there were when it was last given a whole value.
-    levels: dict[str, int] = field(default_factory=dict)
+    depths: dict[str, int] = field(default_factory=dict)
     # The arrays that the innermost loop changes only by elements.
     tracked: frozenset[str] = frozenset()
     # Where a statement's fault is noted, and not raised, while a loop is lowered on trial.
@@ -136,8 +93,6 @@ class Scope:
     arguments: Sequence[Meaning] = ()
     # Of assigned names and of expressions, in this call of a function.
     meanings: dict[str | Expression, Meaning] = field(default_factory=dict)
-
-    stand_in = staticmethod(stand_in)
 
     def meaning(self, of: str | Expression) -> Meaning:
         """Of a name, or of an expression that has been lowered."""
@@ -161,7 +116,7 @@ class Scope:
             iterations=iterations,
             terms=[],
             base=len(self.guards),
-            levels=dict(self.levels),
+            depths=dict(self.depths),
             tracked=frozenset(),
             faults=None,
             latents=[],
@@ -200,19 +155,19 @@ class Scope:
     def hiding(self, names: Collection[str]) -> Iterator[None]:
         """After it, these names are as they were before it, or unassigned."""
         hidden = {
-            name: (self.assigned[name], self.levels.get(name, 0)) for name in names if name in self.assigned
+            name: (self.assigned[name], self.depths.get(name, 0)) for name in names if name in self.assigned
         }
         try:
             yield
         finally:
             for name in names:
                 self.assigned.pop(name, None)
-            for name, (value, level) in hidden.items():
-                self.assigned[name], self.levels[name] = value, level
+            for name, (value, depth) in hidden.items():
+                self.assigned[name], self.depths[name] = value, depth
 
-    def conditions(self, level: int) -> tuple[Node, Node]:
-        """The guards from this level on: those that can be foreseen, and the others."""
-        guards = [graph.any_true(guard) for guard in self.guards[level:]]
+    def conditions(self, depth: int) -> tuple[Node, Node]:
+        """The guards from this depth on: those that can be foreseen, and the others."""
+        guards = [graph.any_true(guard) for guard in self.guards[depth:]]
         foreseen = [guard for guard in guards if self.iterations.grid(guard) is not None]
         return _all(foreseen), _all([guard for guard in guards if guard not in foreseen])
 
@@ -272,7 +227,7 @@ class Scope:
             )
 
     def bind(self, name: str, value: Node) -> None:
-        self.assigned[name], self.levels[name] = value, len(self.guards)
+        self.assigned[name], self.depths[name] = value, len(self.guards)
 
     def assign(self, name: Name, value: Node) -> None:
         self.check_assignable(name)
@@ -290,10 +245,10 @@ class Scope:
     ) -> None:
         """Changes an array's elements. With `once`, no position is given twice."""
         array, lengths = ragged.unpadded(self.assigned[name])
-        array, level = graph.convert(array, "real"), self.levels.get(name, 0)
+        array, depth = graph.convert(array, "real"), self.depths.get(name, 0)
         if not (positions.size and array.size):
             return
-        foreseen, rest = self.conditions(level)
+        foreseen, rest = self.conditions(depth)
         if name not in self.tracked:
             rest &= foreseen
         elif foreseen.value is None:

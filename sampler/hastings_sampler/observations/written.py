@@ -14,9 +14,11 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.errors import SpecError, refuse
 from hastings_sampler.graph import Random
 from hastings_sampler.language import syntax
+from hastings_sampler.language.budget import BuildBudget
 from hastings_sampler.language.loops import changed_by
+from hastings_sampler.language.names import Names
 from hastings_sampler.language.programs import lower_statements
-from hastings_sampler.language.scope import BuildBudget, Names, Scope
+from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Increment, Sampling, Statement
 from hastings_sampler.observations import parts

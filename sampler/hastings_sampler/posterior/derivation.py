@@ -13,10 +13,10 @@ from hastings_sampler.density.target import Quantity, Target
 from hastings_sampler.diagnostics import Evidence, Finding, Reader, Summary
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Random
+from hastings_sampler.language.budget import check_work
 from hastings_sampler.language.derived import columns_for, lower_quantities
 from hastings_sampler.language.meanings import Meaning
-from hastings_sampler.language.programs import check_work
-from hastings_sampler.language.scope import Names
+from hastings_sampler.language.names import Names
 from hastings_sampler.observations.base import Forecast, NewRows
 from hastings_sampler.posterior.computation import Computation
 from hastings_sampler.posterior.fit import Evaluation, Fit, Stored, flat, stream

@@ -9,8 +9,10 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, SpecError
 from hastings_sampler.graph import Node, Random
-from hastings_sampler.language.programs import check_work, lower_expression, lower_log, read_expression
-from hastings_sampler.language.scope import BuildBudget, Names, Scope
+from hastings_sampler.language.budget import BuildBudget, check_work
+from hastings_sampler.language.names import Names
+from hastings_sampler.language.programs import lower_expression, lower_log, read_expression
+from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Expression, Name
 from hastings_sampler.limits import Limits

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hastings_sampler.errors import suggest
 from hastings_sampler.language import syntax
-from hastings_sampler.language.scope import BuildBudget
+from hastings_sampler.language.budget import BuildBudget
 from hastings_sampler.language.source import LanguageError, Span
 from hastings_sampler.language.syntax import Expression, Name, Statement
 from hastings_sampler.stan.parser import Phrase

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.language.ode import TOLERANCE, check_times, solve_checked
+from hastings_sampler.language.scope import stand_in
 from hastings_sampler.language.solver.system import System
 from hastings_sampler.stan.signatures import Call, Table
 from hastings_sampler.stan.types import REAL, Type
@@ -37,7 +38,7 @@ def _define(names: str, signature: str, passed: slice, tolerance: int | None = N
         if tolerance is not None:
             effort = _control(rest[tolerance], "relative tolerance"), _control(rest[steps], "number of steps")
         check_times(site.scope, site.span, begin, times)
-        time, state = site.scope.stand_in("time"), site.scope.stand_in("state", start.shape)
+        time, state = stand_in("time"), stand_in("state", start.shape)
         slope = graph.convert(rates(time, state, *rest[passed]), "real")
         if slope.shape != start.shape:
             raise ValueError(f"The ODE has {start.size} states, but its function gives {slope.size} rates.")

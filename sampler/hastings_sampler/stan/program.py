@@ -5,8 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from hastings_sampler.errors import suggest
 from hastings_sampler.language import syntax
-from hastings_sampler.language.programs import check_length
-from hastings_sampler.language.scope import BuildBudget
+from hastings_sampler.language.budget import BuildBudget, check_length
 from hastings_sampler.language.source import LanguageError, Source, Span
 from hastings_sampler.limits import Limits
 from hastings_sampler.stan import declarations, statements

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from hastings_sampler import graph
+from hastings_sampler.density.spread import random_position
 from hastings_sampler.density.target import Target
-from hastings_sampler.density.transforms import random_position
 from hastings_sampler.graph import Array
 
 _RADII, _POINTS = np.array([2.0, 30, 1e4, 1e30]), 64
@@ -18,8 +18,7 @@ def bounded_columns(target: Target, derive: Callable[[Array], Array] | None) -> 
 
     A derived one is tried near and very far. It must stay within 1 of zero, or level off at its largest.
     """
-    variables = target.narrowed.variables
-    declared = np.repeat([v.bounded for v in variables], [v.size for v in variables])
+    declared = target.narrowed.by_coordinate(lambda v: v.bounded)
     if derive is None:
         return declared
     random, radius = graph.Random(graph.placeholder("key", kind="integer")), graph.placeholder("radius")

@@ -54,8 +54,7 @@ class Space:
 
     def coordinates(self, variables: Sequence[Variable]) -> Array:
         """Where these variables lie in the position."""
-        every = self.target.variables
-        return np.flatnonzero(np.repeat([v in variables for v in every], [v.size for v in every]))
+        return np.flatnonzero(self.target.by_coordinate(lambda v: v in variables))
 
     def free(self, position: Node) -> Node:
         values = self.target.split(position)

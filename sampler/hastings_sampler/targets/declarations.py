@@ -9,12 +9,14 @@ from hastings_sampler import graph
 from hastings_sampler.density.variables import Variable, check_inhabited, declare, variable_input
 from hastings_sampler.errors import Location, refuse
 from hastings_sampler.graph import Node
+from hastings_sampler.language.budget import BuildBudget, check_length, check_work
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.factors import column_in
 from hastings_sampler.language.functions.base import known_length
 from hastings_sampler.language.meanings import PLAIN, Meaning
-from hastings_sampler.language.programs import check_length, check_work, lower_expression, read_expression
-from hastings_sampler.language.scope import BuildBudget, Names, Scope, check_name
+from hastings_sampler.language.names import Names
+from hastings_sampler.language.programs import lower_expression, read_expression
+from hastings_sampler.language.scope import Scope, check_name
 from hastings_sampler.language.source import Source, blaming
 from hastings_sampler.language.syntax import Name
 from hastings_sampler.limits import MAX_AXES, Limits

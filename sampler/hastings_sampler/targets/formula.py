@@ -8,7 +8,7 @@ from hastings_sampler.density.target import Quantity, Target, variable_input
 from hastings_sampler.errors import Location, SpecError, refuse, suggest
 from hastings_sampler.formulas import statements
 from hastings_sampler.formulas.families import FAMILIES
-from hastings_sampler.formulas.frame import Frame, headers, mentioned
+from hastings_sampler.formulas.frame import Frame, mentioned
 from hastings_sampler.formulas.model import Model
 from hastings_sampler.formulas.new_rows import Prediction, aligned, predict
 from hastings_sampler.formulas.outcomes import Outcome, read_outcome
@@ -18,11 +18,11 @@ from hastings_sampler.formulas.regression import read_regression
 from hastings_sampler.formulas.terms import Terms, expand
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.headers import names_for
+from hastings_sampler.language.budget import check_length
 from hastings_sampler.language.names import Names
-from hastings_sampler.language.programs import check_length
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Table
+from hastings_sampler.table import Table, spellings_of
 from hastings_sampler.targets.rows import columns_of, prepared
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_sampler.targets.written import written_target
@@ -73,7 +73,7 @@ def formula_target(spec: TargetSpec, table: Table | None, limits: Limits) -> For
     check_length(len(source.text), source.loc, limits)
     link, columns = _link(family, spec.link), _columns(spec, table)
     with source.reporting():
-        left, right = parse(source.text, headers(columns), limits.max_nesting)
+        left, right = parse(source.text, spellings_of(columns), limits.max_nesting)
         own = mentioned([left], columns)
         terms = expand(right, [Tree("name", name, right.span) for name in columns if name not in own])
         used = _used([left, *terms.variables()], columns)
@@ -116,7 +116,7 @@ def _used(trees: Sequence[Tree], columns: Table) -> list[str]:
     if not mentioned(trees[:1], columns):
         name = next((part.word for part in trees[0].walk() if part.kind == "name"), "")
         raise trees[0].fault(
-            f"There is no column {name[:100]!r} for the outcome.{suggest(name, headers(columns))}"
+            f"There is no column {name[:100]!r} for the outcome.{suggest(name, spellings_of(columns))}"
         )
     first, *_ = used = mentioned(trees, columns)
     for name in used:

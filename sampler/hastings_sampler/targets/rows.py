@@ -10,7 +10,7 @@ import numpy as np
 from hastings_sampler.data import as_column, read_levels
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.graph import Array
-from hastings_sampler.table import Column, LazyTable, Table, changed, headers_of
+from hastings_sampler.table import Column, LazyTable, Table, changed, headers_of, spellings_of
 from hastings_sampler.targets.spec import TargetSpec
 
 _DROP = ("target", "drop_missing")
@@ -63,9 +63,7 @@ def prepared(
 
 def _find(columns: Table, asked: str, loc: Location) -> str:
     """By its name or its header."""
-    names = {header: name for name, header in headers_of(columns).items()}
-    name = asked if asked in columns else names.get(asked)
-    if name is None:
+    if (name := spellings_of(columns).get(asked)) is None:
         raise refuse(loc, f"There is no column {asked[:100]!r}.{suggest(asked, columns)}")
     if flaw := columns[name].flaw:
         raise refuse(loc, flaw)

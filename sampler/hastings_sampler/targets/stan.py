@@ -19,9 +19,11 @@ from hastings_sampler.density.variables import (
 )
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Node, Random, Shape
+from hastings_sampler.language.budget import BuildBudget, check_work
 from hastings_sampler.language.functions import known_integer
-from hastings_sampler.language.programs import check_work, lower_expression, lower_statements, refuse_failures
-from hastings_sampler.language.scope import BuildBudget, Names, Scope
+from hastings_sampler.language.names import Names
+from hastings_sampler.language.programs import lower_expression, lower_statements, refuse_failures
+from hastings_sampler.language.scope import Scope
 from hastings_sampler.language.source import LanguageError, Source, blaming
 from hastings_sampler.language.syntax import Expression
 from hastings_sampler.limits import Limits

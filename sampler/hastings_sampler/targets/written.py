@@ -12,14 +12,9 @@ from hastings_sampler.density.variables import Variable
 from hastings_sampler.distributions import Distribution
 from hastings_sampler.errors import Location
 from hastings_sampler.graph import Array, Node, Values
-from hastings_sampler.language.programs import (
-    check_work,
-    lower_expression,
-    lower_log,
-    lower_model,
-    read_expression,
-)
-from hastings_sampler.language.scope import BuildBudget, Scope, Term
+from hastings_sampler.language.budget import BuildBudget, check_work
+from hastings_sampler.language.programs import lower_expression, lower_log, lower_model, read_expression
+from hastings_sampler.language.scope import Scope, Term
 from hastings_sampler.language.source import Source
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table

@@ -9,7 +9,7 @@ from hastings_sampler import graph
 from hastings_sampler.graph import Node, Shape
 from hastings_sampler.language.functions.base import (
     Function,
-    is_whole,
+    is_whole_between,
     known_integer,
     known_length,
     known_shape,
@@ -76,7 +76,7 @@ def _group_sum(x: Node, group: Node, n: Node) -> Node:
     sums = graph.zeros(_group_shape(x, group, n))
     added = graph.scatter(sums, [group], x, add=True) if sums.size else sums
     rule = f"Each group must be a whole number from 0 to {sums.shape[0] - 1}."
-    return valid(is_whole(group, 0, sums.shape[0] - 1), added, rule)
+    return valid(is_whole_between(group, 0, sums.shape[0] - 1), added, rule)
 
 
 def _group_shape(x: Node, group: Node, n: Node) -> Shape:

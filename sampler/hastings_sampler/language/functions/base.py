@@ -51,8 +51,8 @@ def valid(holds: Node, value: Node, rule: str) -> Node:
     return graph.where(graph.all_true(holds), value, np.nan)
 
 
-def is_whole(x: Node, least: float, most: float) -> Node:
-    return (x >= least) & (x <= most) & graph.equal(graph.floor(x), x)
+def is_whole_between(x: Node, least: float, most: float) -> Node:
+    return (x >= least) & (x <= most) & graph.is_whole(x)
 
 
 def no_larger(*values: Node) -> Shape:

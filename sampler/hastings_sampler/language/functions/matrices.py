@@ -8,7 +8,13 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Shape
 from hastings_sampler.graph.symmetry import is_surely_symmetric
-from hastings_sampler.language.functions.base import Function, is_whole, known_integer, no_larger, valid
+from hastings_sampler.language.functions.base import (
+    Function,
+    is_whole_between,
+    known_integer,
+    no_larger,
+    valid,
+)
 
 # How far an element may be from its mirror image: as a share of its size, or of 1 if that is more.
 _ASYMMETRY = 1e-8
@@ -83,7 +89,7 @@ def _matrix_power(a: Node, n: Node) -> Node:
     if n.shape:
         raise ValueError("The power must be one number.")
     rule = "The power must be a whole number from 0 to 2^31 - 1."
-    return valid(is_whole(n, 0, 2**31 - 1), graph.matrix_power(square(a), n), rule)
+    return valid(is_whole_between(n, 0, 2**31 - 1), graph.matrix_power(square(a), n), rule)
 
 
 def _powering(a: Node, n: Node) -> float:

@@ -13,7 +13,7 @@ from hastings_sampler.graph import Node
 from hastings_sampler.graph.elementwise import Elementwise
 from hastings_sampler.graph.functions.pieces import special
 from hastings_sampler.graph.logspace.probability import probability
-from hastings_sampler.language.functions.base import Function, common_shape, is_whole, known_length
+from hastings_sampler.language.functions.base import Function, common_shape, is_whole_between, known_length
 
 
 def _log_mix(share: Node, a: Node, b: Node) -> Node:
@@ -23,10 +23,10 @@ def _log_mix(share: Node, a: Node, b: Node) -> Node:
 def _lmgamma(k: Node, x: Node) -> Node:
     """The log of the multivariate gamma function of dimension k."""
     steps = graph.arange(_lmgamma_shape(k, x)[-1])
-    terms = graph.lgamma(x[*(slice(None),) * x.ndim, None] - 0.5 * steps)
-    kept = graph.where(steps < k[*(slice(None),) * k.ndim, None], terms, 0.0)
+    terms = graph.lgamma(x[..., None] - 0.5 * steps)
+    kept = graph.where(steps < k[..., None], terms, 0.0)
     value = k * (k - 1) * (math.log(math.pi) / 4) + graph.sum(kept, -1)
-    return graph.where(is_whole(k, 0, np.inf), value, np.nan)
+    return graph.where(is_whole_between(k, 0, np.inf), value, np.nan)
 
 
 def _lmgamma_shape(k: Node, x: Node) -> tuple[int, ...]:
@@ -41,9 +41,9 @@ def _log_bessel_i(order: Node, x: Node) -> Node:
 
 
 def _bessel_i(order: Node, x: Node) -> Node:
-    sign = graph.where((x < 0) & ~is_whole(0.5 * order, -np.inf, np.inf), -1.0, 1.0)
+    sign = graph.where((x < 0) & ~graph.is_whole(0.5 * order), -1.0, 1.0)
     value = sign * graph.exp(_log_bessel_i(abs(order), abs(x)))
-    return graph.where(is_whole(order, -np.inf, np.inf), value, np.nan)
+    return graph.where(graph.is_whole(order), value, np.nan)
 
 
 def _incomplete_gamma(a: Node, x: Node, *, upper: bool) -> Node:

@@ -1,6 +1,6 @@
 """Loops. A body is lowered once, and becomes array work except where its iterations depend on each other.
 
-`passes` lowers it, `dependences` and `dataflow` find its recurrences, `sweep` builds those and batches the
+`tracing` lowers it, `dependences` and `dataflow` find its recurrences, `sweep` builds those and batches the
 rest, and `outcomes` says what that leaves. `counted` and `uncounted` put these together.
 """
 
@@ -13,7 +13,7 @@ from hastings_sampler.language.branches import BROKEN, CONTINUED, RETURNED
 from hastings_sampler.language.expressions import Lowering
 from hastings_sampler.language.functions import known_integer
 from hastings_sampler.language.loops.counted import lower_counted
-from hastings_sampler.language.loops.passes import Repetition, changed_by
+from hastings_sampler.language.loops.tracing import Repetition, changed_by
 from hastings_sampler.language.loops.uncounted import lower_uncounted
 from hastings_sampler.language.scope import LowerBlock, Scope
 from hastings_sampler.language.source import LanguageError, blaming
@@ -66,6 +66,6 @@ def _end(lowering: Lowering, argument: Expression) -> Node:
     end = lowering.real(argument)
     if end.shape:
         raise LanguageError(argument.span, "A loop's bound must be one number.")
-    whole = graph.equal(graph.floor(end), end) & (abs(end) < 2.0**52)
+    whole = graph.is_whole(end) & (abs(end) < 2.0**52)
     lowering.scope.insist(argument.span, whole, "a loop's bound must be a whole number")
     return graph.where(whole, end, 0.0)

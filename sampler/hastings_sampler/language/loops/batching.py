@@ -132,9 +132,8 @@ def summed(x: Node, axis: int) -> Node:
     for matrix, vector in (x.args, x.args[::-1]) if x.op == "multiply" and x.ndim == 2 else ():
         along = vector.shape in ([(x.shape[0], 1)], [(1, x.shape[1]), x.shape[1:]])[axis]
         if along and matrix.shape == x.shape and matrix.value is not None:
-            return (matrix if axis else graph.data(np.ascontiguousarray(matrix.value.T))) @ graph.flatten(
-                vector
-            )
+            rows = matrix if axis else graph.data(np.ascontiguousarray(matrix.value.T))
+            return rows @ graph.flatten(vector)
     return graph.sum(x, axis)
 
 

@@ -7,8 +7,8 @@ from hastings_sampler.graph import Array, Node, Values
 from hastings_sampler.language import access, ragged
 from hastings_sampler.language.iterations import FORESEEN_ELEMENTS
 from hastings_sampler.language.loops import outcomes
-from hastings_sampler.language.loops.passes import MOST_COPIES, Pass, Repetition, changed_by
 from hastings_sampler.language.loops.sweep import TooLargeError
+from hastings_sampler.language.loops.tracing import MOST_COPIES, Repetition, Trace, changed_by
 from hastings_sampler.language.scope import Scope, stand_in
 from hastings_sampler.language.source import LanguageError
 
@@ -57,7 +57,7 @@ def _outcome(scope: Scope, repetition: Repetition, count: Node, counts: Array) -
     return outcome
 
 
-def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tuple[Pass, Values]:
+def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tuple[Trace, Values]:
     """The body, with each carried value that data decide as a table, and the last values of those."""
     counter = stand_in("counter", varying=False)
     iterations = scope.iterations.within(counter, most)
@@ -65,7 +65,7 @@ def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tup
     tables: Values = {}
     finals: Values = {}
     while True:
-        traced = Pass(scope, repetition, counter, iterations, due, tables)
+        traced = Trace(scope, repetition, counter, iterations, due, tables)
         if (found := _tabulated(traced)).keys() <= tables.keys():
             break
         tables |= {name: graph.gather(stack, counter) for name, (stack, _) in found.items()}
@@ -77,7 +77,7 @@ def _traced(scope: Scope, repetition: Repetition, count: Node, most: int) -> tup
     return traced, finals
 
 
-def _tabulated(traced: Pass) -> dict[str, tuple[Node, Node]]:
+def _tabulated(traced: Trace) -> dict[str, tuple[Node, Node]]:
     """The values on each iteration, and the last, of the names that it would help to know."""
     known = traced.of_data()
     # If data decide everything, and a graph loop must be run in any case, that one run gives it all.
@@ -108,7 +108,7 @@ def _tabulated(traced: Pass) -> dict[str, tuple[Node, Node]]:
     return {name: pair for name, pair in found.items() if not (pair[0].varying or pair[1].varying)}
 
 
-def _holds_loop(traced: Pass) -> bool:
+def _holds_loop(traced: Trace) -> bool:
     return any(node.op == "loop" for node in graph.ordered(traced.nexts.values()))
 
 

@@ -102,9 +102,8 @@ class Dataflow:
 
         read, start = [slots(x.positions) for x in reads], np.full((len(firsts) - 1, spare + 1), -1)
         for each, own in zip(reads, read, strict=True):
-            start[np.nonzero(each.write == BEFORE)[0], own[each.write == BEFORE]] = each.positions[
-                each.write == BEFORE
-            ]
+            early = each.write == BEFORE
+            start[np.nonzero(early)[0], own[early]] = each.positions[early]
         return start, read, [slots(each) for each in self.writes]
 
     def table(self, values: Array, shape: Sequence[int]) -> Node:

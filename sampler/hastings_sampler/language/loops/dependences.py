@@ -164,13 +164,9 @@ class Dependences:
             filling.addends = added if len(added) == len(found) else None
 
         def operands(node: Node) -> Sequence[Node]:
-            return (
-                node.args[1:]
-                if node.op == "read" and node.args[0] in owners
-                else ()
-                if node in owners
-                else self.sources(node)
-            )
+            if node.op == "read" and node.args[0] in owners:
+                return node.args[1:]
+            return () if node in owners else self.sources(node)
 
         def reads() -> Iterable[tuple[Node, Filling]]:
             for node in graph.ordered([*self.ends(), *self.carried], operands):

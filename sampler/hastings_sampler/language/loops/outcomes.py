@@ -13,8 +13,8 @@ from hastings_sampler.language import access, ragged
 from hastings_sampler.language.branches import RESULT
 from hastings_sampler.language.loops.dataflow import all_differ
 from hastings_sampler.language.loops.dependences import Body, Dependences, Filling
-from hastings_sampler.language.loops.passes import Pass
 from hastings_sampler.language.loops.sweep import Sweep, TooLargeError, replayed
+from hastings_sampler.language.loops.tracing import Trace
 from hastings_sampler.language.scope import Scope, Term, sentence, stand_in
 from hastings_sampler.language.source import LanguageError
 
@@ -51,12 +51,12 @@ class Outcome:
         scope.latents += self.latents
 
 
-def sweep_of(traced: Pass, body: Body) -> Sweep:
+def sweep_of(traced: Trace, body: Body) -> Sweep:
     dependences = Dependences(body, (traced.outer.iterations, traced.iterations))
     return Sweep(traced.outer, traced.repetition.span, dependences, traced.iterations.lengths[-1])
 
 
-def side_by_side(traced: Pass, count: Node) -> Outcome:
+def side_by_side(traced: Trace, count: Node) -> Outcome:
     """As array work, but for its recurrences. Raises TooLargeError."""
     terms, latents = traced.scope.terms, traced.scope.latents
     parts = [part for each in latents for part in (each.value, each.location, each.scale)]
@@ -125,7 +125,9 @@ def _compacted(sweep: Sweep, write: Write) -> Write:
 class InTurn:
     """As one graph loop that does all the work."""
 
-    def __init__(self, traced: Pass, carried: Sequence[Node], more: Mapping[Node, tuple[Node, Node]]) -> None:
+    def __init__(
+        self, traced: Trace, carried: Sequence[Node], more: Mapping[Node, tuple[Node, Node]]
+    ) -> None:
         """`more` has other values to carry, each with its start and its next value."""
         body = traced.body([], carried)
         starts, nexts = ({each: pair[side] for each, pair in more.items()} for side in (0, 1))
@@ -169,7 +171,7 @@ def totals(terms: Sequence[Term]) -> dict[Node, tuple[Node, Node]]:
 
 
 def outcome_of(
-    traced: Pass, last: Mapping[Node, Node], sums: Sequence[Node], terms: Sequence[Term]
+    traced: Trace, last: Mapping[Node, Node], sums: Sequence[Node], terms: Sequence[Term]
 ) -> Outcome:
     values = {name: last[each] for name, each in traced.stand_ins.items()}
     return Outcome(
@@ -177,7 +179,7 @@ def outcome_of(
     )
 
 
-def in_turn(traced: Pass, count: Node, typical: float) -> Outcome:
+def in_turn(traced: Trace, count: Node, typical: float) -> Outcome:
     def repeat(start: Values, body: Callable[[Node, Values], Values]) -> Values:
         return graph.repeat(count, start, body, typical=typical)
 

@@ -9,7 +9,7 @@ from hastings_sampler.graph import Node, Values
 from hastings_sampler.language import branches
 from hastings_sampler.language.loops import outcomes
 from hastings_sampler.language.loops.counted import lower_counted
-from hastings_sampler.language.loops.passes import Pass, Repetition
+from hastings_sampler.language.loops.tracing import Repetition, Trace
 from hastings_sampler.language.scope import Scope, Term, stand_in
 
 # The iterations that one may make, unless data alone decide it.
@@ -19,7 +19,7 @@ _TYPICAL = 10
 
 def lower_uncounted(scope: Scope, repetition: Repetition) -> None:
     inside = replace(scope.iterations, open=True)
-    traced = Pass(scope, repetition, stand_in("counter"), inside, graph.constant(True), {})
+    traced = Trace(scope, repetition, stand_in("counter"), inside, graph.constant(True), {})
     known = traced.of_data()
     of_data = not scope.iterations.open and all(traced.stand_ins[flag] in known for flag in repetition.stops)
     # A loop that data end is counted first, so that the rest of it can be array work.
@@ -45,7 +45,7 @@ class _Run:
     """The graph loop. It is cut off at a number of iterations, and at the limit on work, inner loops' too."""
 
     def __init__(
-        self, traced: Pass, carried: Sequence[Node], terms: Sequence[Term], *, of_data: bool
+        self, traced: Trace, carried: Sequence[Node], terms: Sequence[Term], *, of_data: bool
     ) -> None:
         scope, limits = traced.outer, traced.outer.budget.limits
         self.scope, self.span = scope, traced.repetition.span
@@ -80,7 +80,7 @@ class _Run:
             self.scope.budget.allow(self.span, (), float(done.sum()))
 
 
-def _work(traced: Pass, carried: Sequence[Node], terms: Sequence[Term]) -> Node:
+def _work(traced: Trace, carried: Sequence[Node], terms: Sequence[Term]) -> Node:
     """Of one iteration, without what is done before the loop."""
     ends = [*(traced.nexts[each] for each in carried), *(term.value for term in terms)]
     nodes, changing = graph.ordered(ends), {traced.counter, *traced.starts}

@@ -38,9 +38,7 @@ def _off_lattice(
 ) -> Iterator[tuple[Array, str]]:
     """Neighbours of an anchor that no sum of the draw's changes leads to, as when each change is even."""
     target = simulation.target
-    places = np.flatnonzero(
-        np.repeat([v.type == "integer" for v in target.variables], [v.size for v in target.variables])
-    )
+    places = np.flatnonzero(target.by_coordinate(lambda v: v.type == "integer"))
     if not 0 < len(places) <= _INTEGERS:
         return
     steps = np.vstack([np.eye(target.dimensions)[places], -np.eye(target.dimensions)[places]])

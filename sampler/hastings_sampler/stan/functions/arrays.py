@@ -7,7 +7,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.language.functions import FUNCTIONS, known_integer
-from hastings_sampler.language.functions.base import is_whole, known_length, valid
+from hastings_sampler.language.functions.base import is_whole_between, known_length, valid
 from hastings_sampler.stan.functions.slices import KINDS
 from hastings_sampler.stan.functions.table import ROW, TABLE, VECTORS
 from hastings_sampler.stan.signatures import Call, language, same_size
@@ -137,7 +137,7 @@ def _places(call: Call, length: Node) -> Node:
 def _one_hot(call: Call, length: Node, place: Node) -> Node:
     places = _places(call, length)
     rule = f"The place of the 1 must be from 1 to {places.size:,}."
-    return valid(is_whole(place, 1, places.size), graph.equal(places, place - 1), rule)
+    return valid(is_whole_between(place, 1, places.size), graph.equal(places, place - 1), rule)
 
 
 def _in_order(low: Node, high: Node, value: Node) -> Node:
@@ -186,4 +186,4 @@ TABLE.add("reverse", f"T:{VECTORS}|any[] -> T", lambda x: x[::-1])
 @TABLE.define("rank", f"{_SORTABLE}, int -> int")
 def _rank(x: Node, place: Node) -> Node:
     less = graph.sum(x < _not_empty(x)[place - 1])
-    return valid(is_whole(place, 1, x.size), less, f"The index must be from 1 to {x.size:,}.")
+    return valid(is_whole_between(place, 1, x.size), less, f"The index must be from 1 to {x.size:,}.")

@@ -8,7 +8,7 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.graph import Node
 from hastings_sampler.language.functions import FUNCTIONS
-from hastings_sampler.language.functions.base import is_whole, known_length, valid
+from hastings_sampler.language.functions.base import is_whole_between, known_length, valid
 from hastings_sampler.language.functions.matrices import if_symmetric, square
 from hastings_sampler.stan.functions.arrays import as_matrix
 from hastings_sampler.stan.functions.table import TABLE, VECTORS
@@ -218,7 +218,7 @@ def _sparse(rows: Node, columns: Node, w: Node, v: Node, u: Node) -> tuple[Node,
         )
     rising = graph.all_true(u[1:] >= u[:-1]) & graph.equal(u[0], 1.0) & graph.equal(u[-1], w.size + 1.0)
     w = valid(rising, w, f"The row starts must rise from 1 to {w.size + 1:,}.")
-    w = valid(is_whole(v, 1, width), w, f"Each column must be from 1 to {width:,}.")
+    w = valid(is_whole_between(v, 1, width), w, f"Each column must be from 1 to {width:,}.")
     return graph.cumsum(graph.scatter(graph.zeros((w.size + 1,)), [u[1:] - 1], 1.0, add=True))[:-1], w
 
 

@@ -15,7 +15,7 @@ from hastings_sampler.language.programs import read_expression
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Call
 from hastings_sampler.limits import Limits
-from hastings_sampler.table import Column, Table, headers_of
+from hastings_sampler.table import Column, Table, spellings_of
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_sampler.targets.written import written_target
 
@@ -75,7 +75,7 @@ def find_column(table: Table | None, name: str, loc: Location) -> tuple[str, Col
     """A column and its name in the language, by that name or by its header."""
     if table is None:
         raise refuse(loc, f'{name[:100]!r} names a column, but the target has no "dataset".')
-    names = {header: key for key, header in headers_of(table).items()} | {key: key for key in table}
+    names = spellings_of(table)
     if name not in names:
         raise refuse(loc, f"The dataset has no column {name[:100]!r}.{suggest(name, table)}")
     column = table[names[name]]

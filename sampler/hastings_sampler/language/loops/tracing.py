@@ -72,7 +72,7 @@ class Repetition:
             self.lower_block(scope, self.body)
 
 
-class Pass:
+class Trace:
     def __init__(
         self,
         outer: Scope,
@@ -136,7 +136,7 @@ class Pass:
     def _by_sizes(self) -> None:
         """Lowers an iteration. If that needs some sizes to hold still, it branches on their values."""
         scope, repetition = self.scope, self.repetition
-        assigned, levels = dict(scope.assigned), dict(scope.levels)
+        assigned, levels = dict(scope.assigned), dict(scope.depths)
         terms, latents = len(scope.terms), len(scope.latents)
         try:
             return repetition.iteration(scope, self.counter)
@@ -150,7 +150,7 @@ class Pass:
             )
             if seen is None or not 1 < len(classes := np.unique(seen, axis=0)) <= MOST_COPIES:
                 raise
-        scope.assigned, scope.levels = assigned, levels
+        scope.assigned, scope.depths = assigned, levels
         del scope.terms[terms:], scope.latents[latents:]
         return self._among(sizes, classes)
 
