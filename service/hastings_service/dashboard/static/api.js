@@ -10,6 +10,10 @@ export class Problem extends Error {
     Object.assign(this, { status, code, errors });
   }
 
+  get reasons() {
+    return this.errors.map(({ msg }) => msg).join("\n") || this.message;
+  }
+
   get mayPass() {
     return this.status === 0 || this.status === 429 || this.status >= 500;
   }
@@ -26,18 +30,29 @@ export function address(path, query = {}) {
   return url;
 }
 
-async function send(path, options = {}) {
-  const { query, ...init } = options;
-  const key = currentKey();
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
+async function sendWith(key, path, { query, headers, ...init } = {}) {
+  headers = { ...headers, ...(key && { Authorization: `Bearer ${key}` }) };
   const response = await fetch(address(path, query), { ...init, headers }).catch(unreachable);
   if (response.ok) return response;
   const fallback = { status: response.status, detail: `The service answered with ${response.status}.` };
-  const problem = new Problem(await response.json().catch(() => fallback));
-  if (response.status === 401 && (key !== currentKey() || (await askForKey(key && problem.message)))) {
+  throw new Problem({ ...fallback, ...(await response.json().catch(() => null)) });
+}
+
+/** A request that lacked a key is sent again with one. What was asked under one key never is under another. */
+async function send(path, options) {
+  const key = currentKey();
+  try {
+    return await sendWith(key, path, options);
+  } catch (error) {
+    if (error.status !== 401) throw error;
+    if (key === currentKey()) await changeKey(key && error.message);
+    if (key || !currentKey()) throw error;
     return send(path, options);
   }
-  throw problem;
+}
+
+export function changeKey(refusal) {
+  return askForKey((key) => sendWith(key, "v1/usage"), refusal);
 }
 
 function unreachable(error) {
@@ -48,9 +63,30 @@ export async function get(path, query, signal) {
   return read(await send(path, { query, signal }));
 }
 
-/** `body` is text or a file. */
-export async function post(path, body, query) {
-  return read(await send(path, { method: "POST", body, query }));
+/** `body` is text, a file, or an object to send as JSON. */
+export async function post(path, body, options) {
+  return read(await send(path, { method: "POST", body: encoded(body), ...options }));
+}
+
+function encoded(body) {
+  return body?.constructor === Object ? JSON.stringify(body) : body;
+}
+
+/** Gives a `post` for one form. If a reply is lost, pressing again does nothing more than the first press did. */
+export function poster() {
+  const keys = new Map();
+  return async (path, body) => {
+    const request = path + encoded(body);
+    if (!keys.has(request)) keys.set(request, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    const reply = await post(path, body, { headers: { "Idempotency-Key": keys.get(request) } });
+    keys.delete(request);
+    return reply;
+  };
+}
+
+/** `options` say how to read the file. */
+export function upload(file, options) {
+  return post("v1/datasets", file, { query: { name: file.name.slice(0, 255), ...options } });
 }
 
 export async function remove(path) {
@@ -69,34 +105,19 @@ export function getSummary(id, signal) {
   });
 }
 
-/** A link streams to disk but can't carry a key, so with a key the file is fetched first. */
+/**
+ * A link streams to disk, but can't carry a key and hides a refusal from the page. So the file is asked for
+ * here first: all of it with a key, and otherwise just enough to see that it comes.
+ */
 export async function download(path, query, name) {
-  const href = currentKey()
-    ? URL.createObjectURL(await (await send(path, { query })).blob())
-    : address(path, query);
+  const response = await send(path, { query });
+  let href = address(path, query);
+  if (currentKey()) href = URL.createObjectURL(await response.blob().catch(unreachable));
+  else await response.body.cancel();
   Object.assign(document.createElement("a"), { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
 export function isSettled(job) {
   return job.status !== "queued" && job.status !== "running" && job.phase !== "checking";
-}
-
-/** The job at each change, until it has settled. EventSource can't send a key, so this reads the stream. */
-export async function* jobEvents(id, signal) {
-  const response = await send(`v1/jobs/${id}/events`, { signal });
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let pending = "";
-  for (;;) {
-    const { value, done } = await reader.read().catch(unreachable);
-    if (done) throw new Problem(UNREACHABLE);
-    const events = (pending + value).split("\n\n");
-    pending = events.pop();
-    for (const event of events.filter((text) => !text.startsWith(":"))) {
-      const data = parseJson(event.slice(event.indexOf("data: ") + "data: ".length));
-      if (event.startsWith("event: problem")) throw new Problem(data);
-      yield data;
-      if (isSettled(data)) return;
-    }
-  }
 }

@@ -16,10 +16,16 @@ export function fill(element, ...children) {
   return element;
 }
 
-/** Fills a live region only if that changes it, which keeps the focus and the selection inside it. */
+/**
+ * Fills a live region only if that changes it, which keeps the focus and the selection inside it. If it does
+ * change, the focus goes back to the element of the same id.
+ */
 export function refill(element, ...children) {
   const fresh = fill(element.cloneNode(), children);
-  if (!fresh.isEqualNode(element)) fill(element, [...fresh.childNodes]);
+  if (fresh.isEqualNode(element)) return;
+  const focused = element.contains(document.activeElement) && document.activeElement.id;
+  fill(element, [...fresh.childNodes]);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
 function isPresent(value) {

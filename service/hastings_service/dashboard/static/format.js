@@ -1,6 +1,8 @@
 // Numbers, times and jobs in words.
 
 export const MISSING = "–";
+export const DAY_MILLISECONDS = 86_400_000;
+const ROWS_NAMED = 5;
 
 export function count(value) {
   return value === null ? MISSING : Math.round(value).toLocaleString("en");
@@ -21,9 +23,34 @@ export function number(value, spread = null) {
   return text.replace(/^-/, "−");
 }
 
-export function interval({ q05, q95, sd }) {
-  if (q05 === null && q95 === null) return MISSING;
-  return `${number(q05, sd)} to ${number(q95, sd)}`;
+export function decimals(value, places = 1) {
+  return value === null ? MISSING : value.toFixed(places).replace(/^-/, "−");
+}
+
+export function share(value) {
+  return `${Math.round(100 * value)}%`;
+}
+
+/** With enough digits to tell its ends apart. */
+export function range(low, high, write = number) {
+  if (low === null && high === null) return MISSING;
+  const end = (value) => write(value, (high - low) / 3);
+  return `${end(low)} to ${end(high)}`;
+}
+
+/** A job's label `dates` names the columns that count days since 1970, as a table's dates do. */
+export function isDate(job, column) {
+  return job.labels.dates?.split(",").includes(variableOf(column)) ?? false;
+}
+
+/** `number`, or its like for a column of dates. */
+export function writer(job, column) {
+  return isDate(job, column) ? date : number;
+}
+
+function date(days, spread) {
+  const text = days !== null && new Date(days * DAY_MILLISECONDS).toJSON();
+  return text ? text.replace("T", " ").slice(0, spread && spread < 1 ? 16 : 10) : MISSING;
 }
 
 export function rhat(value) {
@@ -37,19 +64,43 @@ export function seconds(value) {
 }
 
 export function moment(time) {
-  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  return new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
 }
 
 export function words(code) {
   return code[0].toUpperCase() + code.slice(1).replaceAll("_", " ");
 }
 
-/** The job's "name" label, or else its variables. */
+export function variableOf(column) {
+  return column.split("[")[0];
+}
+
+/** The rows that a table or a job leaves out, as a spreadsheet numbers them. */
+export function leftOut({ dropped, dropped_rows }) {
+  const more = dropped > ROWS_NAMED ? ` and ${count(dropped - ROWS_NAMED)} more` : "";
+  return `row${dropped > 1 ? "s" : ""} ${dropped_rows.slice(0, ROWS_NAMED).join(", ")}${more}`;
+}
+
+/** The job's "name" label, or else its formula or its variables. */
 export function jobName(job) {
-  const variables = [...new Set(job.columns.map((column) => column.split("[")[0]))];
+  const variables = [...new Set(job.columns.map(variableOf))];
   return (
-    job.labels.name || `Draws of ${variables.slice(0, 4).join(", ")}${variables.length > 4 ? ", …" : ""}`
+    job.labels.name ||
+    job.settings.target?.formula ||
+    `Draws of ${variables.slice(0, 4).join(", ")}${variables.length > 4 ? ", …" : ""}`
   );
+}
+
+/** The proposal's kind, and those of its fields that are numbers. */
+export function proposal({ parent, settings }) {
+  if (parent) return "derived";
+  const fields = Object.entries(settings.proposal).filter(([, value]) => typeof value === "number");
+  return [settings.proposal.kind, ...fields.map((pair) => pair.join(" "))].join(", ");
+}
+
+/** Tells apart the runs of one spec. */
+export function shortId(job) {
+  return job.id.slice(0, 6);
 }
 
 /** Each chain's rate after burn-in, or over all steps while it has none. */

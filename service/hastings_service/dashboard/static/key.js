@@ -1,24 +1,27 @@
 // The API key. It lasts as long as the browser's tab, and only ever travels in a header.
 
 import { h } from "./dom.js";
+import { forgetAll, recall, remember } from "./memory.js";
 import { field } from "./parts/controls.js";
 import { openDialog } from "./parts/dialog.js";
 import { notice } from "./parts/notices.js";
 
-const STORED_AS = "hastings.key";
 let asking = null;
 
 export function currentKey() {
-  return sessionStorage.getItem(STORED_AS) || null;
+  return recall("api key");
 }
 
-/** Resolves to whether the user saved a key. Requests that are refused together share one dialog. */
-export function askForKey(refusal) {
-  asking ??= keyDialog(refusal).finally(() => (asking = null));
+/**
+ * Resolves to whether the user saved a key, which `check` must accept. Requests that are refused together
+ * share one dialog. Giving up a key forgets all that was done under it, and is announced as "keychange".
+ */
+export function askForKey(check, refusal) {
+  asking ??= keyDialog(check, refusal).finally(() => (asking = null));
   return asking;
 }
 
-function keyDialog(refusal) {
+function keyDialog(check, refusal) {
   // A header can hold nothing but these characters.
   const input = h("input", { type: "password", autocomplete: "off", pattern: "[ -~]*", autofocus: true });
   return openDialog({
@@ -26,9 +29,17 @@ function keyDialog(refusal) {
     content: [
       h("p", { class: "muted" }, "A service that has keys shows each key its own jobs and tables."),
       refusal && notice("bad", refusal),
-      field("Key", input, "Kept until you close this tab. Save it empty to forget it."),
+      field("Key", input, "Kept until you close this tab. Save it empty to forget it, and your drafts."),
     ],
     action: "Save",
-    onAction: () => sessionStorage.setItem(STORED_AS, input.value.trim()),
+    onAction: () => save(input.value.trim() || null, check),
   });
+}
+
+async function save(key, check) {
+  if (key) await check(key);
+  const isGivenUp = currentKey() && currentKey() !== key;
+  if (isGivenUp) forgetAll();
+  remember("api key", key);
+  if (isGivenUp) dispatchEvent(new Event("keychange"));
 }

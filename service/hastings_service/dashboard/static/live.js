@@ -1,38 +1,34 @@
-// Keeps a view current without flooding the service.
+// Keeps a view current. It asks again and again, and holds no stream open: a browser allows a site six
+// connections for all of its tabs.
 
-const RETRY_MILLISECONDS = 2000;
+/** Milliseconds to the next look, at something that is changing and at something that may. */
+export const SOON = 400;
+export const LATER = 2000;
 
-export function sleep(milliseconds) {
-  return new Promise((resolve) => setTimeout(resolve, milliseconds));
-}
+/**
+ * Gives a function that runs `work` now, or once more as soon as it is free. `work` may resolve to the
+ * milliseconds until it wants to run again, which in a hidden tab waits until the tab is shown.
+ * `report` is told of each run's fault, or of null. A fault that may pass is tried again.
+ */
+export function repeated(work, signal, report) {
+  let [running, wanted, timer] = [false, false, null];
 
-/** Runs `work` to its end, starting it again after a fault that may pass. `report` is told of each fault. */
-export async function persist(work, signal, report) {
-  while (!signal.aborted) {
-    try {
-      return await work();
-    } catch (error) {
+  async function run() {
+    wanted = true;
+    while (wanted && !running && !signal.aborted) {
+      clearTimeout(timer);
+      [running, wanted] = [true, false];
+      const { rest, error = null } = await work().then(
+        (rest) => ({ rest }),
+        (error) => ({ error, rest: error.mayPass && LATER }),
+      );
+      running = false;
       if (signal.aborted) return;
       report(error);
-      if (!error.mayPass) return;
-      await sleep(RETRY_MILLISECONDS);
+      timer = rest ? setTimeout(() => document.hidden || run(), rest) : null;
     }
   }
-}
 
-/** Gives a function that asks for `work`. Runs never overlap, and the last request is always served. */
-export function coalesced(work, restMilliseconds) {
-  let running = false;
-  let wanted = false;
-  return async () => {
-    wanted = true;
-    if (running) return;
-    running = true;
-    while (wanted) {
-      wanted = false;
-      await work();
-      await sleep(restMilliseconds);
-    }
-    running = false;
-  };
+  document.addEventListener("visibilitychange", () => timer && !document.hidden && run(), { signal });
+  return run;
 }

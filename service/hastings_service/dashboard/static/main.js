@@ -1,7 +1,7 @@
 // Shows the view that the address names.
 
+import { changeKey } from "./api.js";
 import { h } from "./dom.js";
-import { askForKey } from "./key.js";
 import { problemNotice } from "./parts/notices.js";
 import { startTheme } from "./theme.js";
 import { compareView } from "./views/compare.js";
@@ -24,11 +24,12 @@ const ROUTES = [
 const main = document.querySelector("main");
 let visit = new AbortController();
 
+/** Going back to a page, or loading it again, returns to where it was scrolled. */
 async function show() {
   visit.abort();
   visit = new AbortController();
   const { signal } = visit;
-  const { pattern, view, section } = ROUTES.find((route) => route.pattern.test(location.hash));
+  const { pattern, view, section } = currentRoute();
   const nodes = await view(signal, location.hash.match(pattern)[1]).catch(failure);
   if (signal.aborted) return;
   for (const link of document.querySelectorAll(".bar nav a")) {
@@ -37,7 +38,25 @@ async function show() {
   main.replaceChildren(h("div", { class: "view" }, nodes));
   document.title = `${main.querySelector("h1").textContent} · Hastings`;
   main.focus({ preventScroll: true });
-  scrollTo(0, 0);
+  scrollTo(0, history.state?.scrollY ?? 0);
+  addEventListener("scrollend", () => history.replaceState({ scrollY }, ""), { signal });
+}
+
+/** No dialog outlasts the page that it was opened on. */
+function navigate() {
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  show();
+}
+
+/** The page may be of a job or a table that another key can't see, so this goes up to its section. */
+function startAfresh() {
+  main.replaceChildren();
+  history.replaceState(null, "", currentRoute().section);
+  navigate();
+}
+
+function currentRoute() {
+  return ROUTES.find((route) => route.pattern.test(location.hash));
 }
 
 function failure(error) {
@@ -46,6 +65,11 @@ function failure(error) {
 }
 
 startTheme(document.querySelector("#theme"));
-document.querySelector("#key").addEventListener("click", async () => (await askForKey()) && show());
-addEventListener("hashchange", show);
+document.querySelector("#key").addEventListener("click", async () => (await changeKey()) && show());
+history.scrollRestoration = "manual";
+addEventListener("hashchange", navigate);
+addEventListener("keychange", startAfresh);
+addEventListener("gone", show);
+// A page that the browser kept whole may be from before the key was changed.
+addEventListener("pageshow", (event) => event.persisted && show());
 show();

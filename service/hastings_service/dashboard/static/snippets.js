@@ -1,8 +1,18 @@
 // A spec as commands that run it. A key is named by its variable, and never written out.
 
-import { address } from "./api.js";
+import { address, isSettled } from "./api.js";
 import { layOut } from "./json.js";
 import { currentKey } from "./key.js";
+
+/** The spec that gives a job's draws, though it was extended, cancelled or stopped by the clock. */
+export function repeatingSpec(job, submitted) {
+  const { draws, until, ...spec } = submitted;
+  const kept = (isSettled(job) && job.draws_available) || job.settings.draws;
+  const goal = kept ? { draws: kept } : { until: job.settings.until };
+  // The goal that it began with chose how it is thinned.
+  const thin = job.settings.thin && !(draws && kept) && { thin: job.settings.thin };
+  return { ...spec, ...goal, ...thin, seed: job.seed };
+}
 
 export function asCurl(spec) {
   return [

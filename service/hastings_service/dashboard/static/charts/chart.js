@@ -18,7 +18,7 @@ export function plainText(text) {
 
 /**
  * `show` takes a figure: `draw(palette)` gives Plotly's data and layout, `note` goes under the plot, and the
- * user's zoom is kept for as long as `subject` stays the same.
+ * user's zoom is kept for as long as `subject` stays the same. It may set its own `height`.
  */
 export function chart(title, signal, kind = "") {
   const area = h("div", { class: "plot", role: "img", "aria-label": title });
@@ -50,6 +50,7 @@ export function chart(title, signal, kind = "") {
 
   function show(latest) {
     figure = latest;
+    if (latest.height) area.style.height = `${latest.height}px`;
     note.textContent = latest.note ?? "";
     return render();
   }

@@ -1,6 +1,6 @@
 // Turns the plot routes' replies into figures for a chart.
 
-import { acceptanceRates, basis, count, plural } from "../format.js";
+import { acceptanceRates, basis, count, DAY_MILLISECONDS, plural } from "../format.js";
 import { plainText } from "./chart.js";
 
 const MOST_BARS = 32;
@@ -8,12 +8,13 @@ const MOST_BARS = 32;
 const MOST_COLOURED = 8;
 const COUNTING = { exponentformat: "SI" };
 
-const titled = (text, rest = {}) => ({ title: { text: plainText(text) }, ...rest });
-const sentences = (...parts) => parts.filter(Boolean).join(" ");
+export const titled = (text, rest = {}) => ({ title: { text: plainText(text) }, ...rest });
+export const sentences = (...parts) => parts.filter(Boolean).join(" ");
 
 /** `ranges` fixes the axes, so that several plots can be compared. */
-export function histogram(reply, { ranges = {} } = {}) {
-  const { edges, curve } = reply;
+export function histogram(reply, { ranges = {}, isDate = false } = {}) {
+  const { curve } = reply;
+  const edges = isDate ? reply.edges.map((days) => days * DAY_MILLISECONDS) : reply.edges;
   const lows = edges.slice(0, -1);
   const bars = (palette) => ({
     type: "bar",
@@ -39,7 +40,10 @@ export function histogram(reply, { ranges = {} } = {}) {
     note: histogramNote(reply),
     draw: (palette) => ({
       data: curve ? [bars(palette), truth(palette)] : [bars(palette)],
-      layout: { xaxis: titled(reply.column, { range: ranges.x, ...ticks }), yaxis },
+      layout: {
+        xaxis: titled(reply.column, { type: isDate ? "date" : "linear", range: ranges.x, ...ticks }),
+        yaxis,
+      },
     }),
   };
 }
@@ -125,6 +129,32 @@ export function autocorrelation(reply) {
         xaxis: titled("Lag"),
         yaxis: { range: [Math.min(0, ...reply.correlations) - 0.05, 1.05] },
         bargap: 0.35,
+      },
+    }),
+  };
+}
+
+/** Against steps, on an axis that reaches `mostSteps`, so that jobs which are thinned differently compare. */
+export function autocorrelationBySteps(reply, thin, mostSteps) {
+  const y = reply.correlations.slice(1);
+  const line = {
+    mode: "lines",
+    x: y.map((_, lag) => (lag + 1) * thin),
+    y,
+    hovertemplate: "%{x} steps: %{y:.3f}<extra></extra>",
+  };
+  return {
+    ...autocorrelation(reply),
+    draw: (palette) => ({
+      data: [{ ...line, line: { color: palette.series(0) } }],
+      layout: {
+        xaxis: titled("Steps apart", {
+          type: "log",
+          range: [0, Math.log10(mostSteps)],
+          dtick: 1,
+          ...COUNTING,
+        }),
+        yaxis: { range: [Math.min(-0.05, ...y), 1.05] },
       },
     }),
   };

@@ -2,12 +2,16 @@
 
 import { h } from "../dom.js";
 import { field } from "../parts/controls.js";
-import { columnPicker, isNumeric, meaningful, title } from "./columns.js";
+import { columnPicker, isNumeric, meaningful, named, title } from "./columns.js";
 
-export function changePointForm(columns) {
-  const times = columnPicker(meaningful(columns).filter(isNumeric));
-  const taken = new Set(columns.map(({ name }) => name));
-  const unused = (name) => (taken.has(name) ? unused(`${name}_`) : name);
+export function changePointForm({ dataset, state }) {
+  const columns = meaningful(dataset.columns);
+  const dates = columns.filter(({ type }) => type === "date");
+  const times = [...dates, ...columns.filter(isNumeric)];
+  // Whole numbers beside other columns may well be ids, so the user is left to pick.
+  const isPlain = dates.length || (times.length === 1 && (times[0].type === "real" || columns.length === 1));
+  if (isPlain) state.time ??= times[0].name;
+  const unused = (name) => (named(dataset.columns, name) ? unused(`${name}_`) : name);
   return {
     fields: [
       h(
@@ -15,12 +19,23 @@ export function changePointForm(columns) {
         { class: "muted" },
         "Each row is an event. Finds when their rate changed, and the rates before and after, between the first event and the last.",
       ),
-      h("div", { class: "fields" }, field("Time of each event", times.element, "A number, such as 1890.25.")),
+      h(
+        "div",
+        { class: "fields" },
+        field(
+          "Time of each event",
+          columnPicker(times, state, "time"),
+          "A number, or a date, which gives rates a day.",
+        ),
+      ),
     ],
-    used: times.picked,
     spec() {
-      const [column] = times.picked();
-      return { ...model(column.name, unused), labels: { name: `Change in the rate of ${title(column)}` } };
+      const column = named(times, state.time);
+      const labels = {
+        name: `Change in the rate of ${title(column)}`,
+        ...(dates.includes(column) && { dates: unused("change_time") }),
+      };
+      return { ...model(column.name, unused), labels };
     },
   };
 }

@@ -1,6 +1,6 @@
 // Picking a table's columns in a model's form.
 
-import { select } from "../parts/controls.js";
+import { bound, select } from "../parts/controls.js";
 
 export const title = (column) => column.header || column.name;
 export const isNumeric = (column) => column.type === "real" || column.type === "integer";
@@ -10,12 +10,13 @@ export function meaningful(columns) {
   return columns.filter(({ name }) => !/^row_?names$/.test(name));
 }
 
-/** `picked()` is a list of the one column picked, and is empty where there is none to pick. */
-export function columnPicker(columns, first = columns[0]) {
-  const element = select(
-    columns.map((column) => [column.name, title(column)]),
-    { required: true },
-  );
-  element.value = first?.name;
-  return { element, picked: () => columns.filter(({ name }) => name === element.value) };
+/** Keeps the column's name in `state[name]`. Without `none`, the words for no column, one must be picked. */
+export function columnPicker(columns, state, name, none = null) {
+  const options = columns.map((column) => [column.name, title(column)]);
+  const blank = (none || !state[name]) && [["", none ?? "Pick a column"]];
+  return bound(select([...(blank || []), ...options], { required: !none }), state, name);
+}
+
+export function named(columns, name) {
+  return columns.find((column) => column.name === name);
 }

@@ -1,12 +1,13 @@
 // The form for a mixture of normal distributions.
 
 import { h } from "../dom.js";
-import { field } from "../parts/controls.js";
-import { columnPicker, isNumeric, meaningful, title } from "./columns.js";
+import { bound, field, numberInput } from "../parts/controls.js";
+import { columnPicker, isNumeric, meaningful, named, title } from "./columns.js";
 
-export function mixtureForm(columns) {
-  const values = columnPicker(meaningful(columns).filter(isNumeric));
-  const groups = h("input", { type: "number", min: 2, max: 100, value: 2, required: true });
+export function mixtureForm({ dataset, state }) {
+  const columns = meaningful(dataset.columns).filter(isNumeric);
+  state.values ??= (columns.find(({ type }) => type === "real") ?? columns[0])?.name;
+  state.groups ??= "2";
   return {
     fields: [
       h(
@@ -14,15 +15,16 @@ export function mixtureForm(columns) {
         { class: "muted" },
         "Splits one column into bell-shaped groups, each with its share (weight), centre (mu) and spread (sigma).",
       ),
-      h("div", { class: "fields" }, field("Values", values.element), field("Groups", groups)),
+      h(
+        "div",
+        { class: "fields" },
+        field("Values", columnPicker(columns, state, "values")),
+        field("Groups", bound(numberInput("whole", { required: true }), state, "groups")),
+      ),
     ],
-    used: values.picked,
-    spec() {
-      const [column] = values.picked();
-      return {
-        target: { name: "normal_mixture", params: { y: column.name, components: groups.valueAsNumber } },
-        labels: { name: `${groups.value} groups in ${title(column)}` },
-      };
-    },
+    spec: () => ({
+      target: { name: "normal_mixture", params: { y: state.values, components: Number(state.groups) } },
+      labels: { name: `${state.groups} groups in ${title(named(columns, state.values))}` },
+    }),
   };
 }

@@ -1,118 +1,118 @@
-// The rows that a regression predicts for: typed in, or read from another file.
+// The rows to predict for: typed in, or those of another file. They are remembered for each table.
 
-import { get, remove } from "../api.js";
+import { remove, upload } from "../api.js";
 import { fill, h } from "../dom.js";
-import { count, plural } from "../format.js";
-import { attempt, field, select } from "../parts/controls.js";
-import { upload } from "../uploads.js";
-import { title } from "./columns.js";
+import { plural } from "../format.js";
+import { recall, remember } from "../memory.js";
+import { attempt, bound, field, linkButton, NUMBERS, numberInput } from "../parts/controls.js";
+import { isNumeric, named, title } from "./columns.js";
 
-const MOST_ROWS = 2000;
+const NUMBER = new RegExp(`^${NUMBERS.real.pattern}$`);
 
-export function newRows() {
-  let predictors = [];
-  // Each typed row holds a control for every column that has been a predictor, so nothing typed is lost.
-  const typed = [new Map()];
-  let loaded = null;
-  const [body, faults] = [h("div", { class: "stack" }), h("div")];
-  const element = h(
-    "fieldset",
-    {},
-    h("legend", {}, "Predict the outcome at ", h("small", {}, "(optional)")),
-    body,
-  );
-  const link = (text, onclick) => h("button", { type: "button", class: "link", onclick }, text);
-
-  async function load() {
-    const [chosen] = file.files;
-    file.value = "";
-    loaded = { name: chosen.name, rows: await readRows(chosen, predictors) };
-    draw();
-  }
-
-  const file = h("input", {
+/** `dataset` is the table that the model is fitted to. A job that has none gives `{ columns: [] }`. */
+export function newRows(dataset, rememberAs) {
+  // A typed row keeps the text of every column that has been a predictor.
+  const state = recall(rememberAs, { typed: [{}], file: null });
+  const save = () => remember(rememberAs, state);
+  const [element, faults] = [h("div", { class: "stack", oninput: save }), h("div")];
+  const picker = h("input", {
     type: "file",
     hidden: true,
     "aria-label": "Rows to predict for",
     onchange: attempt(faults, load),
   });
+  let predictors = null;
+
+  async function load() {
+    const [file] = picker.files;
+    picker.value = "";
+    const { id, name, rows } = await upload(file, { like: dataset.id });
+    useFile({ id, name, rows });
+  }
+
+  /** The service keeps the file before if a prediction rests on it. */
+  function useFile(file) {
+    if (state.file) remove(`v1/datasets/${state.file.id}`).catch(() => {});
+    state.file = file;
+    save();
+    draw();
+    element.querySelector("button").focus();
+  }
 
   function addRow() {
-    typed.push(new Map());
+    state.typed.push({});
     draw();
-    typed.at(-1).get(predictors[0]).focus();
+    element.querySelector(".new-row:last-of-type input").focus();
   }
 
   function draw() {
-    element.hidden = !predictors.length;
-    const controls = (row) => predictors.map((column) => field(title(column), controlIn(row, column)));
-    const shown = loaded
-      ? h(
-          "div",
-          { class: "row links" },
-          `${plural(loaded.rows.length, "row")} of ${loaded.name}`,
-          link("Remove", () => update(predictors)),
+    const links = (...parts) => h("div", { class: "row links" }, parts);
+    const { file, typed } = state;
+    const row = (cells) =>
+      h(
+        "fieldset",
+        { class: "fields new-row" },
+        predictors.map((column) => cell(column, cells)),
+      );
+    const shown = file
+      ? links(
+          `${plural(file.rows, "row")} of ${file.name}`,
+          linkButton("Remove", () => useFile(null)),
         )
       : [
-          typed.map((row) =>
-            h("div", { class: `fields new-row ${predictors.length <= 2 ? "brief" : ""}` }, controls(row)),
-          ),
-          h(
-            "div",
-            { class: "row links" },
-            link("Add a row", addRow),
-            link("Use the rows of a file", () => file.click()),
+          predictors.length > 0 && [typed.map(row), predictors.map(suggestions)],
+          links(
+            predictors.length > 0 && linkButton("Add a row", addRow),
+            linkButton("Use the rows of a file", () => picker.click()),
           ),
         ];
-    fill(body, shown, file, faults);
+    fill(element, shown, picker, faults);
   }
 
-  function update(columns) {
-    predictors = columns;
-    loaded = null;
+  function update(names = []) {
+    if (predictors?.map(({ name }) => name).join() === names.join()) return;
+    predictors = names.map((name) => named(dataset.columns, name) ?? { name });
     draw();
   }
 
-  function params() {
-    const rows = loaded?.rows ?? typedRows(typed, predictors);
-    const byColumn = predictors.map(({ name }, place) => [name, rows.map((row) => row[place])]);
-    return rows.length ? { predict: Object.fromEntries(byColumn) } : {};
+  /** As `predict` takes them, or null if there are none. */
+  function rows() {
+    return state.file ? { dataset: state.file.id } : typedColumns(state.typed, predictors ?? []);
   }
 
-  return { element, update, params };
+  return { element, update, rows };
 }
 
-function controlIn(row, column) {
-  if (!row.has(column)) row.set(column, control(column));
-  return row.get(column);
-}
-
-function control({ type, levels, level_count }) {
-  if (type === "boolean") return select([["", ""], "no", "yes"]);
-  if (type !== "text") return h("input", { type: "number", step: "any" });
-  return levels.length < level_count ? h("input") : select(["", ...levels]);
-}
-
-function typedRows(typed, predictors) {
-  const begun = typed
-    .map((row) => predictors.map((column) => row.get(column)))
-    .filter((row) => row.some(({ value }) => value));
-  const blank = begun.flat().find(({ value }) => !value);
-  if (blank) throw new Error(`A prediction needs every predictor, and “${blank.ariaLabel}” is empty.`);
-  return begun.map((row) =>
-    row.map((input) => (input.type === "number" ? input.valueAsNumber : input.value)),
+/** Whole numbers may be the ids of groups, and a new group may have any name. */
+function cell(column, cells) {
+  const other = {
+    list: `levels-${column.name}`,
+    autocomplete: "off",
+    placeholder: column.type === "date" && "2024-12-31",
+  };
+  return field(
+    title(column),
+    bound(column.type === "real" ? numberInput("real") : h("input", other), cells, column.name),
   );
 }
 
-/** The service reads the file, as it does any table, and keeps it only for as long as that takes. */
-async function readRows(file, predictors) {
-  const path = `v1/datasets/${(await upload(file)).id}`;
-  try {
-    const page = await get(`${path}/rows`, { columns: predictors.map(({ name }) => name), limit: MOST_ROWS });
-    if (!page.complete)
-      throw new Error(`This form predicts for at most ${count(page.rows.length)} rows at once.`);
-    return page.rows;
-  } finally {
-    await remove(path);
-  }
+function suggestions({ name, levels = [] }) {
+  return h(
+    "datalist",
+    { id: `levels-${name}` },
+    levels.map((value) => h("option", { value })),
+  );
+}
+
+function typedColumns(typed, predictors) {
+  const texts = (cells) => predictors.map(({ name }) => cells[name]?.trim());
+  const begun = typed.map(texts).filter((row) => row.some(Boolean));
+  const columns = predictors.map((column, place) => {
+    const cells = begun.map((row) => row[place]);
+    if (!cells.every(Boolean))
+      throw new Error(`A prediction needs every predictor, and “${title(column)}” is empty.`);
+    const areNumbers = (!column.type || isNumeric(column)) && cells.every((text) => NUMBER.test(text));
+    return [column.name, areNumbers ? cells.map(Number) : cells];
+  });
+  return begun.length ? Object.fromEntries(columns) : null;
 }

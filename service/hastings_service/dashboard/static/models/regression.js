@@ -1,68 +1,60 @@
-// The form for a regression, with predictions.
+// The form for a regression. It writes a formula, which the user may take over.
 
-import { fill, h } from "../dom.js";
-import { field, select } from "../parts/controls.js";
-import { columnPicker, meaningful, title } from "./columns.js";
-import { newRows } from "./new-rows.js";
+import { h } from "../dom.js";
+import { field, linkButton } from "../parts/controls.js";
+import { meaningful } from "./columns.js";
+import { writeFormula } from "./formula.js";
+import { outcomeFields } from "./outcome.js";
+import { termFields } from "./terms.js";
 
-const KINDS = [
-  ["linear_regression", "A number (linear)"],
-  ["logistic_regression", "Yes or no (logistic)"],
-  ["poisson_regression", "A count (Poisson)"],
-];
-const MOST_NAMED = 3;
+export function regressionForm({ dataset, families, state }) {
+  const columns = meaningful(dataset.columns);
+  const outcome = outcomeFields(columns, families, state);
+  const terms = termFields(columns, dataset.rows, state);
+  outcome.outcome.addEventListener("change", () => terms.update());
 
-const isBinary = (column) => column.level_count === 2;
-
-export function regressionForm(all) {
-  const columns = meaningful(all);
-  const outcomes = columns.filter((column) => column.type !== "text" || isBinary(column));
-  const outcome = columnPicker(
-    outcomes,
-    outcomes.findLast(({ type }) => type === "boolean") ?? outcomes.at(-1),
+  const formula = h("input", {
+    class: "name",
+    required: true,
+    spellcheck: "false",
+    autocapitalize: "off",
+    oninput: () => takeOver(formula.value),
+  });
+  const handBack = linkButton("Write it from the choices again", () => {
+    takeOver(null);
+    formula.focus();
+    formula.dispatchEvent(new Event("change", { bubbles: true }));
+  });
+  const choices = [outcome.written, terms.element].map((each) => h("fieldset", { class: "contents" }, each));
+  const hint = ["Type over it for more, such as a * b, log(x), factor(id) or (x || g). ", handBack];
+  const element = h(
+    "div",
+    { class: "contents", onchange: show },
+    h("div", { class: "fields" }, outcome.outcome, outcome.family, outcome.others, choices[0]),
+    choices[1],
+    field("Formula", formula, hint),
   );
-  const kind = select(KINDS);
-  const boxes = new Map(
-    columns.map((column) => [column, h("input", { type: "checkbox", onchange: showRows })]),
-  );
-  const choices = h("div", { class: "row" });
-  const rows = newRows();
-  const others = () => columns.filter((column) => !outcome.picked().includes(column));
-  const predictors = () => others().filter((column) => boxes.get(column).checked);
 
-  function showRows() {
-    rows.update(predictors());
+  function takeOver(text) {
+    state.formula = text;
+    show();
   }
 
-  function showOutcome() {
-    kind.value = outcome.picked().some(isBinary) ? "logistic_regression" : "linear_regression";
-    fill(
-      choices,
-      others().map((column) => h("label", { class: "choice" }, boxes.get(column), title(column))),
-    );
-    showRows();
+  /** A formula that was typed is never written over, so the choices that would write one rest. */
+  function show() {
+    const isTyped = typeof state.formula === "string";
+    for (const fieldset of choices) fieldset.disabled = isTyped;
+    handBack.hidden = !isTyped;
+    const text = state.formula ?? writeFormula({ ...outcome.choices(), ...terms.choices() });
+    if (formula.value !== text) formula.value = text;
   }
 
-  function spec() {
-    if (!predictors().length) throw new Error("Tick at least one predictor.");
-    const [y] = outcome.picked();
-    const params = { y: y.name, X: predictors().map(({ name }) => name), ...rows.params() };
-    const by =
-      predictors().length > MOST_NAMED
-        ? `${predictors().length} predictors`
-        : predictors().map(title).join(", ");
-    return { target: { name: kind.value, params }, labels: { name: `${title(y)} by ${by}` } };
-  }
-
-  outcome.element.addEventListener("change", showOutcome);
-  showOutcome();
+  show();
   return {
-    fields: [
-      h("div", { class: "fields" }, field("Outcome", outcome.element), field("Kind of outcome", kind)),
-      h("fieldset", {}, h("legend", {}, "Predictors"), choices),
-      rows.element,
-    ],
-    used: () => [...outcome.picked(), ...predictors()],
-    spec,
+    fields: element,
+    spec: () => ({
+      target: { formula: formula.value, ...outcome.target() },
+      labels: { name: formula.value },
+    }),
   };
 }

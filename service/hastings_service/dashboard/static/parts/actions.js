@@ -1,10 +1,10 @@
 // What can be done with a job, each in a dialog.
 
-import { download, post, remove } from "../api.js";
+import { download, poster, remove } from "../api.js";
 import { go, h } from "../dom.js";
 import { count, jobName, plural } from "../format.js";
 import { asCurl, asPython } from "../snippets.js";
-import { field, segments, select } from "./controls.js";
+import { field, numberInput, segments, select } from "./controls.js";
 import { confirmDeletion, openDialog } from "./dialog.js";
 
 const FORMATS = {
@@ -27,25 +27,26 @@ export function offerDownload(job) {
 }
 
 export function offerExtension(job) {
-  const amount = (value) => h("input", { type: "number", min: 1, step: 1, required: true, value });
+  const amount = (value) => numberInput("whole", { required: true, value });
   const draws = amount(job.draws_available || 1000);
   const ess = amount(Math.max(2000, 1000 * Math.ceil((job.ess ?? 0) / 500)));
   const goals = {
     draws: field("More draws for each chain", draws, `Each has ${count(job.draws_available)} now.`),
     until: field("Effective sample size to reach", ess, `It is ${count(job.ess)} now.`),
   };
+  const post = poster();
   const slot = h("div", {}, goals.draws);
   const options = [
     ["draws", "By draws"],
     ["until", "To a precision"],
   ];
   const goal = () =>
-    draws.isConnected ? { draws: draws.valueAsNumber } : { until: { ess: ess.valueAsNumber } };
+    draws.isConnected ? { draws: Number(draws.value) } : { until: { ess: Number(ess.value) } };
   return openDialog({
     title: "Extend the same chains",
     content: [segments("Goal", options, (name) => slot.replaceChildren(goals[name])), slot],
     action: "Extend",
-    onAction: () => post(`v1/jobs/${job.id}/extend`, JSON.stringify(goal())),
+    onAction: () => post(`v1/jobs/${job.id}/extend`, goal()),
   });
 }
 

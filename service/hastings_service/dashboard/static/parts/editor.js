@@ -2,6 +2,7 @@
 
 import { fill, h } from "../dom.js";
 import { locate, offsetOf, TOKENS, wordAt } from "../json.js";
+import { linkButton } from "./controls.js";
 
 // Past this many characters, colouring would make typing slow.
 const MOST_COLOURED = 30_000;
@@ -36,12 +37,10 @@ export function textEditor(language, onInput) {
     copy.querySelector("mark")?.scrollIntoView({ block: "nearest" });
   }
 
-  function changed() {
+  input.addEventListener("input", () => {
     show([]);
     onInput(input.value);
-  }
-
-  input.addEventListener("input", changed);
+  });
   return {
     element,
     showErrors: show,
@@ -50,7 +49,7 @@ export function textEditor(language, onInput) {
     },
     set text(text) {
       input.value = text;
-      changed();
+      show([]);
     },
   };
 }
@@ -63,7 +62,7 @@ function errorMessage(input, { loc, msg }, span) {
     input.setSelectionRange(...span);
   };
   const line = span && input.value.slice(0, span[0]).split("\n").length;
-  const link = span && h("button", { type: "button", class: "link", onclick }, `Line ${line}`);
+  const link = span && linkButton(`Line ${line}`, onclick);
   return h("div", {}, h("div", { class: "row" }, link, h("code", {}, loc.join("."))), h("p", {}, text));
 }
 

@@ -1,6 +1,6 @@
 // Messages and badges. A tone is "good", "bad", "warn", "busy" or "plain".
 
-import { h } from "../dom.js";
+import { h, refill } from "../dom.js";
 import { words } from "../format.js";
 
 // These findings leave a job passed.
@@ -18,8 +18,12 @@ export function notice(tone, message, title) {
 }
 
 export function problemNotice(error) {
-  const messages = error.errors?.length ? error.errors.map(({ msg }) => msg) : [error.message];
-  return h("div", { role: "alert" }, notice("bad", messages.join("\n")));
+  return h("div", { role: "alert" }, notice("bad", error.reasons ?? error.message));
+}
+
+/** Gives a function that shows a fault in `outlet`, or clears it. */
+export function reporter(outlet) {
+  return (error) => refill(outlet, error && problemNotice(error));
 }
 
 export function badge(tone, text) {
@@ -45,12 +49,16 @@ export function findingTitle({ code }) {
   return words(code).replace(/\b(ess|nan)\b/i, (word) => (word === "ess" ? "ESS" : "NaN"));
 }
 
+export function findingNotices(findings) {
+  return findings?.map((finding) => notice(findingTone(finding), finding.message, findingTitle(finding)));
+}
+
 /** Everything that the service has to say of a job. */
 export function jobNotices(job) {
   return [
     job.waiting && notice(job.waiting.reason === "queue" ? "plain" : "warn", job.waiting.message),
     job.error && notice("bad", job.error.message, findingTitle(job.error)),
-    job.findings?.map((finding) => notice(findingTone(finding), finding.message, findingTitle(finding))),
+    findingNotices(job.findings),
     job.notes.map((note) => notice("plain", note)),
   ];
 }

@@ -4,20 +4,21 @@ import { get, isSettled } from "../api.js";
 import { chart } from "../charts/chart.js";
 import * as figures from "../charts/figures.js";
 import { h, refill } from "../dom.js";
-import { interval, number } from "../format.js";
-import { coalesced, persist } from "../live.js";
+import { isDate, range, writer } from "../format.js";
+import { repeated } from "../live.js";
 import { card, field, segments, select } from "./controls.js";
-import { problemNotice } from "./notices.js";
+import { reporter } from "./notices.js";
 
-const REST_MILLISECONDS = 400;
 const PAIRED_COLUMNS = 4;
 
-export function plotsCard(first, signal, firstColumn) {
+export function plotsCard(first, signal) {
   const state = { job: first, summary: null, phase: "sampling" };
-  const refresh = coalesced(() => persist(draw, signal, report), REST_MILLISECONDS);
-  const column = select([...first.columns, "log_density"], { class: "name", onchange: refresh });
-  column.value = firstColumn;
   const [estimate, faults] = [h("p", { class: "estimate" }), h("div")];
+  const refresh = repeated(draw, signal, reporter(faults));
+  const column = select(first.parent ? first.columns : [...first.columns, "log_density"], {
+    class: "name",
+    onchange: refresh,
+  });
   const charts = {
     histogram: chart("Distribution", signal, "half"),
     trace: chart("Trace", signal, "half"),
@@ -25,6 +26,7 @@ export function plotsCard(first, signal, firstColumn) {
     autocorrelation: chart("Autocorrelation", signal),
     acceptance: chart("Acceptance rate", signal),
   };
+  charts.acceptance.element.hidden = Boolean(first.parent);
   const choosePhase = (phase) => {
     state.phase = phase;
     refresh();
@@ -55,10 +57,6 @@ export function plotsCard(first, signal, firstColumn) {
     ),
   );
 
-  function report(error) {
-    refill(faults, problemNotice(error));
-  }
-
   async function draw() {
     const { job, phase } = state;
     const query = { column: column.value, phase };
@@ -69,14 +67,16 @@ export function plotsCard(first, signal, firstColumn) {
       plot("running_mean", { points: 200 }),
       plot("autocorrelation", { lags: 40 }),
     ]);
-    refill(faults);
-    refill(estimate, phase === "sampling" && describe(state.summary?.columns[query.column]));
+    refill(
+      estimate,
+      phase === "sampling" && describe(state.summary?.columns[query.column], writer(job, query.column)),
+    );
     await Promise.all([
-      charts.histogram.show(figures.histogram(histogram)),
+      charts.histogram.show(figures.histogram(histogram, { isDate: isDate(job, query.column) })),
       charts.trace.show(figures.trace(trace, { phase })),
       charts.runningMean.show(figures.runningMean(means)),
       charts.autocorrelation.show(figures.autocorrelation(correlations)),
-      charts.acceptance.show(figures.acceptance(job)),
+      !job.parent && charts.acceptance.show(figures.acceptance(job)),
     ]);
   }
 
@@ -97,24 +97,27 @@ export function plotsCard(first, signal, firstColumn) {
   return { element, update, choose };
 }
 
-function describe(column) {
+function describe(column, write) {
   if (!column) return null;
   const figure = (label, text) => h("span", {}, label, " ", h("strong", {}, text));
-  return [figure("Mean", number(column.mean, column.sd)), figure("90% interval", interval(column))];
+  return [
+    figure("Mean", write(column.mean, column.sd)),
+    figure("90% interval", range(column.q05, column.q95, write)),
+  ];
 }
 
 /** Thousands of points are slow to draw, so this waits for the job to settle. */
 export function pairsCard(first, signal) {
   const plot = chart("Pairs", signal, `pairs pairs-${Math.min(first.columns.length, PAIRED_COLUMNS)}`);
-  const picked = first.columns.slice(0, PAIRED_COLUMNS).map((name, place) => {
-    const picker = select(first.columns, {
-      class: "name",
-      "aria-label": `Pairs, column ${place + 1}`,
-      onchange: draw,
-    });
-    return Object.assign(picker, { value: name });
-  });
   const faults = h("div");
+  const refresh = repeated(draw, signal, reporter(faults));
+  const picker = (name, place) =>
+    select(
+      first.columns,
+      { class: "name", "aria-label": `Pairs, column ${place + 1}`, onchange: refresh },
+      name,
+    );
+  const picked = first.columns.slice(0, PAIRED_COLUMNS).map(picker);
   const element = card(
     null,
     plot.element,
@@ -122,16 +125,14 @@ export function pairsCard(first, signal) {
     faults,
   );
 
-  function draw() {
+  async function draw() {
     const query = { columns: [...new Set(picked.map((picker) => picker.value))], points: 800 };
-    const work = async () =>
-      plot.show(figures.pairs(await get(`v1/jobs/${first.id}/plots/pairs`, query, signal)));
-    persist(work, signal, (error) => refill(faults, problemNotice(error)));
+    await plot.show(figures.pairs(await get(`v1/jobs/${first.id}/plots/pairs`, query, signal)));
   }
 
   function update(job) {
     element.hidden = !isSettled(job) || !job.draws_available || job.columns.length < 2;
-    if (!element.hidden) draw();
+    if (!element.hidden) refresh();
   }
 
   element.hidden = true;

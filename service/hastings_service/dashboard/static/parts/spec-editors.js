@@ -1,7 +1,7 @@
 // The draft as two editors: a Stan program as plain text, if it has one, and the rest of the spec as JSON.
 
 import { h } from "../dom.js";
-import { draft, setDraft } from "../draft.js";
+import { addDraft, changeDraft, shownDraft } from "../draft.js";
 import { parseJson } from "../json.js";
 import { SPEC, STAN, textEditor } from "./editor.js";
 
@@ -9,31 +9,38 @@ import { SPEC, STAN, textEditor } from "./editor.js";
 const STRING_OR_CONSTANT = /"(?:[^"\\]|\\.)*"|(-?Infinity|-?Inf|NaN)/g;
 
 export function specEditors() {
-  const rest = textEditor(SPEC, (text) => (draft.text = text));
-  const program = textEditor(STAN, (text) => (draft.program = text));
+  const announce = () => element.dispatchEvent(new Event("draft"));
+  const editorOf = (language, part) =>
+    textEditor(language, (text) => {
+      changeDraft({ [part]: text });
+      announce();
+    });
+  const [rest, program] = [editorOf(SPEC, "text"), editorOf(STAN, "program")];
   const element = h("div", { class: "editors" }, program.element, rest.element);
+  const isStan = () => !program.element.hidden;
 
   function show() {
+    const draft = shownDraft();
     program.element.hidden = draft.program === null;
-    if (draft.program !== null) program.text = draft.program;
+    program.text = draft.program ?? "";
     rest.text = draft.text;
-    element.dispatchEvent(new Event("draft"));
+    announce();
   }
 
   function whole() {
-    const spec = parseJson(draft.text);
-    return draft.program === null ? spec : { ...spec, target: { stan: draft.program, ...spec.target } };
+    const spec = parseJson(rest.text);
+    return isStan() ? { ...spec, target: { stan: program.text, ...spec.target } } : spec;
   }
 
-  /** A program or its data replaces only its own part of a draft that is in Stan already. */
+  /** A program or its data makes a new draft, with the other part of the one shown if that is in Stan. */
   async function open(files) {
-    const spec = draft.program === null || draft.example ? { target: { stan: "" } } : whole();
+    const spec = isStan() && !shownDraft().example ? whole() : { target: { stan: "" } };
     for (const file of files) {
       const text = await file.text();
       if (/\.json$/i.test(file.name)) spec.target.data = readData(file.name, text);
       else spec.target.stan = text;
     }
-    setDraft(spec);
+    addDraft(spec, files.map(({ name }) => name).join(", "));
     show();
   }
 
@@ -47,13 +54,13 @@ export function specEditors() {
     /** JSON that can't be read is sent as it is, so that the service says where it goes wrong. */
     get text() {
       try {
-        return draft.program === null ? draft.text : JSON.stringify(whole());
+        return isStan() ? JSON.stringify(whole()) : rest.text;
       } catch {
-        return draft.text;
+        return rest.text;
       }
     },
     showErrors(errors) {
-      const inProgram = ({ loc }) => draft.program !== null && loc.join(".") === "target.stan";
+      const inProgram = ({ loc }) => isStan() && loc.join(".") === "target.stan";
       rest.showErrors(errors.filter((error) => !inProgram(error)));
       program.showErrors(errors.filter(inProgram));
     },
@@ -62,7 +69,9 @@ export function specEditors() {
 
 function readData(name, text) {
   try {
-    return JSON.parse(text.replace(STRING_OR_CONSTANT, (found, constant) => (constant ? `"${found}"` : found)));
+    return JSON.parse(
+      text.replace(STRING_OR_CONSTANT, (found, constant) => (constant ? `"${found}"` : found)),
+    );
   } catch (error) {
     throw new Error(`${name} is not JSON: ${error.message}`);
   }

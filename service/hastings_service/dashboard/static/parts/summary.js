@@ -1,14 +1,14 @@
 // A job's summary, as a table with a row for each column.
 
 import { fill, h } from "../dom.js";
-import { count, number, plural, rhat } from "../format.js";
+import { count, number, plural, rhat, writer } from "../format.js";
 import { card, table } from "./controls.js";
 
 const MOST_ROWS = 25;
 const HEADINGS = ["Column", "Mean", "± error", "SD", "5%", "Median", "95%", "Bulk ESS", "Tail ESS", "R-hat"];
 
 /** `onChoice` is given the name of a column that the user picks. */
-export function summaryCard(onChoice) {
+export function summaryCard(job, onChoice) {
   let summary = null;
   const body = h("div");
   const filter = h("input", {
@@ -23,7 +23,9 @@ export function summaryCard(onChoice) {
   function draw() {
     const all = Object.entries(summary.columns);
     const found = all.filter(([name]) => name.toLowerCase().includes(filter.value.toLowerCase()));
-    const rows = found.slice(0, MOST_ROWS).map(([name, column]) => row(name, column, onChoice));
+    const rows = found
+      .slice(0, MOST_ROWS)
+      .map(([name, column]) => row(name, column, writer(job, name), onChoice));
     const shown =
       rows.length < all.length ? ` Showing ${rows.length} of ${plural(all.length, "column")}.` : "";
     const note = `From ${plural(summary.draws, "draw")} in each chain. “± error” is the Monte Carlo error of the mean.`;
@@ -32,7 +34,7 @@ export function summaryCard(onChoice) {
     element.hidden = false;
   }
 
-  function update(latest) {
+  function update(_, latest) {
     if (!latest || latest.draws === summary?.draws) return;
     summary = latest;
     draw();
@@ -41,13 +43,14 @@ export function summaryCard(onChoice) {
   return { element, update };
 }
 
-function row(name, column, onChoice) {
-  const value = (statistic) => number(column[statistic], column.sd);
+function row(name, column, write, onChoice) {
+  const value = (statistic) => write(column[statistic], column.sd);
   return [
     h("button", { class: "link name", title: "Plot this column", onclick: () => onChoice(name) }, name),
     value("mean"),
     h("span", { class: "muted" }, number(column.mcse_mean)),
-    ...["sd", "q05", "q50", "q95"].map(value),
+    number(column.sd, column.sd),
+    ...["q05", "q50", "q95"].map(value),
     count(column.ess_bulk),
     count(column.ess_tail),
     h("span", { class: column.rhat > 1.01 && "doubtful" }, rhat(column.rhat)),

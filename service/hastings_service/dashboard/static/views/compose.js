@@ -1,13 +1,15 @@
 // The first view: pick an example or write a spec, and run it.
 
-import { get, post } from "../api.js";
-import { fill, go, h } from "../dom.js";
-import { draft, setDraft } from "../draft.js";
+import { get, poster } from "../api.js";
+import { fill, go, h, refill } from "../dom.js";
+import { addDraft, drafts, showDraft, shownDraft } from "../draft.js";
 import { LESSON, WRITTEN } from "../examples.js";
 import { words } from "../format.js";
 import { offerCode } from "../parts/actions.js";
 import { attempt, card, field, heading } from "../parts/controls.js";
 import { specEditors } from "../parts/spec-editors.js";
+
+const KEPT = "Your drafts stay in this list until you close the tab.";
 
 export async function composeView(signal) {
   const [{ targets }, { proposals }] = await Promise.all([
@@ -41,12 +43,13 @@ export async function composeView(signal) {
 
 function specForm(groups, editor) {
   const faults = h("div");
+  const post = poster();
   const run = h("button", { class: "primary" }, "Run job");
   const copy = attempt(faults, async () => void offerCode(editor.spec));
   const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && run.click();
   const form = h(
     "form",
-    { class: "card", onsubmit: attempt(faults, () => submit(editor)), onkeydown },
+    { class: "card", onsubmit: attempt(faults, () => submit(editor, post)), onkeydown },
     examplePicker(groups, editor),
     editor.element,
     faults,
@@ -61,7 +64,7 @@ function specForm(groups, editor) {
   return form;
 }
 
-async function submit(editor) {
+async function submit(editor, post) {
   const sent = editor.text;
   try {
     go(`jobs/${(await post("v1/jobs", sent)).id}`);
@@ -72,11 +75,7 @@ async function submit(editor) {
 }
 
 function examplePicker(groups, editor) {
-  const examples = new Map(
-    Object.values(groups)
-      .flat()
-      .map((example) => [example.title, example]),
-  );
+  const examples = Object.values(groups).flat();
   const options = Object.entries(groups).map(([label, group]) =>
     h(
       "optgroup",
@@ -84,28 +83,32 @@ function examplePicker(groups, editor) {
       group.map(({ title }) => h("option", { value: title }, words(title))),
     ),
   );
-  const picker = h(
-    "select",
-    { onchange: () => load(picker.value) },
-    h("option", { value: "", hidden: true }, "Your own spec"),
-    options,
-  );
+  const own = h("optgroup", { label: "Your drafts" });
+  const picker = h("select", { onchange: () => load(picker.value) }, own, options);
   const about = h("p", { class: "muted about" });
+  const example = (title) => examples.find((each) => each.title === title);
 
-  function load(title) {
-    const { spec } = examples.get(title);
-    setDraft({ ...spec, labels: { name: words(title) } }, title);
+  function load(choice) {
+    const name = words(choice);
+    if (example(choice)) addDraft({ ...example(choice).spec, labels: { name } }, name, choice);
+    else showDraft(Number(choice));
     editor.show();
   }
 
   function describe() {
-    picker.value = draft.example ?? "";
-    fill(about, examples.get(draft.example)?.about?.split("\n\n")[0]);
+    const [shown, written] = [shownDraft(), drafts().filter((draft) => !draft.example)];
+    refill(
+      own,
+      written.map(({ id, name }) => h("option", { value: id }, `Draft ${id}: ${name}`)),
+    );
+    own.hidden = !written.length;
+    picker.value = shown.example ?? shown.id;
+    fill(about, shown.example ? example(shown.example)?.about?.split("\n\n")[0] : KEPT);
   }
 
   editor.element.addEventListener("draft", describe);
-  if (draft.text === null) load(WRITTEN[0].title);
-  else editor.show();
+  if (shownDraft()) editor.show();
+  else load(WRITTEN[0].title);
   return h("div", { class: "picker" }, field("Example", picker), about);
 }
 
@@ -115,7 +118,7 @@ function tableInvitation() {
     h(
       "p",
       { class: "muted" },
-      "Upload a CSV or Parquet file, pick its columns, and get a regression with predictions. No JSON needed.",
+      "Upload a CSV, Excel or Parquet file, pick its columns, and get a regression or a mixed model with predictions. No JSON needed.",
     ),
     h("a", { class: "button", href: "#/tables" }, "Upload a table"),
   );
@@ -124,13 +127,22 @@ function tableInvitation() {
 function stanInvitation(editor) {
   const faults = h("div");
   const open = attempt(faults, () => editor.open([...files.files]));
-  const files = h("input", { type: "file", multiple: true, accept: ".stan,.json", "aria-label": "Stan files" });
+  const files = h("input", {
+    type: "file",
+    multiple: true,
+    accept: ".stan,.json",
+    "aria-label": "Stan files",
+  });
   files.addEventListener("change", open);
   // Otherwise choosing a mended file of the same name would be no change.
   files.addEventListener("click", () => (files.value = ""));
   return card(
     "Bring a Stan program",
-    h("p", { class: "muted" }, "Open a .stan file and its .json data, or pick the Stan example and paste over it."),
+    h(
+      "p",
+      { class: "muted" },
+      "Open a .stan file and its .json data, or pick the Stan example and paste over it.",
+    ),
     files,
     faults,
   );
@@ -138,9 +150,8 @@ function stanInvitation(editor) {
 
 function lessonInvitation() {
   const faults = h("div");
-  const onclick = attempt(faults, async () =>
-    go(`compare/${(await post("v1/batches", JSON.stringify(LESSON))).jobs}`),
-  );
+  const post = poster();
+  const onclick = attempt(faults, async () => go(`compare/${(await post("v1/batches", LESSON)).jobs}`));
   return card(
     "See why the step matters",
     h(

@@ -1,48 +1,56 @@
 // One job, live while it runs.
 
-import { get, getSummary, isSettled, jobEvents, post } from "../api.js";
-import { fill, h, refill } from "../dom.js";
+import { get, getSummary, isSettled, post } from "../api.js";
+import { h, refill } from "../dom.js";
 import { edit } from "../draft.js";
 import * as format from "../format.js";
-import { layOut } from "../json.js";
-import { persist } from "../live.js";
+import { LATER, repeated, SOON } from "../live.js";
 import { offerCode, offerDeletion, offerDownload, offerExtension } from "../parts/actions.js";
+import { checksCard } from "../parts/checks.js";
 import { attempt, heading } from "../parts/controls.js";
-import { jobNotices, labelBadges, problemNotice, statusBadge } from "../parts/notices.js";
+import { intervalsCard } from "../parts/intervals.js";
+import { modelCard, specCard } from "../parts/model.js";
+import { jobNotices, labelBadges, reporter, statusBadge } from "../parts/notices.js";
 import { pairsCard, plotsCard } from "../parts/plots.js";
-import { predictionColumns, predictionsCard } from "../parts/predictions.js";
+import { predictionsCard } from "../parts/predictions.js";
 import { summaryCard } from "../parts/summary.js";
+import { repeatingSpec } from "../snippets.js";
 
 const PHASES = { burn_in: "Burning in", sampling: "Sampling", checking: "Checking the draws" };
 
 export async function jobView(signal, id) {
   const first = await get(`v1/jobs/${id}`, { include: "spec" }, signal);
-  const faults = h("div");
-  const plots = plotsCard(first, signal, predictionColumns(first)[0] ?? first.columns[0]);
-  const table = summaryCard(plots.choose);
+  const [faults, refusals] = [h("div"), h("div")];
+  const follow = repeated(look, signal, report);
+  const plots = plotsCard(first, signal);
   const parts = [
-    header(first, faults, follow),
-    overview(faults),
-    predictionsCard(first, plots.choose),
+    header(first, refusals, follow),
+    overview(faults, refusals),
+    intervalsCard(first, signal),
+    predictionsCard(first, signal),
+    checksCard(first, signal),
     plots,
-    { element: table.element, update: (_, summary) => table.update(summary) },
+    summaryCard(first, plots.choose),
     pairsCard(first, signal),
-    details(first.spec),
+    modelCard(first),
+    specCard(first),
   ];
+  let [shown, summary] = [null, null];
 
-  async function watch() {
-    let summary = null;
-    let checked = null;
-    for await (const job of jobEvents(id, signal)) {
-      if (isSettled(job) || job.ess !== checked) summary = await getSummary(id, signal);
-      checked = job.ess;
-      fill(faults);
+  /** A job that has ended is still watched, as it can be extended or deleted from elsewhere. */
+  async function look() {
+    const job = await get(`v1/jobs/${id}`, {}, signal);
+    if (JSON.stringify(job) !== JSON.stringify(shown)) {
+      if (isSettled(job) || job.ess !== (shown?.ess ?? null)) summary = await getSummary(id, signal);
+      shown = job;
       for (const part of parts) part.update(job, summary);
     }
+    return isSettled(job) ? LATER : SOON;
   }
 
-  function follow() {
-    persist(watch, signal, (error) => refill(faults, problemNotice(error)));
+  function report(error) {
+    if (error?.status === 404) dispatchEvent(new Event("gone"));
+    else reporter(faults)(error);
   }
 
   parts.slice(0, 2).forEach((part) => part.update(first));
@@ -55,9 +63,9 @@ function header(first, faults, follow) {
   const button = (text, onclick, kind) => h("button", { onclick, class: kind }, text);
   const cancel = button(
     "Cancel",
-    attempt(faults, () => post(`v1/jobs/${job.id}/cancel`)),
+    attempt(faults, () => post(`v1/jobs/${job.id}/cancel`).then(follow)),
   );
-  const extend = button("Extend", async () => (await offerExtension(job)) && follow());
+  const extend = button("Extend", () => offerExtension(job).then(follow));
   const download = button("Download", () => offerDownload(job), "primary");
   const status = h("span", { role: "status" });
   const facts = [
@@ -65,13 +73,18 @@ function header(first, faults, follow) {
     h("span", {}, format.moment(job.created_at)),
     h("code", {}, job.id),
     labelBadges(job),
+    modelFacts(job.settings.target ?? {}).map((text) => h("span", { class: "label" }, text)),
   ];
   const element = heading(
     format.jobName(job),
     h("span", { class: "row" }, facts),
     button("Delete", () => offerDeletion(job), "quiet"),
-    button("Edit a copy", () => edit(first.spec)),
-    button("Copy as code", () => offerCode({ ...first.spec, seed: first.seed })),
+    job.parent
+      ? h("a", { class: "button", href: `#/jobs/${job.parent}` }, "Open the fit")
+      : [
+          button("Edit a copy", () => edit(first.spec, job.settings.target?.priors)),
+          button("Copy as code", () => offerCode(repeatingSpec(job, first.spec))),
+        ],
     cancel,
     extend,
     download,
@@ -81,14 +94,22 @@ function header(first, faults, follow) {
     job = latest;
     refill(status, statusBadge(job));
     cancel.hidden = job.status !== "queued" && job.status !== "running";
-    extend.hidden = !isSettled(job);
+    extend.hidden = !isSettled(job) || Boolean(job.parent);
     download.disabled = !job.draws_available;
   }
 
   return { element, update };
 }
 
-function overview(faults) {
+function modelFacts(target) {
+  return [
+    target.family && `family: ${target.family}`,
+    target.success && `counts as 1: ${target.success}`,
+    target.dropped && `left out: ${format.leftOut(target)}`,
+  ].filter(Boolean);
+}
+
+function overview(...faults) {
   const [progress, tiles, notices] = [
     h("div", { class: "progress" }),
     h("dl", { class: "tiles" }),
@@ -119,30 +140,22 @@ function progressBar(job) {
 
 function figures(job) {
   const pending = isSettled(job) ? "not run" : "when it ends";
+  const thinned = job.settings.thin > 1 ? `, one in ${format.count(job.settings.thin)} steps` : "";
   const verdict = { true: "Passed", false: "Not passed", null: format.MISSING }[job.passed];
   return [
     ["Checks", verdict, job.findings ? format.plural(job.findings.length, "finding") : pending],
-    ["Draws", format.count(job.chains * job.draws_available), `in ${format.plural(job.chains, "chain")}`],
+    [
+      "Draws",
+      format.count(job.chains * job.draws_available),
+      `in ${format.plural(job.chains, "chain")}${thinned}`,
+    ],
     ["Effective draws", format.count(job.ess), "least of any column"],
     ["R-hat", format.rhat(job.rhat), "greatest of any column"],
-    ["Accepted", format.acceptance(job), `${job.settings.proposal.kind} proposal`],
+    [
+      "Accepted",
+      format.acceptance(job),
+      job.parent ? "derived from a fit" : `${job.settings.proposal.kind} proposal`,
+    ],
     ["Worker time", format.seconds(job.worker_seconds), "over all workers"],
   ];
-}
-
-function details(spec) {
-  const code = (value) => h("pre", { class: "code", tabindex: 0 }, value);
-  const settings = code();
-  const element = h(
-    "details",
-    { class: "card" },
-    h("summary", {}, "Spec and settings"),
-    h(
-      "div",
-      { class: "halves" },
-      h("div", {}, h("h3", {}, "As submitted"), code(layOut(spec))),
-      h("div", {}, h("h3", {}, "As resolved"), settings),
-    ),
-  );
-  return { element, update: (job) => refill(settings, layOut({ seed: job.seed, ...job.settings })) };
 }

@@ -1,104 +1,123 @@
 // The list of jobs, from which some can be picked to compare.
 
 import { get } from "../api.js";
-import { fill, go, h, refill } from "../dom.js";
+import { go, h, refill } from "../dom.js";
 import * as format from "../format.js";
-import { persist, sleep } from "../live.js";
+import { LATER, repeated } from "../live.js";
+import { recall, remember } from "../memory.js";
 import { card, empty, heading, select, table } from "../parts/controls.js";
-import { labelBadges, problemNotice, statusBadge } from "../parts/notices.js";
+import { labelBadges, reporter, statusBadge } from "../parts/notices.js";
 import { MOST_COMPARED } from "./compare.js";
 
 const PAGE = 25;
-const REFRESH_MILLISECONDS = 2000;
-const STATUSES = ["queued", "running", "succeeded", "failed", "cancelled"];
+// As the badges have it: a job that failed its checks is no success.
+const FILTERS = {
+  "Any status": {},
+  Queued: { status: "queued" },
+  Running: { status: "running" },
+  Succeeded: { outcome: "passed" },
+  Failed: { outcome: "failed" },
+  Cancelled: { status: "cancelled" },
+};
 const HEADINGS = ["Job", "Status", "Proposal", "Draws", "ESS", "R-hat", "Created"];
 
 export async function jobsView(signal) {
-  // The cursor of each page from the first to the one shown.
-  let cursors = [null];
-  let page;
-  const picked = new Set();
-  const [list, faults] = [h("div"), h("div")];
-  const report = (error) => refill(faults, problemNotice(error));
-  const turn = (next) => {
-    cursors = next;
-    persist(load, signal, report);
-  };
-  const options = [["", "Any status"], ...STATUSES.map((name) => [name, format.words(name)])];
-  const status = select(options, { "aria-label": "Status", onchange: () => turn([null]) });
-  const newer = h("button", { onclick: () => turn(cursors.slice(0, -1)) }, "Newer");
-  const older = h("button", { onclick: () => turn([...cursors, page.next_cursor]) }, "Older");
-  const compare = h(
-    "button",
-    { class: "primary", disabled: true, onclick: () => go(`compare/${[...picked]}`) },
-    "Compare",
-  );
+  // `cursors` has that of each page from the first to the one shown.
+  let state = recall("jobs", { filter: "Any status", cursors: [null], picked: [] });
+  let [page, known] = [null, []];
+  const [list, faults, ticked] = [h("div"), h("div"), h("div", { class: "row" })];
+  const refresh = repeated(load, signal, reporter(faults));
+  const button = (text, onclick, kind) => h("button", { onclick, class: kind }, text);
+  const turn = (changes) => (change(changes), refresh());
+  const onchange = () => turn({ filter: filter.value, cursors: [null] });
+  const filter = select(Object.keys(FILTERS), { "aria-label": "Status", onchange }, state.filter);
+  const newer = button("Newer", () => turn({ cursors: page.cursors.slice(0, -1) }));
+  const older = button("Older", () => turn({ cursors: [...page.cursors, page.next_cursor] }));
+  const compare = button("Compare", () => go(`compare/${state.picked}`), "primary");
 
-  function pick(id, isPicked) {
-    if (isPicked) picked.add(id);
-    else picked.delete(id);
-    compare.disabled = picked.size < 2 || picked.size > MOST_COMPARED;
+  function change(changes) {
+    state = { ...state, ...changes };
+    remember("jobs", state);
+  }
+
+  function toggle(id) {
+    const others = state.picked.filter((each) => each !== id);
+    change({ picked: state.picked.includes(id) ? others : [...others, id] });
+    drawTicks();
+  }
+
+  /** Every job that is ticked is named above the list, whichever page it is on. */
+  function drawTicks() {
+    const picked = state.picked.map((id) => known.find((job) => job.id === id)).filter(Boolean);
+    refill(ticked, picked.length > 0 && [h("span", { class: "muted" }, "Ticked"), picked.map(tick)]);
+    for (const box of list.querySelectorAll("input")) box.checked = state.picked.includes(box.value);
+    compare.disabled = picked.length < 2 || picked.length > MOST_COMPARED;
+  }
+
+  function tick(job) {
+    const name = `${format.jobName(job)} ${format.shortId(job)}`;
+    const onclick = () => (toggle(job.id), filter.focus());
+    return h("button", { class: "chip", "aria-label": `Untick ${name}`, onclick }, name);
   }
 
   async function load() {
-    const asked = cursors;
-    const reply = await get(
-      "v1/jobs",
-      { limit: PAGE, cursor: asked.at(-1), status: status.value || null },
-      signal,
+    const { filter, cursors, picked } = state;
+    const reply = await get("v1/jobs", { limit: PAGE, cursor: cursors.at(-1), ...FILTERS[filter] }, signal);
+    const elsewhere = picked.filter((id) => !reply.jobs.some((job) => job.id === id));
+    const found = await Promise.all(
+      elsewhere.map((id) => get(`v1/jobs/${id}`, {}, signal).catch(unlessGone)),
     );
-    if (asked !== cursors) return;
-    page = reply;
-    const focused = document.activeElement.id;
-    refill(
-      list,
-      page.jobs.length
-        ? table(
-            "Jobs",
-            HEADINGS,
-            page.jobs.map((job) => row(job, picked, pick)),
-            "jobs",
-          )
-        : nothing(),
-    );
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
-    newer.hidden = cursors.length === 1;
+    // One that was ticked meanwhile is still known from the page before.
+    known = [...reply.jobs, ...found.filter(Boolean), ...(page?.jobs ?? [])];
+    page = { ...reply, cursors };
+    change({ picked: state.picked.filter((id) => found[elsewhere.indexOf(id)] !== null) });
+    draw();
+    return LATER;
+  }
+
+  function draw() {
+    const rows = page.jobs.map((job) => row(job, toggle));
+    refill(list, rows.length ? table("Jobs", HEADINGS, rows, "jobs") : nothing());
+    newer.hidden = page.cursors.length === 1;
     older.hidden = !page.next_cursor;
-    fill(faults);
+    drawTicks();
   }
 
-  async function keepLoading() {
-    for (;;) {
-      await sleep(REFRESH_MILLISECONDS);
-      signal.throwIfAborted();
-      if (!document.hidden) await load();
-    }
-  }
-
-  await load();
-  persist(keepLoading, signal, report);
+  newer.hidden = older.hidden = compare.disabled = true;
+  await refresh();
   const lead = `Newest first. Tick 2 to ${MOST_COMPARED} jobs to compare them side by side.`;
-  return [heading("Jobs", lead, status, compare), faults, card(null, list), h("footer", {}, newer, older)];
+  return [
+    heading("Jobs", lead, filter, compare),
+    faults,
+    ticked,
+    card(null, list),
+    h("footer", {}, newer, older),
+  ];
 }
 
-function row(job, picked, pick) {
+function unlessGone(error) {
+  if (error.status === 404) return null;
+  throw error;
+}
+
+function row(job, toggle) {
   const name = format.jobName(job);
-  const onchange = (event) => pick(job.id, event.target.checked);
   const box = h("input", {
     type: "checkbox",
     id: `pick-${job.id}`,
-    "aria-label": `Compare ${name}`,
-    checked: picked.has(job.id),
-    onchange,
+    value: job.id,
+    "aria-label": `Compare ${name} ${format.shortId(job)}`,
+    onchange: () => toggle(job.id),
   });
   const link = h("a", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, name);
+  const id = h("code", { class: "muted" }, format.shortId(job));
   return [
-    h("div", { class: "job-name" }, box, h("div", { class: "row" }, link, labelBadges(job))),
+    h("div", { class: "job-name" }, box, h("div", { class: "row" }, link, id, labelBadges(job))),
     [
       statusBadge(job),
       job.status === "running" && h("span", { class: "muted" }, ` ${Math.floor(100 * job.progress)}%`),
     ],
-    job.settings.proposal.kind,
+    format.proposal(job),
     format.count(job.chains * job.draws_available),
     format.count(job.ess),
     format.rhat(job.rhat),

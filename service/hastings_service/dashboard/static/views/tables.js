@@ -1,44 +1,41 @@
 // Uploading a table, and the list of those uploaded.
 
-import { get } from "../api.js";
+import { get, upload } from "../api.js";
 import { go, h } from "../dom.js";
 import { count, moment } from "../format.js";
-import { attempt, card, field, heading, select, table } from "../parts/controls.js";
-import { upload } from "../uploads.js";
+import { attempt, card, field, heading, numberInput, select, table } from "../parts/controls.js";
 
-/** The encodings that the service reads, from its own description. */
-async function encodings(signal) {
-  const { parameters } = (await get("openapi.json", {}, signal)).paths["/v1/datasets"].post;
-  return parameters.find(({ name }) => name === "encoding").schema.enum;
+// The upload's options that the form offers, in its own words. The service says what each may be.
+const OPTIONS = {
+  separator: "Separator",
+  decimal: "Decimal mark",
+  dates: "Order of a date",
+  encoding: "Encoding",
+  header_row: "Row of column names",
+  totals: "A row of totals",
+  sheet: "Sheet of a workbook",
+};
+
+async function uploadParameters(signal) {
+  return (await get("openapi.json", {}, signal)).paths["/v1/datasets"].post.parameters;
 }
 
 export async function tablesView(signal) {
-  const [{ datasets }, known] = await Promise.all([get("v1/datasets", {}, signal), encodings(signal)]);
+  const [{ datasets }, known] = await Promise.all([get("v1/datasets", {}, signal), uploadParameters(signal)]);
   return [
     heading("Tables", "Upload your data, then fit a model to its columns."),
     uploadForm(known),
     datasets.length > 0 &&
       card(
         "Your tables",
-        table(
-          "Tables",
-          ["Table", "Rows", "Left out", "Columns", "Uploaded"],
-          datasets.map(row),
-          "numbers uploads",
-        ),
+        table("Tables", ["Table", "Rows", "Columns", "Uploaded"], datasets.map(row), "numbers uploads"),
       ),
   ];
 }
 
-function row({ id, name, rows, dropped, columns, created_at }) {
+function row({ id, name, rows, columns, created_at }) {
   const link = h("a", { href: `#/tables/${id}` }, name ?? id);
-  return [
-    link,
-    count(rows),
-    count(dropped),
-    count(columns.length),
-    h("span", { class: "muted" }, moment(created_at)),
-  ];
+  return [link, count(rows), count(columns.length), h("span", { class: "muted" }, moment(created_at))];
 }
 
 function uploadForm(known) {
@@ -54,7 +51,7 @@ function uploadForm(known) {
   const drop = h(
     "label",
     { class: "drop" },
-    h("strong", {}, "Drop a CSV or Parquet file here"),
+    h("strong", {}, "Drop a CSV, Excel or Parquet file here"),
     h("span", { class: "muted" }, "One row for each observation, under a row of column names."),
     h("span", { class: "button primary" }, "Choose a file"),
     file,
@@ -72,22 +69,19 @@ function uploadForm(known) {
   return form;
 }
 
-function readingOptions(known) {
-  const marks = [
-    ["", "As the file shows"],
-    ["point", "Point: 1.5"],
-    ["comma", "Comma: 1,5"],
-  ];
-  const fields = [
-    field("Decimal mark", select(marks, { name: "decimal" }), "decimal"),
-    field("Encoding", select(known, { name: "encoding" }), "encoding"),
-    field("Row of column names", h("input", { type: "number", min: 1, name: "header_row" }), "header_row"),
-    field(
-      "Leave out rows lacking",
-      h("input", { name: "drop_missing", placeholder: "Column names" }),
-      "drop_missing",
-    ),
-  ];
+function optionControl({ name, schema }) {
+  const { enum: choices, type } = schema.anyOf?.[0] ?? schema;
+  if (!choices) return type === "integer" ? numberInput("whole", { name }) : h("input", { name });
+  return select(
+    [["", schema.default ?? "As the file shows"], ...choices.filter((choice) => choice !== schema.default)],
+    { name },
+  );
+}
+
+function readingOptions(parameters) {
+  const fields = Object.entries(OPTIONS).map(([name, label]) =>
+    field(label, optionControl(parameters.find((each) => each.name === name)), name),
+  );
   return h(
     "details",
     { class: "card" },
