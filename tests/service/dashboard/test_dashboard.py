@@ -1,79 +1,27 @@
 """The dashboard, used as a person would."""
 
-import csv
 import json
 import re
 import subprocess
-from pathlib import Path
 
-import pytest
+import numpy as np
 from playwright.sync_api import expect
 
+from tests.support.browsing import EXAMPLES, bars, downloaded, press, shown_job, status
 from tests.support.jobs import endless, finish, get, samples, submit, walk
 
-EXAMPLES = Path(__file__).parents[3] / "examples"
 MARKUP = (
     """<img src=x onerror="document.title='run'"><a href="/">it's</a> $(echo a) `echo b` %{y} &lt; \\ é"""
 )
 
 
-def press(page, name):
-    """A dialog's button comes last."""
-    page.get_by_role("button", name=name, exact=True).last.click()
-
-
-def shown_job(page):
-    page.wait_for_url(re.compile(r"#/jobs/\w+$"))
-    return page.url.rpartition("/")[2]
-
-
-def status(page):
-    return page.get_by_role("status")
-
-
-def bars(page, title="Distribution"):
-    return page.get_by_role("img", name=title).locator(".bars .point")
-
-
-def test_from_an_upload_to_predictions_and_a_download(visit, server, tmp_path):
-    page = visit(server, "/#/tables")
-    page.get_by_label("Table file").set_input_files(EXAMPLES / "seedlings.csv")
-    for predictor in ("Soil", "Water (ml)"):
-        page.get_by_role("checkbox", name=predictor).check()
-    page.get_by_role("spinbutton", name="Water (ml)").fill("90")
-    page.get_by_label("Leave out the rows").check()
-    press(page, "Fit the model")
-    expect(page.get_by_role("alert")).to_contain_text("“Soil” is empty")
-
-    (tmp_path / "new.csv").write_text("Water (ml);Soil\n20,5;sand\n120,25;loam\n")
-    page.get_by_label("Rows to predict for").set_input_files(tmp_path / "new.csv")
-    expect(page.get_by_text("2 rows of new.csv")).to_be_visible()
-    press(page, "Fit the model")
-    job = shown_job(page)
-    expect(status(page)).to_have_text("Succeeded")
-    expect(page.get_by_text("left out: row 18")).to_be_visible()
-    row = page.get_by_role("row").filter(has_text="Soil = sand, Water_ml = 20.5")
-    chance = samples(server.client, job, columns="prediction[0]")
-    assert float(row.locator("strong").inner_text()) == pytest.approx(chance.mean(), rel=0.01)
-    expect(bars(page).first).to_be_attached()
-    expect(page.get_by_role("img", name="Pairs").locator(".point").first).to_be_attached()
-
-    press(page, "Download")
-    with page.expect_download() as download:
-        press(page, "Download")
-    with download.value.path().open() as file:
-        assert [float(row["prediction[0]"]) for row in csv.DictReader(file)] == chance.ravel().tolist()
-
-
-def test_a_change_point_is_found_whatever_the_columns_are_called(visit, server):
-    times = [*range(1000, 1050), *range(1050, 1550, 25)]
-    dataset = server.client.post("/v1/datasets", content="\n".join(["change", *map(str, times)])).json()
-    page = visit(server, f"/#/tables/{dataset['id']}")
-    page.get_by_label("Change point").check()
-    press(page, "Fit the model")
-    job = shown_job(page)
-    assert finish(server.client, job)["passed"]
-    assert samples(server.client, job, columns="change_time").mean() == pytest.approx(1051, abs=3)
+def copied_spec(page):
+    press(page, "Copy as code")
+    press(page, "Copy")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    command = page.evaluate("navigator.clipboard.readText()")
+    last_argument = f'curl() {{ printf %s "${{@: -1}}"; }}\n{command}'
+    return json.loads(subprocess.check_output(["bash", "-c", last_argument]))
 
 
 def test_every_written_example_is_a_valid_spec(visit, server):
@@ -103,28 +51,110 @@ def test_errors_are_marked_in_the_spec_and_a_mended_one_runs_from_the_keyboard(v
     expect(status(page)).to_have_text("Succeeded")
 
 
-def test_a_running_job_is_drawn_live_and_can_be_cancelled(visit, server):
+def test_a_running_job_is_cancelled_though_many_tabs_watch_and_its_code_repeats_it(visit, server):
     job = submit(server.client, endless())
     page = visit(server, f"/#/jobs/{job}")
     expect(bars(page).first).to_be_attached()
-    expect(page.get_by_role("progressbar")).to_be_visible()
+    # A browser has six connections for a site. The other tabs need no plots to ask for theirs.
+    tabs = [page.context.new_page() for _ in range(6)]
+    for tab in tabs:
+        tab.route("**/plotly.min.js", lambda route: route.fulfill(body="Plotly = {react() {}}"))
+        tab.goto(page.url)
+        expect(tab.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")
-    expect(status(page)).to_have_text("Cancelled")
+    for tab in tabs:
+        expect(status(tab)).to_have_text("Cancelled")
+        tab.close()
     expect(page.get_by_role("region", name="Summary")).to_be_visible()
-    assert get(server.client, job)["status"] == "cancelled"
+    assert copied_spec(page) == endless(draws=get(server.client, job)["draws_available"])
 
 
-def test_a_job_is_extended_and_then_deleted(visit, server):
-    job = submit(server.client, walk(draws=100))
+def test_a_job_is_extended_once_though_the_reply_is_lost_and_its_code_repeats_it(visit, server):
+    spec = {"target": walk()["target"], "until": {"ess": 400}}
+    job = submit(server.client, spec)
+    draws = finish(server.client, job)["draws_available"] + 150
     page = visit(server, f"/#/jobs/{job}")
     press(page, "Extend")
     page.get_by_label("More draws").fill("150")
+    page.route("**/extend", lambda route: (route.fetch(), route.abort()), times=1)
     page.keyboard.press("Enter")
-    expect(page.get_by_text("From 250 draws in each chain")).to_be_visible()
+    expect(page.get_by_role("alert")).to_contain_text("be reached")
+    expect(page.get_by_text(f"From {draws:,} draws in each chain")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert finish(server.client, job)["draws_available"] == draws
+
+    again = submit(server.client, copied_spec(page))
+    finish(server.client, again)
+    np.testing.assert_array_equal(samples(server.client, again), samples(server.client, job))
     press(page, "Delete")
     press(page, "Delete")
     page.wait_for_url("**/#/jobs")
     assert server.client.get(f"/v1/jobs/{job}").status_code == 404
+
+
+def test_a_page_follows_what_is_done_elsewhere_and_a_download_says_if_it_fails(visit, server):
+    job = submit(server.client, walk())
+    page = visit(server, f"/#/jobs/{job}")
+    expect(page.get_by_text("From 100 draws in each chain")).to_be_visible()
+    server.client.post(f"/v1/jobs/{job}/extend", json={"draws": 20}).raise_for_status()
+    expect(page.get_by_text("From 120 draws in each chain")).to_be_visible()
+    press(page, "Download")
+    assert [float(row["x"]) for row in downloaded(page, "Download")] == [*samples(server.client, job).flat]
+
+    press(page, "Download")
+    page.route("**/samples?*", lambda route: route.abort(), times=1)
+    press(page, "Download")
+    expect(page.get_by_role("dialog")).to_contain_text("be reached")
+    server.client.delete(f"/v1/jobs/{job}")
+    press(page, "Download")
+    expect(page.get_by_role("dialog")).to_contain_text("no such job")
+    expect(page.get_by_role("main", include_hidden=True)).to_contain_text("no such job")
+    expect(page.locator(".tiles")).to_have_count(0)
+
+
+def test_what_was_typed_outlasts_a_reload_another_page_and_the_examples(visit, server):
+    page = visit(server, "/")
+    editor, examples = page.get_by_label("Job spec"), page.get_by_label("Example")
+    editor.fill(first := '{"target": {"density": "half typed')
+    page.reload()
+    expect(editor).to_have_value(first)
+    page.goto(f"{server.url}/healthz")
+    page.go_back()
+    expect(editor).to_have_value(first)
+    examples.select_option("How many fish?")
+    editor.fill(second := editor.input_value().replace("81", "90"))
+    examples.select_option("How many fish?")
+    expect(editor).to_have_value(re.compile("81"))
+    for name, text in [("Draft 1: Two peaks", first), ("Draft 2: How many fish?", second)]:
+        examples.select_option(label=name)
+        expect(editor).to_have_value(text)
+
+
+def test_the_list_keeps_its_filter_page_and_ticks_and_hides_no_tick(visit, server):
+    stuck = walk(proposal={"kind": "gaussian", "scale": 0.001}, draws=20, labels={"name": "Stuck"})
+    batch = server.client.post("/v1/batches", json={"spec": stuck, "variants": [{}] * 26})
+    oldest, *_, newest = batch.json()["jobs"]
+    assert server.client.get(batch.headers["Location"], params={"wait": 60, "limit": 0}).json()["ended"]
+    page = visit(server, "/#/jobs")
+    page.get_by_label("Status").select_option("Failed")
+    page.get_by_label(f"Compare Stuck {newest[:6]}").check()
+    press(page, "Older")
+    tick = page.get_by_label(f"Compare Stuck {oldest[:6]}")
+    tick.check()
+    row = page.get_by_role("row").filter(has=tick)
+    expect(row).to_contain_text("Failed checks")
+    row.get_by_role("link").click()
+    press(page, "Delete")
+    page.go_back()
+    expect(tick).to_be_checked()
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.get_by_label("Status")).to_have_value("Failed")
+    expect(page.get_by_label(f"Untick Stuck {newest[:6]}")).to_be_visible()
+    server.client.delete(f"/v1/jobs/{newest}")
+    expect(page.get_by_label(f"Untick Stuck {newest[:6]}")).to_be_hidden()
+    expect(page.get_by_role("button", name="Compare")).to_be_disabled()
+    server.client.delete(batch.headers["Location"])
 
 
 def test_markup_stays_text_in_the_page_the_plots_and_copied_code(visit, server):
@@ -134,11 +164,7 @@ def test_markup_stays_text_in_the_page_the_plots_and_copied_code(visit, server):
     expect(page.get_by_text(f"note: {MARKUP}")).to_be_visible()
     assert page.locator("main img").count() == 0
 
-    press(page, "Copy as code")
-    press(page, "Copy")
-    command = page.evaluate("navigator.clipboard.readText()")
-    last_argument = f'curl() {{ printf %s "${{@: -1}}"; }}\n{command}'
-    assert json.loads(subprocess.check_output(["bash", "-c", last_argument])) == spec
+    assert copied_spec(page) == spec
     press(page, "Copy as code")
     page.get_by_label("Python").check()
     copied = {}
@@ -155,28 +181,34 @@ def test_markup_stays_text_in_the_page_the_plots_and_copied_code(visit, server):
     expect(page.get_by_role("img", name="Trace")).to_contain_text("Step of burn-in")
 
 
-def test_jobs_are_compared_on_a_phone_in_the_dark(visit, server):
-    for name, scale in [("Timid walk", 0.01), ("Bold walk", 3)]:
-        submit(server.client, walk(proposal={"kind": "gaussian", "scale": scale}, labels={"name": name}))
+def test_proposals_are_ranked_by_their_steps_on_a_phone_in_the_dark(visit, server):
+    names = {0.1: "Timid walk", 200: "Wild walk", 6: "Bold walk"}
+    for scale, name in names.items():
+        proposal = {"kind": "gaussian", "scale": scale}
+        submit(server.client, walk(proposal=proposal, draws=None, labels={"name": name}))
     page = visit(server, "/#/jobs")
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
-    page.get_by_label("Compare Timid walk").check()
-    page.get_by_label("Compare Bold walk").check()
+    for name in names.values():
+        page.get_by_label(f"Compare {name}").check()
     press(page, "Compare")
-    timid = page.locator("section").filter(has_text="Timid walk").filter(has_text="gaussian, scale 0.01")
-    expect(timid).to_contain_text("Not converged")
-    expect(bars(timid).first).to_be_attached()
+    ranking = page.get_by_role("region", name="Proposals")
+    expect(ranking.get_by_text("Succeeded")).to_have_count(3)
+    expect(ranking.get_by_role("link").first).to_have_text("Bold walk")
+    best, second, _ = map(float, ranking.locator("strong").all_inner_texts())
+    assert 0.5 > best > 10 * second
+    expect(bars(page).first).to_be_attached()
     expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
 
-def test_a_key_is_asked_for_and_never_put_in_an_address(visit, start_server):
+def test_a_key_is_asked_for_never_put_in_an_address_and_leaves_nothing_behind(visit, start_server):
     key = "dashboard-key-0123456789abcdef-0123456789"
-    page = visit(start_server(api_keys=key), "/")
+    other = key.upper()
+    page = visit(start_server(api_keys=f"{key},{other}"), "/")
     addresses = []
     page.on("request", lambda request: addresses.append(request.url))
-    page.get_by_label("Job spec").fill(json.dumps(walk()))
+    page.get_by_label("Job spec").fill(json.dumps(walk(labels={"name": "Confidential"})))
     press(page, "Run job")
     page.get_by_label("Key", exact=True).fill("wrong")
     press(page, "Save")
@@ -187,13 +219,23 @@ def test_a_key_is_asked_for_and_never_put_in_an_address(visit, start_server):
     expect(page.get_by_role("button", name="Extend")).to_be_visible()
 
     press(page, "Download")
-    with page.expect_download() as download:
-        press(page, "Download")
-    assert len(download.value.path().read_text().splitlines()) == 1 + 4 * 100
+    assert len(downloaded(page, "Download")) == 4 * 100
     press(page, "Copy as code")
     expect(page.get_by_role("dialog")).to_contain_text("$HASTINGS_API_KEY")
     assert addresses
     assert key not in "".join([page.content(), page.url, *addresses])
+
+    press(page, "Close")
+    page.get_by_role("link", name="Jobs").click()
+    page.get_by_label("Compare Confidential").check()
+    press(page, "API key")
+    press(page, "Save")
+    expect(page.get_by_text("Confidential")).to_have_count(0)
+    page.get_by_label("Key", exact=True).fill(other)
+    press(page, "Save")
+    page.get_by_role("link", name="Start a job").click()
+    expect(page.get_by_label("Job spec")).to_have_value(re.compile("Two peaks"))
+    assert not re.search(f"Confidential|{key}", page.evaluate("JSON.stringify(sessionStorage)"))
 
 
 def test_the_reference_works_offline(visit, server):

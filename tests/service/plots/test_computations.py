@@ -140,6 +140,17 @@ def test_an_improper_target_has_no_curve(target):
     assert "improper" in plot["no_curve"]
 
 
+def test_a_python_target_that_raises_far_from_its_draws_has_no_curve():
+    def tabulated(x):
+        if np.abs(x).max() > 50:
+            raise KeyError("off the table")
+        return -(x**2) / 2
+
+    plot = curve_of({"function": tabulated}, stats.norm())
+    assert plot["curve"] is None
+    assert "off the table" in plot["no_curve"]
+
+
 @seeded
 @given(
     st.integers(0, 700),

@@ -5,11 +5,15 @@ import { h } from "../dom.js";
 const CONFIG = { displayModeBar: false, showTips: false, typesetMath: false };
 const SERIES = 8;
 
-// The library is large, so it loads beside the first view instead of before it.
-const library = new Promise((resolve, reject) => {
-  const onerror = () => reject(new Error("The plotting library did not load. Reload the page."));
-  document.head.append(h("script", { src: "static/libraries/plotly.min.js", onload: resolve, onerror }));
-});
+// It is large, so it loads only beside the first view that has a plot.
+let library = null;
+
+function loadLibrary() {
+  return new Promise((resolve, reject) => {
+    const onerror = () => reject(new Error("The plotting library did not load. Reload the page."));
+    document.head.append(h("script", { src: "static/libraries/plotly.min.js", onload: resolve, onerror }));
+  });
+}
 
 /** Plotly reads its labels as a kind of HTML, and as templates. */
 export function plainText(text) {
@@ -25,6 +29,7 @@ export function chart(title, signal, kind = "") {
   const note = h("p", { class: "note" });
   const element = h("figure", { class: `chart ${kind}` }, h("figcaption", {}, title), area, note);
   let figure = null;
+  library ??= loadLibrary();
 
   async function render() {
     await library;
