@@ -51,22 +51,30 @@ def test_errors_are_marked_in_the_spec_and_a_mended_one_runs_from_the_keyboard(v
     expect(status(page)).to_have_text("Succeeded")
 
 
-def test_a_running_job_is_cancelled_though_many_tabs_watch_and_its_code_repeats_it(visit, server):
+def test_a_running_job_is_drawn_live_and_can_be_cancelled_and_its_code_repeats_it(visit, server):
     job = submit(server.client, endless())
     page = visit(server, f"/#/jobs/{job}")
     expect(bars(page).first).to_be_attached()
-    # A browser has six connections for a site. The other tabs need no plots to ask for theirs.
-    tabs = [page.context.new_page() for _ in range(6)]
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    press(page, "Cancel")
+    expect(status(page)).to_have_text("Cancelled")
+    expect(page.get_by_role("region", name="Summary")).to_be_visible()
+    assert copied_spec(page) == endless(draws=get(server.client, job)["draws_available"])
+
+
+def test_more_tabs_than_a_browser_has_connections_all_follow_a_job(visit, server):
+    page = visit(server, "/healthz")
+    # There will be nothing to plot.
+    page.context.route("**/plotly.min.js", lambda route: route.fulfill(body=""))
+    job = submit(server.client, walk(burn_in=10**11))
+    tabs = [page, *(page.context.new_page() for _ in range(6))]
     for tab in tabs:
-        tab.route("**/plotly.min.js", lambda route: route.fulfill(body="Plotly = {react() {}}"))
-        tab.goto(page.url)
+        tab.goto(f"{server.url}/#/jobs/{job}", wait_until="commit")
+    for tab in tabs:
         expect(tab.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")
     for tab in tabs:
         expect(status(tab)).to_have_text("Cancelled")
-        tab.close()
-    expect(page.get_by_role("region", name="Summary")).to_be_visible()
-    assert copied_spec(page) == endless(draws=get(server.client, job)["draws_available"])
 
 
 def test_a_job_is_extended_once_though_the_reply_is_lost_and_its_code_repeats_it(visit, server):

@@ -5,7 +5,7 @@ import { chart } from "../charts/chart.js";
 import * as figures from "../charts/figures.js";
 import { h, refill } from "../dom.js";
 import { isDate, range, writer } from "../format.js";
-import { repeated } from "../live.js";
+import { repeated, SOON } from "../live.js";
 import { card, field, segments, select } from "./controls.js";
 import { reporter } from "./notices.js";
 
@@ -78,6 +78,8 @@ export function plotsCard(first, signal) {
       charts.autocorrelation.show(figures.autocorrelation(correlations)),
       !job.parent && charts.acceptance.show(figures.acceptance(job)),
     ]);
+    // Drawing without a rest would leave the page no time to answer the user.
+    if (!isSettled(job)) await new Promise((resolve) => setTimeout(resolve, SOON));
   }
 
   function update(job, summary) {
