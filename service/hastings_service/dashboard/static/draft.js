@@ -41,11 +41,16 @@ export function changeDraft(changes) {
   );
 }
 
-/** `priors` are those that the target has without saying so. They are written out, to be seen and changed. */
+/** `priors` go by the names of the results. Those that the target has already stay. */
+export function withPriors(spec, priors = {}) {
+  const add = (owner) => ({ ...owner, priors: { ...priors, ...owner.priors } });
+  const { target } = spec;
+  if (!Object.keys(priors).length) return spec;
+  return { ...spec, target: target.formula ? add(target) : { ...target, params: add(target.params) } };
+}
+
+/** `priors` are those that the service chose. They are written out, to be seen and changed. */
 export function edit(spec, priors) {
-  const target = spec.target.formula
-    ? { ...spec.target, priors: { ...priors, ...spec.target.priors } }
-    : spec.target;
-  addDraft({ ...spec, target }, spec.labels?.name ?? "A job’s copy");
+  addDraft(withPriors(spec, priors), spec.labels?.name ?? "A job’s copy");
   go("new");
 }

@@ -62,6 +62,20 @@ export const WRITTEN = [
     },
   },
   {
+    title: "A formula",
+    about: "A mixed model in lme4’s notation: each plot has its own intercept.",
+    spec: {
+      target: {
+        formula: "crop ~ nitrogen + (1 | plot)",
+        data: {
+          plot: ["a", "b", "c", "d", "e"].flatMap((plot) => [plot, plot, plot]),
+          nitrogen: [0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2, 0, 1, 2],
+          crop: [4.1, 5.6, 6.0, 5.9, 6.4, 8.1, 3.2, 3.7, 5.5, 4.4, 6.1, 6.6, 6.5, 7.0, 8.9],
+        },
+      },
+    },
+  },
+  {
     title: "A Stan program",
     about: "Stan runs as it is. Its data, and any settings, go in the JSON below it.",
     spec: {

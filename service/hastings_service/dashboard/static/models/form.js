@@ -2,7 +2,7 @@
 
 import { post, poster } from "../api.js";
 import { fill, go, h } from "../dom.js";
-import { edit } from "../draft.js";
+import { edit, withPriors } from "../draft.js";
 import { leftOut } from "../format.js";
 import { repeated } from "../live.js";
 import { recall, remember } from "../memory.js";
@@ -22,7 +22,7 @@ const LONGEST_NAME = 200;
 export function modelForm(dataset, families, signal) {
   const state = recall(`form ${dataset.id}`, { model: "Regression" });
   const [fields, faults] = [h("div", { class: "contents" }), h("div")];
-  const [gaps, priors] = [gapNotice(state), priorFields(state)];
+  const [gaps, priors] = [gapNotice(state), priorFields(() => state[state.model])];
   const rows = newRows(dataset, `rows ${dataset.id}`);
   const predicting = h(
     "fieldset",
@@ -72,7 +72,7 @@ export function modelForm(dataset, families, signal) {
       const settings = await describe(spec);
       show(settings);
       if (form.reportValidity())
-        await use(completed(spec, dataset, settings, priors.replaced()), settings.priors);
+        await use(withPriors(completed(spec, dataset, settings), priors.replaced()), settings.priors);
     });
 
   const onsubmit = withSpec(async (spec) => {
@@ -110,13 +110,12 @@ export function modelForm(dataset, families, signal) {
   return form;
 }
 
-function completed({ target, labels, ...rest }, dataset, { dropped }, priors) {
+function completed({ target, labels, ...rest }, dataset, { dropped }) {
   return {
     target: {
       ...target,
       dataset: dataset.id,
       ...(dropped && { drop_missing: true }),
-      ...(Object.keys(priors).length && { priors }),
     },
     ...rest,
     labels: { ...labels, name: labels.name.slice(0, LONGEST_NAME), table: dataset.name ?? dataset.id },

@@ -13,6 +13,8 @@ const SEEN = [
 const isBinary = ({ type, level_count, levels }) =>
   level_count === 2 && (type !== "integer" || levels.join() === "0,1");
 
+const isFlag = (column) => isBinary(column) && column.type !== "text";
+
 function usualFamily(column) {
   if (isBinary(column)) return "bernoulli";
   if (column.type !== "text") return "gaussian";
@@ -51,7 +53,7 @@ export function outcomeFields(columns, families, state) {
       written,
       takes("trials") && field("Out of", picker("trials", isNumeric), "The number of trials."),
       takes("count") && field("Exposure", picker("exposure", isNumeric, "None"), "Makes the count a rate."),
-      family().censoring && columns.some(isBinary) && censoring(picker("censored", isBinary, "None")),
+      family().censoring && columns.some(isFlag) && censoring(picker("censored", isFlag, "None")),
     );
     fill(
       others,
@@ -79,8 +81,16 @@ export function outcomeFields(columns, families, state) {
     return field(label, bound(select(["", ...levels], { required: true }), state.order, place));
   }
 
+  /** For a formula that is typed, in which the family is the user's to choose. */
+  function follow(name) {
+    if (name === state.outcome || !named(columns, name)) return;
+    Object.assign(state, { outcome: (outcome.value = name), success: null, order: [] });
+    draw();
+  }
+
   draw();
   return {
+    follow,
     outcome: field("Outcome", outcome),
     family: field("Family", kind, about),
     written,

@@ -3,34 +3,34 @@
 import { fill, h } from "../dom.js";
 import { bound, field } from "../parts/controls.js";
 
-export function priorFields(state) {
-  const typed = (state.priors ??= {});
+/** What is typed is kept in the state of the model that is shown, which `modelState()` gives. */
+export function priorFields(modelState) {
   const fields = h("div", { class: "fields priors" });
-  const note = h(
-    "p",
-    { class: "note" },
-    "They are weak, and scaled to the data. Type over one to replace it.",
+  const legend = h(
+    "legend",
+    {},
+    "Priors ",
+    h("small", {}, "(weak, and scaled to the data, unless you change them)"),
   );
-  const element = h(
-    "fieldset",
-    { hidden: true },
-    h("legend", {}, "Priors"),
-    h("div", { class: "stack" }, fields, note),
-  );
+  const element = h("fieldset", { hidden: true }, legend, fields);
+  const typed = () => (modelState().priors ??= {});
   let usual = {};
+
+  function priorField([name, prior]) {
+    const input = h("input", { class: "name", value: prior, placeholder: prior, spellcheck: "false" });
+    return field(name, bound(input, typed(), name), null, `Prior of ${name}`);
+  }
 
   function update(priors = {}) {
     if (JSON.stringify(priors) === JSON.stringify(usual)) return;
     usual = priors;
-    const input = (name) => h("input", { class: "name", placeholder: usual[name], spellcheck: "false" });
-    const rows = Object.keys(usual).map((name) =>
-      field(name, bound(input(name), typed, name), null, `Prior of ${name}`),
-    );
-    fill(fields, rows);
-    element.hidden = !rows.length;
+    fill(fields, Object.entries(priors).map(priorField));
+    element.hidden = !fields.childElementCount;
   }
 
-  const replaced = () =>
-    Object.fromEntries(Object.entries(typed).filter(([name, text]) => name in usual && text.trim()));
+  function replaced() {
+    return Object.fromEntries(Object.entries(typed()).filter(([name, text]) => name in usual && text.trim()));
+  }
+
   return { element, update, replaced };
 }

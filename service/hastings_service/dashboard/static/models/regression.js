@@ -25,18 +25,22 @@ export function regressionForm({ dataset, families, state }) {
     formula.focus();
     formula.dispatchEvent(new Event("change", { bubbles: true }));
   });
-  const choices = [outcome.written, terms.element].map((each) => h("fieldset", { class: "contents" }, each));
+  const choices = [outcome.outcome, outcome.written, terms.element].map((each) =>
+    h("fieldset", { class: "contents" }, each),
+  );
   const hint = ["Type over it for more, such as a * b, log(x), factor(id) or (x || g). ", handBack];
   const element = h(
     "div",
     { class: "contents", onchange: show },
-    h("div", { class: "fields" }, outcome.outcome, outcome.family, outcome.others, choices[0]),
-    choices[1],
+    h("div", { class: "fields" }, choices[0], outcome.family, outcome.others, choices[1]),
+    choices[2],
     field("Formula", formula, hint),
   );
 
   function takeOver(text) {
     state.formula = text;
+    outcome.follow(text?.split(/[|~]/)[0].trim());
+    terms.update();
     show();
   }
 
