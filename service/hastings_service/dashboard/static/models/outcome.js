@@ -10,9 +10,8 @@ const SEEN = [
   ["seen", "The event was seen"],
 ];
 
-const isBinary = ({ type, level_count, levels }) =>
-  level_count === 2 && (type !== "integer" || levels.join() === "0,1");
-
+const isZeroOrOne = ({ type, low, high }) => type === "integer" && low === 0 && high === 1;
+const isBinary = (column) => column.level_count === 2 || isZeroOrOne(column);
 const isFlag = (column) => isBinary(column) && column.type !== "text";
 
 function usualFamily(column) {
@@ -22,8 +21,8 @@ function usualFamily(column) {
 }
 
 function usualOutcome(columns) {
-  const last = (test) => columns.findLast(test);
-  return last(({ type }) => type === "boolean") ?? last(({ type }) => type === "real") ?? columns.at(-1);
+  const tests = [({ type }) => type === "boolean", ({ type }) => type === "real", isNumeric];
+  return tests.map((test) => columns.findLast(test)).find(Boolean) ?? columns.at(-1);
 }
 
 /** `written` holds the fields that only shape the formula. `choices()` are theirs, and `target()` the others'. */
@@ -57,7 +56,7 @@ export function outcomeFields(columns, families, state) {
     );
     fill(
       others,
-      takes("binary") && isBinary(column()) && success(),
+      takes("binary") && column().level_count === 2 && success(),
       needsOrder() && column().levels.map(rank),
     );
   }

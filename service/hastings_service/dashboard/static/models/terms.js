@@ -4,7 +4,8 @@ import { h, fill } from "../dom.js";
 import { bound } from "../parts/controls.js";
 import { title } from "./columns.js";
 
-const canGroup = ({ type, level_count }, rows) => type !== "real" && level_count > 2 && level_count < rows;
+// Two levels are too few to have a spread, and with one row each there is nothing to share.
+const canGroup = ({ type, distinct }, rows) => type !== "real" && !(distinct <= 2 || distinct === rows);
 
 /** `update()` follows a change of the outcome, `state.outcome`. */
 export function termFields(columns, rows, state) {

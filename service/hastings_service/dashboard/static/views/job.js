@@ -72,6 +72,7 @@ function header(first, faults, follow) {
     status,
     h("span", {}, format.moment(job.created_at)),
     h("code", {}, job.id),
+    job.expires_at && h("span", {}, `Expires ${format.moment(job.expires_at)}`),
     labelBadges(job),
     modelFacts(job.settings.target ?? {}).map((text) => h("span", { class: "label" }, text)),
   ];

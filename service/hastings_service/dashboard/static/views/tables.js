@@ -14,6 +14,7 @@ const OPTIONS = {
   header_row: "Row of column names",
   totals: "A row of totals",
   sheet: "Sheet of a workbook",
+  text: "Columns to read as text",
 };
 
 async function uploadParameters(signal) {
@@ -73,7 +74,7 @@ function optionControl({ name, schema }) {
   const { enum: choices, type } = schema.anyOf?.[0] ?? schema;
   if (!choices) return type === "integer" ? numberInput("whole", { name }) : h("input", { name });
   return select(
-    [["", schema.default ?? "As the file shows"], ...choices.filter((choice) => choice !== schema.default)],
+    [["", schema.default ?? "As the file shows"], ...choices.filter((choice) => choice !== schema.default && /\w/.test(choice))],
     { name },
   );
 }
