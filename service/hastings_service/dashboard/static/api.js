@@ -85,7 +85,14 @@ export function poster() {
 }
 
 /** `options` say how to read the file. */
-export function upload(file, options) {
+export async function upload(file, options) {
+  // To a request, a file that can't be read looks like a service that can't be reached.
+  await file
+    .slice(0, 1)
+    .text()
+    .catch(() => {
+      throw new Error(`${file.name} has been changed or moved since it was chosen. Choose it again.`);
+    });
   return post("v1/datasets", file, { query: { name: file.name.slice(0, 255), ...options } });
 }
 

@@ -10,22 +10,19 @@ export function h(tag, attributes = {}, ...children) {
   return fill(element, children);
 }
 
+/** The focus passes from an element that is replaced to the new one of the same id. */
 export function fill(element, ...children) {
+  const focused = element.contains(document.activeElement) && document.activeElement.id;
   element.replaceChildren();
   for (const child of children.flat(Infinity).filter(isPresent)) element.append(child);
+  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   return element;
 }
 
-/**
- * Fills a live region only if that changes it, which keeps the focus and the selection inside it. If it does
- * change, the focus goes back to the element of the same id.
- */
+/** Fills a live region only if that changes it, which keeps the selection inside it. */
 export function refill(element, ...children) {
   const fresh = fill(element.cloneNode(), children);
-  if (fresh.isEqualNode(element)) return;
-  const focused = element.contains(document.activeElement) && document.activeElement.id;
-  fill(element, [...fresh.childNodes]);
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+  if (!fresh.isEqualNode(element)) fill(element, [...fresh.childNodes]);
 }
 
 function isPresent(value) {

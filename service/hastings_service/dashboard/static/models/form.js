@@ -4,7 +4,7 @@ import { post, poster } from "../api.js";
 import { fill, go, h } from "../dom.js";
 import { edit, withPriors } from "../draft.js";
 import { leftOut } from "../format.js";
-import { repeated } from "../live.js";
+import { repeated, SOON } from "../live.js";
 import { recall, remember } from "../memory.js";
 import { attempt, bound, segments } from "../parts/controls.js";
 import { notice, reporter } from "../parts/notices.js";
@@ -32,7 +32,7 @@ export function modelForm(dataset, families, signal) {
   );
   const refresh = repeated(preview, signal, reporter(faults));
   const submit = poster();
-  let [model, described] = [null, {}];
+  let [model, described, typing] = [null, {}, null];
 
   function choose(name) {
     state.model = name;
@@ -40,9 +40,11 @@ export function modelForm(dataset, families, signal) {
     fill(fields, model.fields);
   }
 
-  function changed() {
+  /** The preview doesn't wait for a field to be left, when it would move the button that is being pressed. */
+  function changed(event) {
     remember(`form ${dataset.id}`, state);
-    refresh();
+    clearTimeout(typing);
+    typing = setTimeout(refresh, event.type === "input" ? SOON : 0);
   }
 
   /** What the service makes of the choices. It is asked once for each. */
@@ -67,6 +69,7 @@ export function modelForm(dataset, families, signal) {
   /** Gives `use` the spec, and all of its priors, if nothing is left to fill in. */
   const withSpec = (use) =>
     attempt(faults, async () => {
+      clearTimeout(typing);
       if (!form.reportValidity()) return;
       const spec = model.spec();
       const settings = await describe(spec);
@@ -83,7 +86,7 @@ export function modelForm(dataset, families, signal) {
   });
   const form = h(
     "form",
-    { class: "card", onsubmit, onchange: changed, oninput: () => remember(`form ${dataset.id}`, state) },
+    { class: "card", onsubmit, onchange: changed, oninput: changed },
     h(
       "div",
       { class: "card-top" },

@@ -48,11 +48,11 @@ export function newRows(dataset, rememberAs) {
   function draw() {
     const links = (...parts) => h("div", { class: "row links" }, parts);
     const { file, typed } = state;
-    const row = (cells) =>
+    const row = (cells, place) =>
       h(
         "fieldset",
         { class: "fields new-row" },
-        predictors.map((column) => cell(column, cells)),
+        predictors.map((column) => cell(column, cells, place)),
       );
     const shown = file
       ? links(
@@ -84,16 +84,12 @@ export function newRows(dataset, rememberAs) {
 }
 
 /** Whole numbers may be the ids of groups, and a new group may have any name. */
-function cell(column, cells) {
-  const other = {
-    list: `levels-${column.name}`,
-    autocomplete: "off",
-    placeholder: column.type === "date" && "2024-12-31",
-  };
-  return field(
-    title(column),
-    bound(column.type === "real" ? numberInput("real") : h("input", other), cells, column.name),
-  );
+function cell(column, cells, place) {
+  const { name, type } = column;
+  const input =
+    type === "real" ? numberInput("real") : h("input", { list: `levels-${name}`, autocomplete: "off" });
+  Object.assign(input, { id: `cell-${place}-${name}`, placeholder: type === "date" ? "YYYY-MM-DD" : "" });
+  return field(title(column), bound(input, cells, name));
 }
 
 function suggestions({ name, levels = [] }) {

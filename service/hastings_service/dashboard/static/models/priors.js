@@ -5,7 +5,7 @@ import { bound, field } from "../parts/controls.js";
 
 /** What is typed is kept in the state of the model that is shown, which `modelState()` gives. */
 export function priorFields(modelState) {
-  const fields = h("div", { class: "fields priors" });
+  const fields = h("div", { class: "priors" });
   const legend = h(
     "legend",
     {},
@@ -17,7 +17,13 @@ export function priorFields(modelState) {
   let usual = {};
 
   function priorField([name, prior]) {
-    const input = h("input", { class: "name", value: prior, placeholder: prior, spellcheck: "false" });
+    const input = h("input", {
+      id: `prior-${name}`,
+      class: "name",
+      value: prior,
+      placeholder: prior,
+      spellcheck: "false",
+    });
     return field(name, bound(input, typed(), name), null, `Prior of ${name}`);
   }
 

@@ -1,6 +1,6 @@
 // The right side of a regression: its predictors, its groups, and the slopes that vary among them.
 
-import { h, fill } from "../dom.js";
+import { fill, h } from "../dom.js";
 import { bound } from "../parts/controls.js";
 import { title } from "./columns.js";
 
@@ -31,7 +31,7 @@ export function termFields(columns, rows, state) {
     return among.length > 0 && h("fieldset", {}, top, h("div", { class: "row" }, among.map(box)));
   }
 
-  function update(event) {
+  function update() {
     const slopes = (group) =>
       boxes(
         `Slopes that vary by ${title(group)}`,
@@ -53,7 +53,6 @@ export function termFields(columns, rows, state) {
       ),
       groups().map(slopes),
     );
-    if (event) document.getElementById(event.target.id).focus();
   }
 
   function choices() {

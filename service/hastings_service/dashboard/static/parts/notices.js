@@ -18,7 +18,9 @@ export function notice(tone, message, title) {
 }
 
 export function problemNotice(error) {
-  return h("div", { role: "alert" }, notice("bad", error.reasons ?? error.message));
+  const text = error.reasons ?? error.message;
+  // A row of carets points into the line above it only if all letters are as wide.
+  return h("div", { role: "alert", class: /^ *\^+$/m.test(text) && "name" }, notice("bad", text));
 }
 
 /** Gives a function that shows a fault in `outlet`, or clears it. */

@@ -3,7 +3,7 @@
 import { get, remove } from "../api.js";
 import { go, h } from "../dom.js";
 import { count, leftOut, plural } from "../format.js";
-import { title } from "../models/columns.js";
+import { named, title } from "../models/columns.js";
 import { modelForm } from "../models/form.js";
 import { card, heading, table } from "../parts/controls.js";
 import { confirmDeletion } from "../parts/dialog.js";
@@ -60,11 +60,13 @@ function columnRow({ name, header, type, levels, level_count, flaw, gaps }) {
 function rowsCard(dataset, signal) {
   const rows = paged(signal, async (query) => {
     const page = await get(`v1/datasets/${dataset.id}/rows`, query, signal);
+    const columns = page.columns.map((name) => named(dataset.columns, name));
+    const spelt = (cell, place) => (columns[place].type === "boolean" ? columns[place].levels[cell] : cell);
     const numbered = page.rows.map((cells, place) => [
       h("span", { class: "muted" }, page.row_numbers[place]),
-      ...cells,
+      ...cells.map(spelt),
     ]);
-    return { ...page, content: table("Rows", ["Row", ...dataset.columns.map(title)], numbered, "numbers") };
+    return { ...page, content: table("Rows", ["Row", ...columns.map(title)], numbered, "numbers") };
   });
   rows.restart();
   return card("Rows", rows.element);

@@ -74,7 +74,10 @@ function optionControl({ name, schema }) {
   const { enum: choices, type } = schema.anyOf?.[0] ?? schema;
   if (!choices) return type === "integer" ? numberInput("whole", { name }) : h("input", { name });
   return select(
-    [["", schema.default ?? "As the file shows"], ...choices.filter((choice) => choice !== schema.default && /\w/.test(choice))],
+    [
+      ["", schema.default ?? "As the file shows"],
+      ...choices.filter((choice) => choice !== schema.default && /\w/.test(choice)),
+    ],
     { name },
   );
 }
