@@ -140,7 +140,7 @@ def test_the_form_reads_0_and_1_as_yes_or_no_and_shows_what_is_wrong_with_a_tabl
     expect(page.get_by_label("Family")).to_have_value("bernoulli")
     page.get_by_label("Outcome").select_option("visits")
     page.get_by_label("Family").select_option("poisson")
-    expect(page.get_by_role("alert")).to_contain_text("visits.csv, row 4, column 'visits'")
+    expect(page.get_by_role("alert")).to_contain_text("Row 4, column 'visits' of visits.csv")
     page.get_by_label("Formula").fill("round(visits) ~ ill")
     expect(page.get_by_role("checkbox", name="ill")).to_be_disabled()
     press(page, "Write it from the choices again")
