@@ -103,6 +103,10 @@ export function shortId(job) {
   return job.id.slice(0, 6);
 }
 
+export function fullName(job) {
+  return `${jobName(job)} ${shortId(job)}`;
+}
+
 /** Each chain's rate after burn-in, or over all steps while it has none. */
 export function acceptanceRates(job) {
   return job.acceptance_rate.map((overall, chain) => job.acceptance_rate_after_burn_in[chain] ?? overall);

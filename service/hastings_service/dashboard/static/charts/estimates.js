@@ -2,7 +2,7 @@
 
 import { count, number, range, share } from "../format.js";
 import { plainText } from "./chart.js";
-import { sentences, titled } from "./figures.js";
+import { padded, sentences, titled } from "./figures.js";
 
 const ROW_PIXELS = 26;
 const LONGEST_LABEL = 32;
@@ -35,7 +35,12 @@ export function intervals({ columns, interval }) {
       data: [spans(palette), means(palette)],
       layout: {
         hovermode: "y",
-        xaxis: { zeroline: true, zerolinecolor: palette.muted, showgrid: true },
+        xaxis: {
+          range: padded(rows.flatMap(({ mean, lower, upper }) => [mean, lower, upper])),
+          zeroline: true,
+          zerolinecolor: palette.muted,
+          showgrid: true,
+        },
         yaxis: { ...rowAxis, ticktext: names.map(label), tickfont: { size: 12, color: palette.ink } },
       },
     }),

@@ -101,7 +101,7 @@ function suggestions({ name, levels = [] }) {
 }
 
 function typedColumns(typed, predictors) {
-  const texts = (cells) => predictors.map(({ name }) => cells[name]?.trim());
+  const texts = (cells) => predictors.map(({ name }) => Object.hasOwn(cells, name) && cells[name].trim());
   const begun = typed.map(texts).filter((row) => row.some(Boolean));
   const columns = predictors.map((column, place) => {
     const cells = begun.map((row) => row[place]);

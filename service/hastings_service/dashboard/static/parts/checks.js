@@ -40,7 +40,7 @@ export function checksCard(first, signal) {
   }
 
   function update(job) {
-    element.hidden = !offered.length || !isSettled(job) || !job.draws_available;
+    element.hidden = !offered.length || Boolean(job.parent) || !isSettled(job) || !job.draws_available;
     if (!element.hidden && job.worker_seconds < QUICK_SECONDS) run();
     else reveal(false);
   }

@@ -50,23 +50,24 @@ export function intervalsCard(first, signal) {
   return { element, update };
 }
 
+/** A formula's matrix of correlations has each of them twice, and ones. */
+function aboveDiagonal(columns) {
+  const size = Math.sqrt(columns.length);
+  return columns.filter((_, place) => place % size > Math.floor(place / size));
+}
+
 /** Columns that are worth seeing on one axis, by a name for them. */
 function columnSets(job) {
-  const variables = [
-    ...Map.groupBy(
-      job.columns.filter((name) => !isDate(job, name)),
-      variableOf,
-    ),
-  ];
+  const isFormula = Boolean(job.settings.target?.formula);
+  const numbers = job.columns.filter((name) => !isDate(job, name));
+  const variables = [...Map.groupBy(numbers, variableOf)].map(([name, columns]) => [
+    `${name}[…]`,
+    isFormula && name.startsWith("cor_") ? aboveDiagonal(columns) : columns,
+  ]);
   const sets = [
     ["Overview", variables.flatMap(([, columns]) => (columns.length <= SHORT ? columns : []))],
-    [
-      "Coefficients",
-      job.settings.target?.formula ? job.columns.filter((name) => name.startsWith("beta_")) : [],
-    ],
-    ...variables
-      .filter(([, columns]) => columns.length > 1)
-      .map(([name, columns]) => [`${name}[…]`, columns]),
+    ["Coefficients", numbers.filter((name) => isFormula && name.startsWith("beta_"))],
+    ...variables.filter(([, columns]) => columns.length > 1),
   ];
   return new Map(sets.filter(([, columns]) => columns.length));
 }

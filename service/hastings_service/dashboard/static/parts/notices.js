@@ -1,10 +1,11 @@
 // Messages and badges. A tone is "good", "bad", "warn", "busy" or "plain".
 
 import { h, refill } from "../dom.js";
-import { words } from "../format.js";
+import { jobName, leftOut, shortId, words } from "../format.js";
 
 // These findings leave a job passed.
 const INFORMING = new Set(["identical_starts", "several_modes", "heavy_tails", "nan_density"]);
+const SPELLINGS = { ess: "ESS", nan: "NaN", pareto: "Pareto" };
 const STATUS_TONES = {
   queued: "plain",
   running: "busy",
@@ -38,9 +39,18 @@ export function statusBadge(job) {
   return badge(STATUS_TONES[job.status], words(job.status));
 }
 
+export function jobLink(job) {
+  const link = h("a", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, jobName(job));
+  return [link, h("code", { class: "muted" }, shortId(job))];
+}
+
+/** Its labels, and what a formula alone doesn't say of its model. */
 export function labelBadges(job) {
+  const { family, success, ...target } = job.settings.target ?? {};
+  const model = { family, "counts as 1": success, "left out": target.dropped > 0 && leftOut(target) };
   const labels = Object.entries(job.labels).filter(([key]) => key !== "name");
-  return labels.map(([key, value]) => h("span", { class: "label" }, `${key}: ${value}`));
+  const facts = [...labels, ...Object.entries(model).filter(([, value]) => value)];
+  return facts.map(([key, value]) => h("span", { class: "label" }, `${key}: ${value}`));
 }
 
 export function findingTone({ code }) {
@@ -48,7 +58,7 @@ export function findingTone({ code }) {
 }
 
 export function findingTitle({ code }) {
-  return words(code).replace(/\b(ess|nan)\b/i, (word) => (word === "ess" ? "ESS" : "NaN"));
+  return words(code).replace(/\w+/g, (word) => SPELLINGS[word.toLowerCase()] ?? word);
 }
 
 export function findingNotices(findings) {

@@ -44,7 +44,7 @@ export function predictionsCard(first, signal) {
       "submit",
       attempt(refusals, () => predict(rows.rows())),
     );
-    fill(form, rows.element, h("button", {}, "Predict"));
+    fill(form, rows.element, h("button", { class: "primary" }, "Predict"));
   }
 
   async function look() {

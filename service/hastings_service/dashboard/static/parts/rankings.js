@@ -2,18 +2,12 @@
 
 import { get, isSettled } from "../api.js";
 import { h, refill } from "../dom.js";
-import { count, decimals, jobName, MISSING, number, plural, proposal, share, shortId } from "../format.js";
+import { count, decimals, fullName, MISSING, number, plural, proposal, share } from "../format.js";
 import { computed } from "./computed.js";
 import { card, table } from "./controls.js";
-import { badge, findingNotices, statusBadge } from "./notices.js";
+import { badge, findingNotices, jobLink, statusBadge } from "./notices.js";
 
-const link = (job) =>
-  h(
-    "div",
-    { class: "row" },
-    h("a", { href: `#/jobs/${job.id}` }, jobName(job)),
-    h("code", { class: "muted" }, shortId(job)),
-  );
+const link = (job) => h("div", { class: "row" }, jobLink(job));
 const note = (text) => h("p", { class: "note" }, text);
 
 /** `jobs` have their specs. `update` takes each one's `job` and `summary`. */
@@ -35,8 +29,15 @@ function modelRanking(jobs, signal) {
     note(
       `By leave-one-out prediction of ${plural(observations, "observation")}, best first. A difference within two of its errors is no clear one.`,
     ),
-    findingNotices(findings),
+    findingNotices(findings.map(named)),
   ]);
+
+  function named({ code, message }) {
+    return {
+      code,
+      message: jobs.reduce((text, job) => text.replaceAll(job.id, () => fullName(job)), message),
+    };
+  }
 
   function row({ name, elpd, se, p, difference, difference_se, weight, high_k }, place) {
     const job = jobs.find(({ id }) => id === name);

@@ -74,7 +74,6 @@ function header(first, faults, follow) {
     h("code", {}, job.id),
     job.expires_at && h("span", {}, `Expires ${format.moment(job.expires_at)}`),
     labelBadges(job),
-    modelFacts(job.settings.target ?? {}).map((text) => h("span", { class: "label" }, text)),
   ];
   const element = heading(
     format.jobName(job),
@@ -100,14 +99,6 @@ function header(first, faults, follow) {
   }
 
   return { element, update };
-}
-
-function modelFacts(target) {
-  return [
-    target.family && `family: ${target.family}`,
-    target.success && `counts as 1: ${target.success}`,
-    target.dropped && `left out: ${format.leftOut(target)}`,
-  ].filter(Boolean);
 }
 
 function overview(...faults) {

@@ -6,7 +6,7 @@ import * as format from "../format.js";
 import { LATER, repeated } from "../live.js";
 import { recall, remember } from "../memory.js";
 import { card, empty, heading, select, table } from "../parts/controls.js";
-import { labelBadges, reporter, statusBadge } from "../parts/notices.js";
+import { jobLink, labelBadges, reporter, statusBadge } from "../parts/notices.js";
 import { MOST_COMPARED } from "./compare.js";
 
 const PAGE = 25;
@@ -25,7 +25,7 @@ export async function jobsView(signal) {
   // `cursors` has that of each page from the first to the one shown.
   let state = recall("jobs", { filter: "Any status", cursors: [null], picked: [] });
   let [page, known] = [null, []];
-  const [list, faults, ticked] = [h("div"), h("div"), h("div", { class: "row" })];
+  const [list, faults, ticked] = [h("div"), h("div"), h("div", { class: "row ticked" })];
   const refresh = repeated(load, signal, reporter(faults));
   const button = (text, onclick, kind) => h("button", { onclick, class: kind }, text);
   const turn = (changes) => (change(changes), refresh());
@@ -49,13 +49,17 @@ export async function jobsView(signal) {
   /** Every job that is ticked is named above the list, whichever page it is on. */
   function drawTicks() {
     const picked = state.picked.map((id) => known.find((job) => job.id === id)).filter(Boolean);
-    refill(ticked, picked.length > 0 && [h("span", { class: "muted" }, "Ticked"), picked.map(tick)]);
+    refill(
+      ticked,
+      h("span", { class: "muted" }, picked.length ? "Ticked" : "None is ticked."),
+      picked.map(tick),
+    );
     for (const box of list.querySelectorAll("input")) box.checked = state.picked.includes(box.value);
     compare.disabled = picked.length < 2 || picked.length > MOST_COMPARED;
   }
 
   function tick(job) {
-    const name = `${format.jobName(job)} ${format.shortId(job)}`;
+    const name = format.fullName(job);
     const onclick = () => (toggle(job.id), filter.focus());
     return h("button", { class: "chip", "aria-label": `Untick ${name}`, onclick }, name);
   }
@@ -101,18 +105,15 @@ function unlessGone(error) {
 }
 
 function row(job, toggle) {
-  const name = format.jobName(job);
   const box = h("input", {
     type: "checkbox",
     id: `pick-${job.id}`,
     value: job.id,
-    "aria-label": `Compare ${name} ${format.shortId(job)}`,
+    "aria-label": `Compare ${format.fullName(job)}`,
     onchange: () => toggle(job.id),
   });
-  const link = h("a", { href: `#/jobs/${job.id}`, id: `open-${job.id}` }, name);
-  const id = h("code", { class: "muted" }, format.shortId(job));
   return [
-    h("div", { class: "job-name" }, box, h("div", { class: "row" }, link, id, labelBadges(job))),
+    h("div", { class: "job-name" }, box, h("div", { class: "row" }, jobLink(job), labelBadges(job))),
     [
       statusBadge(job),
       job.status === "running" && h("span", { class: "muted" }, ` ${Math.floor(100 * job.progress)}%`),
