@@ -6,8 +6,9 @@ import { bound, field, select } from "../parts/controls.js";
 import { columnPicker, isNumeric, named } from "./columns.js";
 
 const SEEN = [
-  ["", "The event had not happened yet"],
+  "",
   ["seen", "The event was seen"],
+  ["censored", "It had not happened yet"],
 ];
 
 const isZeroOrOne = ({ type, low, high }) => type === "integer" && low === 0 && high === 1;
@@ -62,11 +63,12 @@ export function outcomeFields(columns, families, state) {
   }
 
   function censoring(picker) {
-    const meaning = field("Its 1 or yes means", bound(select(SEEN), state, "seen"));
-    const show = () => (meaning.hidden = !state.censored);
+    const meaning = bound(select(SEEN, { required: true }), state, "flag");
+    const asked = field("Its 1 or yes means", meaning);
+    const show = () => (asked.hidden = meaning.disabled = !state.censored);
     picker.addEventListener("change", show);
     show();
-    return [field("Censoring", picker), meaning];
+    return [field("Censoring", picker), asked];
   }
 
   function success() {
@@ -99,7 +101,7 @@ export function outcomeFields(columns, families, state) {
       trials: takes("trials") && state.trials,
       exposure: takes("count") && state.exposure,
       censored: family().censoring && state.censored,
-      seen: state.seen,
+      seen: state.flag === "seen",
     }),
     target: () => ({
       family: state.family,

@@ -11,7 +11,7 @@ import { findingNotices } from "./notices.js";
 
 // A job that took longer has its checks made only on request.
 const QUICK_SECONDS = 10;
-const STATISTICS = { sd: "SD", min: "Least", max: "Greatest", zeros: "Zeros" };
+const STATISTICS = { sd: "SD", min: "Least", max: "Greatest", zeros: "Share of zeros" };
 const SOURCES = [
   [false, "Posterior"],
   [true, "Prior"],
@@ -84,7 +84,7 @@ function statisticsTable(statistics) {
     STATISTICS[name] ?? words(name),
     number(observed),
     range(lower, upper),
-    h("span", { class: (observed < lower || observed > upper) && "doubtful" }, decimals(p, 2)),
+    h("span", { class: (p < 0.05 || p > 0.95) && "doubtful" }, decimals(p, 2)),
   ]);
   return (
     rows.length > 0 && table("Statistics", ["Statistic", "Data", "90% of replicates", "p"], rows, "numbers")
