@@ -22,18 +22,20 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Gives a function that opens a path of a server, once in a test."""
+    """Gives a function that opens a path of a server, once in a test. Plots are slow, so it asks."""
     context = browser.new_context(permissions=["clipboard-read", "clipboard-write"])
     context.set_default_timeout(PATIENCE_MILLISECONDS)
     page, faults = context.new_page(), []
     page.on("pageerror", faults.append)
 
-    def open_page(server, path):
+    def open_page(server, path, *, plots=False):
         def check(request):
             if not request.url.removeprefix("blob:").startswith((f"{server.url}/", "data:")):
                 faults.append(f"A request left the server: {request.url}")
 
         context.on("request", check)
+        if not plots:
+            context.route("**/plotly.min.js", lambda route: route.fulfill(body="Plotly = {react() {}}"))
         page.goto(server.url + path)
         return page
 

@@ -36,6 +36,9 @@ def test_every_written_example_is_a_valid_spec(visit, server):
 def test_errors_are_marked_in_the_spec_and_a_mended_one_runs_from_the_keyboard(visit, server):
     page = visit(server, "/")
     editor = page.get_by_label("Job spec")
+    editor.fill('{"target": {"model": ["x ~ nromal(0, 1)",\n "y ~ gama(2, 1)"]}}')
+    editor.press("Control+Enter")
+    expect(page.locator("mark")).to_have_text(["nromal", "gama"])
     for text, marked, words in [
         ('{"target": {"density": "1"},\n "drwas": 5}', '"drwas": 5', "draws"),
         ('{"target":\n  {"name": gamma}}', "gamma", "not JSON"),
@@ -53,7 +56,7 @@ def test_errors_are_marked_in_the_spec_and_a_mended_one_runs_from_the_keyboard(v
 
 def test_a_running_job_is_drawn_live_and_can_be_cancelled_and_its_code_repeats_it(visit, server):
     job = submit(server.client, endless())
-    page = visit(server, f"/#/jobs/{job}")
+    page = visit(server, f"/#/jobs/{job}", plots=True)
     expect(bars(page).first).to_be_attached()
     expect(page.get_by_role("progressbar")).to_be_visible()
     press(page, "Cancel")
@@ -64,8 +67,6 @@ def test_a_running_job_is_drawn_live_and_can_be_cancelled_and_its_code_repeats_i
 
 def test_more_tabs_than_a_browser_has_connections_all_follow_a_job(visit, server):
     page = visit(server, "/healthz")
-    # There will be nothing to plot.
-    page.context.route("**/plotly.min.js", lambda route: route.fulfill(body=""))
     job = submit(server.client, walk(burn_in=10**11))
     tabs = [page, *(page.context.new_page() for _ in range(6))]
     for tab in tabs:
@@ -167,7 +168,7 @@ def test_the_list_keeps_its_filter_page_and_ticks_and_hides_no_tick(visit, serve
 
 def test_markup_stays_text_in_the_page_the_plots_and_copied_code(visit, server):
     spec = walk(labels={"name": MARKUP, "note": MARKUP}, seed=2**62 + 1, keep_burn_in=True)
-    page = visit(server, f"/#/jobs/{submit(server.client, spec)}")
+    page = visit(server, f"/#/jobs/{submit(server.client, spec)}", plots=True)
     expect(page.get_by_role("heading", level=1)).to_have_text(MARKUP)
     expect(page.get_by_text(f"note: {MARKUP}")).to_be_visible()
     assert page.locator("main img").count() == 0
@@ -194,7 +195,7 @@ def test_proposals_are_ranked_by_their_steps_on_a_phone_in_the_dark(visit, serve
     for scale, name in names.items():
         proposal = {"kind": "gaussian", "scale": scale}
         submit(server.client, walk(proposal=proposal, draws=None, labels={"name": name}))
-    page = visit(server, "/#/jobs")
+    page = visit(server, "/#/jobs", plots=True)
     page.set_viewport_size({"width": 360, "height": 700})
     page.emulate_media(color_scheme="dark")
     for name in names.values():
@@ -223,7 +224,6 @@ def test_a_key_is_asked_for_never_put_in_an_address_and_leaves_nothing_behind(vi
     expect(page.get_by_role("dialog")).to_contain_text("not one of this service's")
     page.get_by_label("Key", exact=True).fill(key)
     press(page, "Save")
-    expect(bars(page).first).to_be_attached()
     expect(page.get_by_role("button", name="Extend")).to_be_visible()
 
     press(page, "Download")

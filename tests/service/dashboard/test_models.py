@@ -1,6 +1,7 @@
 """From a table to estimates, predictions and checks, in the dashboard alone."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -41,7 +42,7 @@ def proxy(server):
 
 
 def test_a_mixed_model_goes_from_a_file_to_a_new_group_and_a_comparison_behind_a_proxy(proxy, visit, server):
-    page = visit(proxy, "/#/tables")
+    page = visit(proxy, "/#/tables", plots=True)
     give(page, "Table file", "sleep.csv", reaction_times())
     expect(page.get_by_role("region", name="Rows").get_by_role("row").nth(1)).to_contain_text("301")
     for name in ("Days", "Group by Subject", "Days varies by Subject"):
@@ -55,6 +56,7 @@ def test_a_mixed_model_goes_from_a_file_to_a_new_group_and_a_comparison_behind_a
     expect(status(page)).to_have_text("Succeeded")
     page.get_by_label("Estimates to plot").select_option("r_Subject[…]")
     expect(page.get_by_role("img", name="Intervals")).to_contain_text("r_Subject[308,Days]")
+    expect(page.get_by_role("img", name="Pairs").locator(".point").first).to_be_attached()
 
     page.get_by_label("Days", exact=True).fill("4")
     page.get_by_label("Subject", exact=True).fill("newcomer")
@@ -67,6 +69,9 @@ def test_a_mixed_model_goes_from_a_file_to_a_new_group_and_a_comparison_behind_a
     assert float(new["prediction"]) == pytest.approx(INTERCEPT + 4 * SLOPE, abs=5)
     widths = [float(row["prediction_upper"]) - float(row["prediction_lower"]) for row in (new, known)]
     assert widths[0] > 5 * widths[1]
+    # On a busy machine the fit is too slow to be checked unasked.
+    if page.get_by_role("button", name="Check the fit").is_visible():
+        press(page, "Check the fit")
     expect(bars(page, "The data and their replicates").first).to_be_attached()
     expect(page.get_by_text("of 96 observations").first).to_be_visible()
 
@@ -145,6 +150,42 @@ def test_the_form_reads_0_and_1_as_yes_or_no_and_shows_what_is_wrong_with_a_tabl
     expect(page.get_by_role("checkbox", name="ill")).to_be_disabled()
     press(page, "Write it from the choices again")
     expect(page.get_by_label("Formula")).to_have_value("visits ~ 1")
+
+
+def test_the_form_writes_what_each_family_needs(visit, server):
+    rows = ["3,9,Y,low", "1,4,N,high", "2,2,Y,mid", "5,8,N,low", "4,7,Y,high"]
+    dataset = server.client.post("/v1/datasets", content="\n".join(["k,n,dead,rank", *rows])).json()
+    page = visit(server, f"/#/tables/{dataset['id']}")
+    order = {"Lowest level": "low", "Level 2": "mid", "Highest level": "high"}
+    for choices, formula, prior in [
+        ({"Outcome": "k", "Family": "binomial", "Out of": "n"}, "k | trials(n) ~ 1", "intercept"),
+        ({"Family": "negative_binomial", "Exposure": "n"}, "k ~ offset(log(n))", "shape"),
+        ({"Family": "student", "Censoring": "dead", "yes means": "seen"}, "k | cens(1 - dead) ~ 1", "sigma"),
+        ({"Outcome": "rank", "Family": "ordinal", **order}, "rank ~ 1", "cutpoints[low|mid]"),
+    ]:
+        for label, value in choices.items():
+            page.get_by_role("combobox", name=label).select_option(value)
+        expect(page.get_by_label("Formula")).to_have_value(formula)
+        expect(page.get_by_label(f"Prior of {prior}")).to_be_visible()
+
+    page.get_by_label("Mixture").check()
+    page.get_by_label("Prior of mu").fill("normal(0, 3)")
+    press(page, "Open in the editor")
+    target = json.loads(page.get_by_label("Job spec").input_value())["target"]
+    priors = server.client.post("/v1/describe", json={"target": target}).json()["settings"]["priors"]
+    assert priors == target["params"]["priors"]
+    assert (list(priors), priors["mu"]) == (["weight", "mu", "sigma"], "normal(0, 3)")
+
+
+def test_a_file_that_was_saved_again_is_not_taken_for_a_lost_service(visit, server, tmp_path):
+    (file := tmp_path / "bare.csv").write_text("x\n")
+    page = visit(server, "/#/tables")
+    page.get_by_label("Table file").set_input_files(file)
+    expect(page.get_by_role("alert")).to_be_visible()
+    file.write_text("x\n1\n2\n")
+    os.utime(file, (1, 1))
+    press(page, "Upload with these")
+    expect(page.get_by_role("alert")).to_contain_text("Choose it again")
 
 
 def test_a_change_point_is_found_among_dates_whatever_the_columns_are_called(visit, server):

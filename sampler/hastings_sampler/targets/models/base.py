@@ -11,7 +11,7 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.fields import Fields, read_array
 from hastings_sampler.graph import Array
-from hastings_sampler.language.programs import read_expression
+from hastings_sampler.language.programs import check_length, read_expression
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Call
 from hastings_sampler.limits import Limits
@@ -42,27 +42,34 @@ def write(
     return replace(written_target(spec, None, limits), settings={"model": list(lines)})
 
 
-def priors(
+def prior_statements(
     defaults: Mapping[str, str],
     given: Mapping[str, str],
     variables: Sequence[Mapping[str, Any]],
     limits: Limits,
-) -> dict[str, str]:
-    """Each variable's prior as a statement: the one given, such as "normal(0, 1)", or else its default."""
-    statements = dict(defaults)
-    for name, text in given.items():
+) -> list[str]:
+    """A variable's prior is a distribution, such as "normal(0, 1)", or a product of some, with ";" between."""
+    statements = []
+    for name, text in {**defaults, **given}.items():
         loc = (*PARAMS, "priors", name)
         if name not in defaults:
             raise refuse(loc, f"This model has no variable {name[:100]!r}.{suggest(name, defaults)}")
-        source = Source(text, loc)
-        prior = read_expression(source, limits)
-        if not isinstance(prior, Call):
-            raise source.error(prior.span, "A prior is one distribution, such as `normal(0, 1)`.")
-        statements[name] = f"{name} ~ {text[prior.span.start : prior.span.end]}"
-        # Alone first, so that a fault in it is reported at its own field.
-        alone = TargetSpec.model_validate({"variables": variables, "model": statements[name]})
-        written_target(alone, None, limits, loc)
+        check_length(len(text), loc, limits)
+        own = [f"{name} ~ {_distribution(Source(part, loc), limits)}" for part in text.split(";")]
+        if name in given:
+            # Alone first, so that a fault in it is reported at its own field.
+            written_target(
+                TargetSpec.model_validate({"variables": variables, "model": own}), None, limits, loc
+            )
+        statements += own
     return statements
+
+
+def _distribution(source: Source, limits: Limits) -> str:
+    prior = read_expression(source, limits)
+    if not isinstance(prior, Call):
+        raise source.error(prior.span, "A prior is one distribution, such as `normal(0, 1)`.")
+    return source.text[prior.span.start : prior.span.end]
 
 
 def shown(values: Any) -> str:

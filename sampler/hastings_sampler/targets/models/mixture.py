@@ -10,7 +10,15 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.fields import Whole
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Table
-from hastings_sampler.targets.models.base import PARAMS, ReadyMade, priors, read_vector, shown, spread, write
+from hastings_sampler.targets.models.base import (
+    PARAMS,
+    ReadyMade,
+    prior_statements,
+    read_vector,
+    shown,
+    spread,
+    write,
+)
 
 
 class NormalMixture(ReadyMade):
@@ -35,16 +43,15 @@ class NormalMixture(ReadyMade):
         # With no mass far below the data's resolution, a component can't collapse onto repeated values.
         resolution = shown(np.clip(np.diff(np.unique(y)).min(), sd / 100, sd / 4))
         defaults = {
-            "weight": f"weight ~ dirichlet(2 * ones({self.components}))",
-            "mu": f"mu ~ normal({float(y.mean())!r}, {shown(2.5 * sd)})",
-            "sigma": f"sigma ~ inverse_gamma(1, {resolution}); sigma ~ half_normal({shown(sd)})",
+            "weight": f"dirichlet(2 * ones({self.components}))",
+            "mu": f"normal({float(y.mean())!r}, {shown(2.5 * sd)})",
+            "sigma": f"inverse_gamma(1, {resolution}); half_normal({shown(sd)})",
         }
-        chosen = priors(defaults, self.priors, variables, limits)
         lines = [
-            *chosen.values(),
+            *prior_statements(defaults, self.priors, variables, limits),
             "parts = log(weight) + normal_logpdf(y[:, None], mu, sigma)",
             "log_likelihood = logsumexp(parts, axis=1)",
             "target += log_likelihood",
         ]
         target = write(variables, {"y": y}, lines, limits)
-        return replace(target, settings={"priors": chosen, **target.settings})
+        return replace(target, settings={"priors": defaults | self.priors, **target.settings})

@@ -5,11 +5,7 @@ import { words } from "../format.js";
 import { bound, field, select } from "../parts/controls.js";
 import { columnPicker, isNumeric, named } from "./columns.js";
 
-const SEEN = [
-  "",
-  ["seen", "The event was seen"],
-  ["censored", "It had not happened yet"],
-];
+const SEEN = ["", ["seen", "The event was seen"], ["censored", "It had not happened yet"]];
 
 const isZeroOrOne = ({ type, low, high }) => type === "integer" && low === 0 && high === 1;
 const isBinary = (column) => column.level_count === 2 || isZeroOrOne(column);

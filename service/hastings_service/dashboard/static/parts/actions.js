@@ -17,18 +17,26 @@ const FORMATS = {
 const GROUPS = { loo: "log_likelihood", ppc: "posterior_predictive" };
 
 export function offerDownload(job) {
-  const groups = Object.entries(GROUPS).flatMap(([offer, group]) => (job.offers.includes(offer) ? group : []));
+  const groups = Object.entries(GROUPS).flatMap(([offer, group]) =>
+    job.offers.includes(offer) ? group : [],
+  );
   const options = Object.entries(FORMATS).map(([name, { text }]) => [name, text]);
-  const format = select(options, { onchange: () => (more.hidden = format.value !== "netcdf" || !groups.length) });
+  const format = select(options, {
+    onchange: () => (more.hidden = format.value !== "netcdf" || !groups.length),
+  });
   const wanted = h("input", { type: "checkbox" });
   const more = h("label", { class: "consent", hidden: true }, wanted, `With ${groups.join(" and ")}`);
   const size = `${plural(job.chains * job.draws_available, "draw")} of ${plural(job.columns.length, "column")}.`;
-  const query = () => ({ format: format.value, include: !more.hidden && wanted.checked ? groups.join() : null });
+  const query = () => ({
+    format: format.value,
+    include: !more.hidden && wanted.checked ? groups.join() : null,
+  });
   return openDialog({
     title: "Download the draws",
     content: [field("Format", format, size), more],
     action: "Download",
-    onAction: () => download(`v1/jobs/${job.id}/samples`, query(), `${job.id}.${FORMATS[format.value].extension}`),
+    onAction: () =>
+      download(`v1/jobs/${job.id}/samples`, query(), `${job.id}.${FORMATS[format.value].extension}`),
   });
 }
 

@@ -82,7 +82,9 @@ function header(first, faults, follow) {
     job.parent
       ? h("a", { class: "button", href: `#/jobs/${job.parent}` }, "Open the fit")
       : [
-          button("Edit a copy", () => edit(first.spec, first.spec.target.formula && job.settings.target.priors)),
+          button("Edit a copy", () =>
+            edit(first.spec, first.spec.target.formula && job.settings.target.priors),
+          ),
           button("Copy as code", () => offerCode(repeatingSpec(job, first.spec))),
         ],
     cancel,
