@@ -36,7 +36,7 @@ def test_every_written_example_is_a_valid_spec(visit, server):
 def test_errors_are_marked_in_the_spec_and_a_mended_one_runs_from_the_keyboard(visit, server):
     page = visit(server, "/")
     editor = page.get_by_label("Job spec")
-    editor.fill('{"target": {"model": ["x ~ nromal(0, 1)",\n "y ~ gama(2, 1)"]}}')
+    editor.fill('{"target": {"model": ["x ~ nromal(0, 1)",\n "x ~ gama(2, 1)"]}}')
     editor.press("Control+Enter")
     expect(page.locator("mark")).to_have_text(["nromal", "gama"])
     for text, marked, words in [
@@ -79,7 +79,7 @@ def test_more_tabs_than_a_browser_has_connections_all_follow_a_job(visit, server
 
 
 def test_a_job_is_extended_once_though_the_reply_is_lost_and_its_code_repeats_it(visit, server):
-    spec = {"target": walk()["target"], "until": {"ess": 400}}
+    spec = {"target": walk()["target"], "until": {"ess": 400}, "seed": 1}
     job = submit(server.client, spec)
     draws = finish(server.client, job)["draws_available"] + 150
     page = visit(server, f"/#/jobs/{job}")

@@ -31,6 +31,21 @@ def reaction_times():
     return "\n".join(["Subject,Days,Reaction", *lines])
 
 
+@pytest.fixture
+def visit(visit):
+    """The form has no field for a seed, so each job is given one on its way."""
+
+    def seeded(route):
+        route.continue_(post_data=json.dumps(route.request.post_data_json | {"seed": 1}))
+
+    def open_page(*args, **options):
+        page = visit(*args, **options)
+        page.route(re.compile(r"/v1/jobs(/\w+/derive)?$"), seeded)
+        return page
+
+    return open_page
+
+
 def predictions(page):
     return page.get_by_role("region", name="Predictions").locator("tbody tr")
 

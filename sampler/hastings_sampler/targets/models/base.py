@@ -48,7 +48,7 @@ def prior_statements(
     variables: Sequence[Mapping[str, Any]],
     limits: Limits,
 ) -> list[str]:
-    """A variable's prior is a distribution, such as "normal(0, 1)", or a product of some, with ";" between."""
+    """A variable's prior is a distribution, such as "normal(0, 1)", or the product of "a(1); b(2)"."""
     statements = []
     for name, text in {**defaults, **given}.items():
         loc = (*PARAMS, "priors", name)
@@ -58,9 +58,8 @@ def prior_statements(
         own = [f"{name} ~ {_distribution(Source(part, loc), limits)}" for part in text.split(";")]
         if name in given:
             # Alone first, so that a fault in it is reported at its own field.
-            written_target(
-                TargetSpec.model_validate({"variables": variables, "model": own}), None, limits, loc
-            )
+            alone = TargetSpec.model_validate({"variables": variables, "model": own})
+            written_target(alone, None, limits, loc)
         statements += own
     return statements
 
