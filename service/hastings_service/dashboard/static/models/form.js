@@ -15,7 +15,7 @@ import { newRows } from "./new-rows.js";
 import { priorFields } from "./priors.js";
 import { regressionForm } from "./regression.js";
 
-// Each keeps its choices in the `state` that it is given. It gives `fields`, and `spec()` for when they are valid.
+// Each keeps its choices in the `state` that it is given. It gives `fields` and, if they are valid, `spec()`.
 const MODELS = { Regression: regressionForm, Mixture: mixtureForm, "Change point": changePointForm };
 const LONGEST_NAME = 200;
 
@@ -69,8 +69,8 @@ export function modelForm(dataset, families, signal) {
   /** Gives `use` the spec, and all of its priors, if nothing is left to fill in. */
   const withSpec = (use) =>
     attempt(faults, async () => {
-      clearTimeout(typing);
       if (!form.reportValidity()) return;
+      clearTimeout(typing);
       const spec = model.spec();
       const settings = await describe(spec);
       show(settings);

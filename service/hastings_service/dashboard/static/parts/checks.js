@@ -19,10 +19,10 @@ const SOURCES = [
 
 export function checksCard(first, signal) {
   const [ppc, loo] = [predictiveCheck(first, signal), crossValidation(first, signal)];
-  const start = h("button", { onclick: run }, "Check the fit");
+  const start = h("button", { onclick: () => (run(), results.focus()) }, "Check the fit");
   const results = h(
     "div",
-    { class: "checks" },
+    { class: "checks", tabindex: -1 },
     ppc.chart,
     h("div", { class: "stack" }, ppc.table, loo.element),
   );

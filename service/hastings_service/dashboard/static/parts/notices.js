@@ -29,6 +29,11 @@ export function reporter(outlet) {
   return (error) => refill(outlet, error && problemNotice(error));
 }
 
+/** For the faults of what a page is about. If that no longer exists, nothing of it stays on show. */
+export function pageReporter(outlet) {
+  return (error) => (error?.status === 404 ? dispatchEvent(new Event("gone")) : reporter(outlet)(error));
+}
+
 export function badge(tone, text) {
   return h("span", { class: `badge ${tone}` }, text);
 }

@@ -27,7 +27,10 @@ export function predictionsCard(first, signal) {
   const element = card(null, results.top, form, faults, refusals, results.element);
   const refresh = repeated(look, signal, reporter(faults));
   const post = poster();
+  // A ready-made regression may have been given rows of its own.
+  const hasOwn = Boolean(first.spec.target?.params?.predict);
   let fit = first;
+  form.hidden = !first.offers.includes("predict");
 
   async function predict(rows) {
     if (!rows) throw new Error("Type a row to predict for, or use the rows of a file.");
@@ -53,15 +56,14 @@ export function predictionsCard(first, signal) {
     remember(`predict ${first.id}`, null);
     if (wanted) await predict(wanted).catch(reporter(refusals));
     const { jobs } = await get("v1/jobs", { parent: first.id, limit: 10 }, signal);
-    // A ready-made regression may have been given rows of its own.
-    const latest = [...jobs, ...(first.spec.target?.params?.predict ? [fit] : [])].find(hasPredictions);
+    const latest = [...jobs, ...(hasOwn ? [fit] : [])].find(hasPredictions);
     if (latest) results.show(latest, latest !== fit);
     return latest && !isSettled(latest) && SOON;
   }
 
   function update(job) {
     fit = job;
-    element.hidden = !job.offers.includes("predict") || !isSettled(job) || !job.draws_available;
+    element.hidden = (form.hidden && !hasOwn) || !isSettled(job) || !job.draws_available;
     if (!element.hidden) refresh();
   }
 
@@ -78,7 +80,7 @@ function resultsTable(signal) {
   });
   const level = intervalPicker("Interval of the predictions", pages.refresh);
   const [notices, faults, link] = [
-    h("div", { class: "stack" }),
+    h("div", { class: "stack", "aria-live": "polite" }),
     h("div"),
     h("a", { class: "button" }, "Plots"),
   ];

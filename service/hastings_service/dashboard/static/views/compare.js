@@ -7,7 +7,7 @@ import { h, refill } from "../dom.js";
 import * as format from "../format.js";
 import { LATER, repeated, SOON } from "../live.js";
 import { facts, field, heading, select } from "../parts/controls.js";
-import { badge, findingTitle, findingTone, reporter, statusBadge } from "../parts/notices.js";
+import { badge, findingTitle, findingTone, pageReporter, statusBadge } from "../parts/notices.js";
 import { rankingCard } from "../parts/rankings.js";
 
 export const MOST_COMPARED = 8;
@@ -20,7 +20,7 @@ export async function compareView(signal, list) {
   const owned = first.map((job) => new Set(job.columns));
   const shared = first[0].columns.filter((name) => owned.every((columns) => columns.has(name)));
   const faults = h("div");
-  const refresh = repeated(look, signal, reporter(faults));
+  const refresh = repeated(look, signal, pageReporter(faults));
   const column = select([...shared, "log_density"], { class: "name", onchange: refresh });
   const [ranking, panels] = [rankingCard(first, signal), first.map((job) => panel(job, signal))];
   let shown = null;

@@ -10,7 +10,7 @@ import { checksCard } from "../parts/checks.js";
 import { attempt, heading } from "../parts/controls.js";
 import { intervalsCard } from "../parts/intervals.js";
 import { modelCard, specCard } from "../parts/model.js";
-import { jobNotices, labelBadges, reporter, statusBadge } from "../parts/notices.js";
+import { jobNotices, labelBadges, pageReporter, statusBadge } from "../parts/notices.js";
 import { pairsCard, plotsCard } from "../parts/plots.js";
 import { predictionsCard } from "../parts/predictions.js";
 import { summaryCard } from "../parts/summary.js";
@@ -21,7 +21,7 @@ const PHASES = { burn_in: "Burning in", sampling: "Sampling", checking: "Checkin
 export async function jobView(signal, id) {
   const first = await get(`v1/jobs/${id}`, { include: "spec" }, signal);
   const [faults, refusals] = [h("div"), h("div")];
-  const follow = repeated(look, signal, report);
+  const follow = repeated(look, signal, pageReporter(faults));
   const plots = plotsCard(first, signal);
   const parts = [
     header(first, refusals, follow),
@@ -46,11 +46,6 @@ export async function jobView(signal, id) {
       for (const part of parts) part.update(job, summary);
     }
     return isSettled(job) ? LATER : SOON;
-  }
-
-  function report(error) {
-    if (error?.status === 404) dispatchEvent(new Event("gone"));
-    else reporter(faults)(error);
   }
 
   parts.slice(0, 2).forEach((part) => part.update(first));
