@@ -72,7 +72,7 @@ function encoded(body) {
   return body?.constructor === Object ? JSON.stringify(body) : body;
 }
 
-/** Gives a `post` for one form. If a reply is lost, pressing again does nothing more than the first press did. */
+/** Gives a `post` for one form. If a reply is lost, a second press does nothing more than the first did. */
 export function poster() {
   const keys = new Map();
   return async (path, body) => {
