@@ -12,9 +12,8 @@ export const titled = (text, rest = {}) => ({ title: { text: plainText(text) }, 
 export const sentences = (...parts) => parts.filter(Boolean).join(" ");
 
 /** `ranges` fixes the axes, so that several plots can be compared. */
-export function histogram(reply, { ranges = {}, isDate = false } = {}) {
-  const { curve } = reply;
-  const edges = isDate ? reply.edges.map((days) => days * DAY_MILLISECONDS) : reply.edges;
+export function histogram(reply, { ranges = {} } = {}) {
+  const { edges, curve } = reply;
   const lows = edges.slice(0, -1);
   const bars = (palette) => ({
     type: "bar",
@@ -41,7 +40,7 @@ export function histogram(reply, { ranges = {}, isDate = false } = {}) {
     draw: (palette) => ({
       data: curve ? [bars(palette), truth(palette)] : [bars(palette)],
       layout: {
-        xaxis: titled(reply.column, { type: isDate ? "date" : "linear", range: ranges.x, ...ticks }),
+        xaxis: titled(reply.column, { range: ranges.x, ...ticks }),
         yaxis,
       },
     }),
@@ -232,6 +231,19 @@ export function pairs(reply) {
       layout: { ...structuredClone(layout), plot_bgcolor: palette.sunken },
     }),
   };
+}
+
+/** A figure whose `axis`, "x" or "y", counts days since 1970. */
+export function withDates(figure, axis) {
+  const scaled = (days) => days?.map((day) => day * DAY_MILLISECONDS);
+  function draw(palette) {
+    const { data, layout } = figure.draw(palette);
+    return {
+      data: data.map((series) => ({ ...series, [axis]: scaled(series[axis]), width: scaled(series.width) })),
+      layout: { ...layout, [`${axis}axis`]: { ...layout[`${axis}axis`], type: "date" } },
+    };
+  }
+  return { ...figure, draw };
 }
 
 /** From the least to the greatest of some numbers, and a little more. */

@@ -4,7 +4,7 @@ import { remove, upload } from "../api.js";
 import { fill, h } from "../dom.js";
 import { plural } from "../format.js";
 import { recall, remember } from "../memory.js";
-import { attempt, bound, field, linkButton, NUMBERS, numberInput } from "../parts/controls.js";
+import { bound, field, filePicker, linkButton, NUMBERS, numberInput } from "../parts/controls.js";
 import { isNumeric, named, title } from "./columns.js";
 
 const NUMBER = new RegExp(`^${NUMBERS.real.pattern}$`);
@@ -15,17 +15,10 @@ export function newRows(dataset, rememberAs) {
   const state = recall(rememberAs, { typed: [{}], file: null });
   const save = () => remember(rememberAs, state);
   const [element, faults] = [h("div", { class: "stack", oninput: save }), h("div")];
-  const picker = h("input", {
-    type: "file",
-    hidden: true,
-    "aria-label": "Rows to predict for",
-    onchange: attempt(faults, load),
-  });
+  const picker = filePicker("Rows to predict for", faults, load);
   let predictors = null;
 
-  async function load() {
-    const [file] = picker.files;
-    picker.value = "";
+  async function load([file]) {
     const { id, name, rows } = await upload(file, { like: dataset.id });
     useFile({ id, name, rows });
   }

@@ -53,6 +53,16 @@ export function linkButton(text, onclick) {
   return h("button", { type: "button", class: "link", onclick }, text);
 }
 
+/** Hidden, for a button to click. `work` is given the files, even if they are the same as the last time. */
+export function filePicker(label, outlet, work, attributes = {}) {
+  const onchange = attempt(outlet, ({ target }) => {
+    const files = [...target.files];
+    target.value = "";
+    return work(files);
+  });
+  return h("input", { type: "file", hidden: true, "aria-label": label, onchange, ...attributes });
+}
+
 /** It starts at the last one picked. */
 export function intervalPicker(label, onChoice) {
   const options = INTERVALS.map((level) => [level, `${share(level)} interval`]);

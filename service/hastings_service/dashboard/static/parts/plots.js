@@ -15,10 +15,12 @@ export function plotsCard(first, signal) {
   const state = { job: first, summary: null, phase: "sampling" };
   const [estimate, faults] = [h("p", { class: "estimate" }), h("div")];
   const refresh = repeated(draw, signal, reporter(faults));
-  const column = select(first.parent ? first.columns : [...first.columns, "log_density"], {
-    class: "name",
-    onchange: refresh,
-  });
+  const names = first.parent ? first.columns : [...first.columns, "log_density"];
+  const column = select(
+    names,
+    { class: "name", onchange: refresh },
+    names.find((name) => isDate(first, name)),
+  );
   const charts = {
     histogram: chart("Distribution", signal, "half"),
     trace: chart("Trace", signal, "half"),
@@ -71,10 +73,11 @@ export function plotsCard(first, signal) {
       estimate,
       phase === "sampling" && describe(state.summary?.columns[query.column], writer(job, query.column)),
     );
+    const dated = (figure, axis) => (isDate(job, query.column) ? figures.withDates(figure, axis) : figure);
     await Promise.all([
-      charts.histogram.show(figures.histogram(histogram, { isDate: isDate(job, query.column) })),
-      charts.trace.show(figures.trace(trace, { phase })),
-      charts.runningMean.show(figures.runningMean(means)),
+      charts.histogram.show(dated(figures.histogram(histogram), "x")),
+      charts.trace.show(dated(figures.trace(trace, { phase }), "y")),
+      charts.runningMean.show(dated(figures.runningMean(means), "y")),
       charts.autocorrelation.show(figures.autocorrelation(correlations)),
       !job.parent && charts.acceptance.show(figures.acceptance(job)),
     ]);

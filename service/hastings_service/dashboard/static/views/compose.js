@@ -6,7 +6,7 @@ import { addDraft, drafts, showDraft, shownDraft } from "../draft.js";
 import { LESSON, WRITTEN } from "../examples.js";
 import { words } from "../format.js";
 import { offerCode } from "../parts/actions.js";
-import { attempt, card, field, heading } from "../parts/controls.js";
+import { attempt, card, field, filePicker, heading } from "../parts/controls.js";
 import { specEditors } from "../parts/spec-editors.js";
 
 const KEPT = "Your drafts stay in this list until you close the tab.";
@@ -126,16 +126,7 @@ function tableInvitation() {
 
 function stanInvitation(editor) {
   const faults = h("div");
-  const open = attempt(faults, () => editor.open([...files.files]));
-  const files = h("input", {
-    type: "file",
-    multiple: true,
-    accept: ".stan,.json",
-    "aria-label": "Stan files",
-  });
-  files.addEventListener("change", open);
-  // Otherwise choosing a mended file of the same name would be no change.
-  files.addEventListener("click", () => (files.value = ""));
+  const files = filePicker("Stan files", faults, editor.open, { multiple: true, accept: ".stan,.json" });
   return card(
     "Bring a Stan program",
     h(
@@ -143,6 +134,7 @@ function stanInvitation(editor) {
       { class: "muted" },
       "Open a .stan file and its .json data, or pick the Stan example and paste over it.",
     ),
+    h("button", { onclick: () => files.click() }, "Open the files"),
     files,
     faults,
   );
