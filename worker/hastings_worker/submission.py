@@ -38,7 +38,11 @@ def _offers(spec: JobSpec, plan: Plan) -> tuple[str, ...]:
     """By the look of its text alone."""
     target, settings = spec.target, plan.target.settings
     text = " ".join([target.stan or target.model or "", *settings.get("model", ()), *spec.derived])
-    observes = "family" in settings or bool(target.model and "~" in text and (target.data or target.dataset))
+    sampled = {
+        line.partition("~")[0].strip() for line in re.split("[;\n]", target.model or "") if "~" in line
+    }
+    sampled -= {variable.name for variable in plan.target.variables}
+    observes = "family" in settings or bool(sampled and (target.data or target.dataset))
     has_log_lik, replicates = (
         observes or "log_lik" in text,
         observes or bool(re.search(r"(y|_)rep\b", text, re.I)),

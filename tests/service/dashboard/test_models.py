@@ -214,3 +214,4 @@ def test_a_change_point_is_found_among_dates_whatever_the_columns_are_called(vis
     change = samples(server.client, job, columns="change_time").mean()
     assert change == pytest.approx(days[50].astype(int) + 1, abs=3)
     expect(page.get_by_role("row", name="change_time")).to_contain_text("2020-02-2")
+    expect(page.get_by_role("heading", name="Predictions")).to_be_hidden()
