@@ -236,10 +236,12 @@ export function pairs(reply) {
 /** A figure whose `axis`, "x" or "y", counts days since 1970. */
 export function withDates(figure, axis) {
   const scaled = (days) => days?.map((day) => day * DAY_MILLISECONDS);
+  // Plotly would move a number to the browser's time zone.
+  const dates = (days) => scaled(days).map((time) => new Date(time).toJSON());
   function draw(palette) {
     const { data, layout } = figure.draw(palette);
     return {
-      data: data.map((series) => ({ ...series, [axis]: scaled(series[axis]), width: scaled(series.width) })),
+      data: data.map((series) => ({ ...series, [axis]: dates(series[axis]), width: scaled(series.width) })),
       layout: { ...layout, [`${axis}axis`]: { ...layout[`${axis}axis`], type: "date" } },
     };
   }

@@ -7,19 +7,19 @@ import { table } from "./controls.js";
 
 const UPPER = /^(prediction|observation)(?:_(\w+))?_upper(?:\[(.*)\])?$/s;
 
-export function predictedRows({ columns, rows, interval }) {
+export function predictedRows({ columns, rows, interval, offset }) {
   const estimates = estimatesIn(columns);
   const own = columns.slice(0, estimates[0].start);
   const means = estimates.filter(({ isMean }) => isMean);
   const values = (row, { start, isMean }) => row.slice(start, start + 2 + isMean);
   const scale = means.length === 1 && padded(rows.flatMap((row) => values(row, means[0])));
-  const cells = (row) => [
-    ...row.slice(0, own.length),
+  const cells = (row, place) => [
+    ...(own.length ? row.slice(0, own.length) : [offset + place + 1]),
     ...estimates.map((estimate) => (estimate.isMean ? mean : range)(...values(row, estimate))),
     ...(scale ? [whisker(values(row, means[0]), scale)] : []),
   ];
   const headings = [
-    ...own,
+    ...(own.length ? own : ["Row"]),
     ...estimates.map((estimate) => heading(estimate, interval)),
     ...(scale ? [""] : []),
   ];
