@@ -89,8 +89,10 @@ class _Check:
     def _measure_exactly(self, evidence: Evidence, read: Reader) -> None:
         """Takes a step on each core."""
         columns, size = len(evidence.columns), evidence.chains * evidence.draws
-        width, derived = max(1, STEP_VALUES // size), columns - evidence.variables
+        derived = columns - evidence.variables
         many = derived > MANY_DERIVED and derived * size > MANY_DERIVED_VALUES
+        # A wide job's stored blocks hold few draws each, and a step reads from all of them.
+        width = max(1, (4 if many else 1) * STEP_VALUES // size)
 
         def measured(first: int) -> Floats:
             place, best = range(columns)[first : first + width], (self.best_chain, self.best_draw)

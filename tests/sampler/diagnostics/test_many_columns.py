@@ -12,7 +12,7 @@ NAMES = [f"x{number}" for number in range(160)]
 
 @pytest.fixture(params=[500, 501])
 def draws(request, monkeypatch):
-    monkeypatch.setattr(check, "STEP_VALUES", 1 << 17)
+    monkeypatch.setattr(check, "STEP_VALUES", 1 << 15)
     draws = np.random.default_rng(1).normal(size=(8, request.param, len(NAMES) + 1))
     draws[:, 1:] += 0.7 * draws[:, :-1]
     draws[..., 100] = 1 / draws[..., 100]
