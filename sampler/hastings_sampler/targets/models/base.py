@@ -11,7 +11,8 @@ from hastings_sampler.density.target import Target
 from hastings_sampler.errors import Location, refuse, suggest
 from hastings_sampler.fields import Fields, read_array
 from hastings_sampler.graph import Array
-from hastings_sampler.language.programs import check_length, read_expression
+from hastings_sampler.language.budget import check_length
+from hastings_sampler.language.programs import read_expression
 from hastings_sampler.language.source import Source
 from hastings_sampler.language.syntax import Call
 from hastings_sampler.limits import Limits
