@@ -267,8 +267,8 @@ def test_hmc_refuses_a_target_without_a_gradient(kind, words):
     ids=["skewed", "heavy-tailed", "correlated", "bimodal", "discrete"],
 )
 def test_error_bars_are_calibrated(target, mean):
-    """Over 200 seeds, a coverage of 95% has a standard error of 1.5%."""
-    results = [sample({"target": target, "seed": seed}) for seed in range(200)]
+    """Over 600 seeds, a coverage of 95% has a standard error of 0.9%, so the limits are 4.5 away."""
+    results = [sample({"target": target, "seed": seed}) for seed in range(600)]
     estimates = [result.summary["columns"][result.columns[0]] for result in results]
     assert (
         0.91 <= np.mean([abs(each["mean"] - mean) <= 1.96 * each["mcse_mean"] for each in estimates]) <= 0.99

@@ -63,15 +63,19 @@ EXPRESSIONS = st.recursive(
 )
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(EXPRESSIONS)
-def test_what_is_proved_concave_lies_above_its_chords(expression):
-    try:
+def test_what_is_proved_concave_lies_above_its_chords():
+    ends = np.random.default_rng(0).uniform(-1, 1, (2, 200, 3))
+    proved = set()
+
+    @settings(max_examples=150, deadline=None, derandomize=True)
+    @given(EXPRESSIONS)
+    def check(expression):
         target = written(f"target += {expression} + 0.001 * (a + sum(b))")
-    except ValueError:
-        return
-    if is_log_concave(target):
-        ends = np.random.default_rng(0).uniform(-1, 1, (2, 200, 3))
-        first, second, middle = (log_density_at(target, points) for points in (*ends, ends.mean(axis=0)))
-        chord = (first + second) / 2
-        assert not (np.nan_to_num(middle, nan=-np.inf) < chord - 1e-9 * (1 + abs(chord))).any()
+        if is_log_concave(target):
+            proved.add(expression)
+            first, second, middle = (log_density_at(target, points) for points in (*ends, ends.mean(axis=0)))
+            chord = (first + second) / 2
+            assert not (np.nan_to_num(middle, nan=-np.inf) < chord - 1e-9 * (1 + abs(chord))).any()
+
+    check()
+    assert len(proved) > 15

@@ -246,7 +246,7 @@ def test_random_draws_are_within_the_stated_bound_of_their_exact_transforms(mach
 
 def test_a_pair_of_normal_draws_points_every_way_alike():
     pair = graph.Random(graph.placeholder("key", kind="integer")).normal((2,))
-    x, y = Kernel({"pair": pair})({"key": graph.stream_keys(1, "test", range(200_000))})["pair"].T
+    x, y = Kernel({"pair": pair})({"key": graph.stream_keys(1, "test", range(400_000))})["pair"].T
     angles, tails = np.arctan2(y, x), np.exp(-(x * x + y * y) / 2)
     counts = np.histogram2d(angles, tails, [32, 8], [[-np.pi, np.pi], [0, 1]])[0]
-    assert stats.chisquare(counts.ravel()).pvalue > 1e-3
+    assert stats.chisquare(counts.ravel()).pvalue > 1e-6

@@ -125,7 +125,7 @@ def test_at_usual_scales_the_density_is_as_written_and_the_jacobian_is_right(nam
     model, fields = (DECLARED | OTHERS).get(name) or (MODELS[name], {})
     target = build_target(TargetSpec.model_validate(hierarchy(model, **fields)))
     pieces = max(centrings(target), key=len)
-    assert pieces or "offset" in fields
+    assert bool(pieces) != ("offset" in fields)
     point = Unconstrained(target, pieces).point(graph.placeholder("free", (7,)))
     point["as written"] = target.log_density(point["position"])
     for sign in (1, -1):

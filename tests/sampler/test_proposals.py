@@ -23,6 +23,7 @@ from tests.sampler.harness import (
     SIMPLEX,
     SKEWED,
     Case,
+    assert_chains_independent,
     check,
     named,
     weighted,
@@ -162,8 +163,10 @@ def test_the_harness_catches_chains_that_share_their_noise(monkeypatch):
         return transition.accept(state, candidate, 0.0, random)[0]
 
     monkeypatch.setattr(fixed.Walk, "step", step)
-    with pytest.raises(AssertionError):
-        check(*SOUND["walk"])
+    case, proposal = SOUND["walk"]
+    result = check(Case(case.target, []), proposal)
+    with pytest.raises(AssertionError, match="move together"):
+        assert_chains_independent(result.samples[..., 0])
 
 
 def test_a_scale_is_a_standard_deviation():

@@ -200,7 +200,7 @@ def test_a_vague_prior_makes_a_plateau_proper(prior):
     ],
 )
 def test_a_proper_target_that_floats_cannot_hold_fails_but_is_not_called_improper(params):
-    assert failure(params).code in ("precision_not_reached", "checks_failed")
+    assert failure(params).code == "precision_not_reached"
 
 
 def test_a_strong_pole_inside_the_support_fails_and_is_named():

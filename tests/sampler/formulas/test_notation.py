@@ -158,3 +158,13 @@ def test_a_mistake_is_named(formula, fields, advice):
     with pytest.raises(SpecError) as refusal:
         fitted(formula, {"one": 1 + 0 * x, "gap": [1, None, *x[2:]]}, **fields)
     assert advice in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("left", "successes", "trials"),
+    [("cbind(k, 3 - k)", k, 3), ("cbind(k > 1, k)", k > 1, (k > 1) + k), ("k | trials(4)", k, 4)],
+)
+def test_a_binomial_outcome_has_its_trials(left, successes, trials):
+    target = fitted(f"{left} ~ 1", family="binomial")
+    found = value_at(target, target.log_likelihood(), [0.0])
+    assert found == pytest.approx(stats.binom.logpmf(successes, trials, 0.5))

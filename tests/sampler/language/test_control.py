@@ -152,8 +152,8 @@ def test_sums_into_groups_and_triangles_are_array_work():
     assert len(graph.ordered([target.formula])) < 200
 
 
-@pytest.mark.parametrize("lag", [1, 3, 6])
-def test_only_what_recurs_stays_in_the_loop(lag):
+@pytest.mark.parametrize(("lag", "carried"), [(1, [()]), (3, [()] * 3), (6, [(ROWS - 5,)])])
+def test_only_what_recurs_stays_in_the_loop(lag, carried):
     model = (
         f"e = zeros(N); for i in range(6, N) {{ e[i] = sin(y[i] * s) + a * e[i - {lag}]; "
         f"target += cos(e[i]) }}"
@@ -164,7 +164,7 @@ def test_only_what_recurs_stays_in_the_loop(lag):
     assert next(iter(value_and_slope(target, [POINT]))) == pytest.approx(np.cos(e[6:]).sum())
     (loop,) = loops(target)
     assert {node.op for node in graph.ordered([loop]) if node.loops}.isdisjoint({"sin", "cos"})
-    assert lag > 4 or [each.shape for each in loop.attr.carried] == [()] * lag
+    assert [each.shape for each in loop.attr.carried] == carried
 
 
 def test_the_recurrences_of_groups_go_side_by_side():

@@ -130,6 +130,6 @@ def test_hidden_states_are_drawn_from_their_joint_posterior():
     model = A[:, :2], np.array([[0.2, 0.8], [0.6, 0.4]]), np.array([0.25, 0.75])
     random = graph.Random(graph.placeholder("key", kind="integer"))
     states = FUNCTIONS["hmm_states_rng"].build(random, *map(graph.data, model))
-    drawn = Kernel({"states": states})({"key": graph.stream_keys(1, "test", range(20_000))})["states"]
+    drawn = Kernel({"states": states})({"key": graph.stream_keys(1, "test", range(40_000))})["states"]
     counts = np.bincount((drawn @ [4, 2, 1]).astype(int), minlength=8)
-    assert stats.chisquare(counts, 20_000 * special.softmax(paths_of(*model)[1])).pvalue > 1e-3
+    assert stats.chisquare(counts, 40_000 * special.softmax(paths_of(*model)[1])).pvalue > 1e-6

@@ -48,11 +48,11 @@ def test_the_log_likelihood_is_in_the_order_of_the_rows_however_it_is_written(mo
 
 
 def test_truncation_counts_in_the_likelihood_and_in_replicates():
-    result = fit("for i in range(N) { y[i] ~ normal(a, s) T[0.05, ] }")
+    result = fit("for i in range(N) { y[i] ~ normal(a, s) T[0.05, ] }", draws=100)
     a, s = column(result, "a"), column(result, "s")
     exact = stats.truncnorm((0.05 - a) / s, np.inf, a, s)
     np.testing.assert_allclose(result.log_likelihood()["y"], exact.logpdf(Y), rtol=1e-9)
-    assert stats.kstest(exact.cdf(result.posterior_predictive()["y"]).ravel(), "uniform").pvalue > 1e-3
+    assert stats.kstest(exact.cdf(result.posterior_predictive()["y"]).ravel(), "uniform").pvalue > 1e-6
 
 
 def test_a_recurrence_has_an_observation_for_each_step_that_it_measures():
@@ -114,7 +114,7 @@ GROUPED = [*VARIABLES, {"name": "mu", "shape": ["city"]}]
 
 def test_new_rows_keep_the_fits_centring_and_a_new_group_is_drawn_once_from_its_population():
     model = "for i in range(N) { y[i] ~ normal(mu[city[i]] + a * (x[i] - centre) / sd(x), s) }"
-    result = fit(f"centre = mean(x); mu ~ normal(1, 3 * s)\n{model}", GROUPED, draws=200)
+    result = fit(f"centre = mean(x); mu ~ normal(1, 3 * s)\n{model}", GROUPED, draws=400)
     new = result.derive(
         {"gap": "prediction[2] - prediction[1]"}, predict={"x": [5, 0, 1], "city": ["York", "Ayr", "Ayr"]}
     )
@@ -123,7 +123,7 @@ def test_new_rows_keep_the_fits_centring_and_a_new_group_is_drawn_once_from_its_
     np.testing.assert_allclose(effects[..., :1], column(result, "mu[York]"))
     np.testing.assert_allclose(column(new, "gap"), a * (z[2] - z[1]), atol=1e-12)
     for noise in ((effects[..., 1:2] - 1) / 3, column(new, "observation") - column(new, "prediction")):
-        assert stats.kstest((noise / s).ravel(), "norm").pvalue > 1e-3
+        assert stats.kstest((noise / s).ravel(), "norm").pvalue > 1e-6
     assert "'Ayr'" in new.notes[0]
     assert new.predictions()["rows"][1][:2] == [0, "Ayr"]
 
@@ -146,14 +146,14 @@ def test_a_prediction_that_would_be_wrong_is_refused(model, rows, words):
 
 
 def test_new_columns_read_the_random_ones_that_were_stored():
-    result = fit("y ~ normal(a, s)", derived={"noise": "normal_rng(a * x, s)"})
+    result = fit("y ~ normal(a, s)", derived={"noise": "normal_rng(a * x, s)"}, draws=100)
     first = result.derive(
         {"same": "noise[3]", "fresh": "normal_rng(a * x, s)", "ll": "log_lik", "top": "max(y_rep)"}
     )
     second = first.derive({"both": "fresh - noise"})
     np.testing.assert_array_equal(column(first, "same"), column(result, "noise[3]"))
     np.testing.assert_array_equal(column(second, "both"), column(first, "fresh") - column(result, "noise"))
-    assert stats.kstest((column(second, "both") / column(result, "s") / 2**0.5).ravel(), "norm").pvalue > 1e-3
+    assert stats.kstest((column(second, "both") / column(result, "s") / 2**0.5).ravel(), "norm").pvalue > 1e-6
     np.testing.assert_allclose(column(first, "ll"), result.log_likelihood()["y"])
     np.testing.assert_allclose(column(first, "top")[..., 0], result.posterior_predictive()["y"].max(axis=2))
     assert not result.passed

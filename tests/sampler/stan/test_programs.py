@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from hastings_sampler import sample
-from hastings_sampler.errors import SamplingError, SpecError
+from hastings_sampler.errors import SamplingError
 from hastings_sampler.targets import log_density_at
 from tests.sampler.language.building import at, build, column
 
@@ -181,7 +181,7 @@ def test_generated_quantities_that_fail_a_check_are_nan():
 
 def test_a_fatal_error_fails_the_job():
     program = 'parameters { real a; } model { a ~ std_normal(); if (a > 1) fatal_error("too far"); }'
-    with pytest.raises((SamplingError, SpecError), match="too far"):
+    with pytest.raises(SamplingError, match="too far"):
         sample({"target": {"stan": program}, "seed": 1, "start": 0})
 
 
