@@ -28,15 +28,19 @@ target_of = cache(new_target)
 
 
 @cache
-def _passes() -> llvm.ModulePassManager:
-    """The emitter has hoisted, shared and unrolled, so a few do the rest. llvmlite never frees them."""
+def _passes(draft: bool) -> llvm.ModulePassManager:
+    """The emitter has hoisted, shared and unrolled, so a few do the rest. llvmlite never frees them.
+
+    Choosing instructions is most of a draft's cost, so it has each function once and calls it.
+    """
     passes = llvm.create_new_module_pass_manager()
-    passes.add_always_inliner_pass()
+    if not draft:
+        passes.add_always_inliner_pass()
     passes.add_sroa_pass()
     return passes
 
 
-def optimised(text: str, names: Names, context: llvm.ContextRef) -> llvm.ModuleRef:
+def optimised(text: str, names: Names, context: llvm.ContextRef, draft: bool = False) -> llvm.ModuleRef:
     target = target_of(names, False)
     module = llvm.parse_assembly(text, context)
     module.triple, module.data_layout = names[0], str(target.target_data)
@@ -44,13 +48,13 @@ def optimised(text: str, names: Names, context: llvm.ContextRef) -> llvm.ModuleR
         llvm.create_pipeline_tuning_options(speed_level=1) as options,
         llvm.create_pass_builder(target, options) as builder,
     ):
-        _passes().run(module, builder)
+        _passes(draft).run(module, builder)
     return module
 
 
 def object_code(text: str, names: Names, draft: bool) -> bytes:
     # A context of its own frees the module's constants and types with it.
-    with llvm.create_context() as context, optimised(text, names, context) as module:
+    with llvm.create_context() as context, optimised(text, names, context, draft) as module:
         return bytes(target_of(names, draft).emit_object(module))
 
 
