@@ -9,12 +9,10 @@ import numpy as np
 from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.density.bijections import wrap
-from hastings_sampler.density.constraints import CONSTRAINTS, TOLERANCE, Constraint
+from hastings_sampler.density.constraints import CONSTRAINTS, Constraint
 from hastings_sampler.density.constraints import VariableType as VariableType
 from hastings_sampler.graph import Array, Node, Operand, Shape
 from hastings_sampler.naming import Axes
-
-SIMPLEX_TOLERANCE = TOLERANCE
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from hastings_sampler import graph
-from hastings_sampler.density.variables import SIMPLEX_TOLERANCE
+from hastings_sampler.density.constraints import TOLERANCE
 from hastings_sampler.distributions import variates
 from hastings_sampler.distributions.base import Distribution, along
 from hastings_sampler.distributions.factor import Factor, PrecisionFactor, is_factor, is_symmetric, unguarded
@@ -125,7 +125,7 @@ class Dirichlet(Distribution):
         return (self._length("alpha", "numbers"),)
 
     def _outside(self, x: Node) -> Node:
-        return graph.any_true(x < 0, -1) | (abs(graph.sum(x, -1) - 1) > SIMPLEX_TOLERANCE)
+        return graph.any_true(x < 0, -1) | (abs(graph.sum(x, -1) - 1) > TOLERANCE)
 
     def _log_density(self, x: Node) -> Node:
         alpha, total = self.alpha, graph.sum(self.alpha, -1)

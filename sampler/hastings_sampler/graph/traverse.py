@@ -34,6 +34,15 @@ def ordered(outputs: Iterable[Node], children: Callable[[Node], Iterable[Node]] 
     return order
 
 
+def dependents(outputs: Iterable[Node], sources: Iterable[Node]) -> dict[Node, None]:
+    """The sources, and then in order the nodes of the outputs' graph that depend on any of them."""
+    found = dict.fromkeys(sources)
+    for node in ordered(outputs):
+        if not found.keys().isdisjoint(node.args):
+            found[node] = None
+    return found
+
+
 class Regions:
     """Splits a graph by where its nodes are computed: at the top, or in the body of one loop."""
 

@@ -204,6 +204,11 @@ class Scope:
                 value = graph.where(sum(failures[1:], failures[0]) > 0, outcome, value)
         return value
 
+    @property
+    def sound(self) -> Node:
+        """Whether all of its checks hold."""
+        return self.checked(graph.constant(0.0)) >= 0
+
     def settled(self, span: Span, nodes: Sequence[Node]) -> list[Node]:
         """A graph loop's results, computed now if data and loop indices decide them."""
         if not nodes or not self.iterations.decide(nodes):

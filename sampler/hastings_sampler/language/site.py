@@ -77,6 +77,6 @@ class Site:
             if ragged.is_ragged(value):
                 raise ragged.RaggedError(self.span, value.args[1:])
             value = graph.convert(value, "real")
-            return graph.where(scope.checked(graph.constant(0.0)) >= 0, value, np.nan) if closed else value
+            return graph.where(scope.sound, value, np.nan) if closed else value
 
         return call

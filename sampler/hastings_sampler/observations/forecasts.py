@@ -140,7 +140,7 @@ class _Forecaster:
         return [replace(x, value=nodes[x.name]) for x in quantities], {x: nodes[x] for x in densities}
 
     def _quantities(self, scope: Scope, recorded: Mapping[str, Recorded]) -> Iterator[Quantity]:
-        sound = graph.equal(scope.checked(graph.constant(0.0)), 0.0)
+        sound = scope.sound
         names = [name for name, x in self._fitted.items() if recorded[name].values.size > x.values.size]
         if not names:
             raise refuse(_PREDICT, "The new rows add to none of the data on the left of a `~`.")

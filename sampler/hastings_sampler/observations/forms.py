@@ -9,7 +9,15 @@ from hastings_sampler.data import as_table
 from hastings_sampler.density.target import Quantity, Target
 from hastings_sampler.errors import refuse, suggest
 from hastings_sampler.graph import Random
-from hastings_sampler.observations.base import Forecast, Named, NewRows, Observations, Observed, spread
+from hastings_sampler.observations.base import (
+    Forecast,
+    Named,
+    NewRows,
+    Observations,
+    Observed,
+    spread,
+    values_of,
+)
 from hastings_sampler.targets import build_target
 
 if TYPE_CHECKING:
@@ -75,7 +83,7 @@ class OfStan(Observations):
                 raise refuse(
                     ("predict", name), f"The program has no such data.{suggest(name, self.target.names)}"
                 )
-        data = self.spec.data | {name: getattr(value, "values", value) for name, value in rows.data.items()}
+        data = self.spec.data | {name: values_of(value) for name, value in rows.data.items()}
         table = self.table and {name: column for name, column in self.table.items() if name not in data}
         other = build_target(self.spec.model_copy(update={"data": data}), table=table, limits=self.limits)
         if other.columns != self.target.columns:

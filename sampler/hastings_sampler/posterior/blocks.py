@@ -39,17 +39,16 @@ class _Picker:
     """A table has a row for each element of the whole array: the flat positions in a node that it needs."""
 
     def __init__(self, places: Node) -> None:
-        self._places, self._positions = places, 0
-        self._done: dict[tuple[Node, int], tuple[Node | None, Array]] = {}
+        self._places, self._nodes, self._positions = places, 0, 0
+        # Each table is kept, so that its id stays its own.
+        self._done: dict[tuple[Node, int], tuple[Node, Array]] = {}
 
     def taken(self, node: Node, table: Array) -> Node:
         key = node, id(table)
         if key not in self._done:
-            self._done[key] = None, table
+            self._nodes += 1
             self._done[key] = self._taken(node, table), table
-        picked = self._done[key][0]
-        assert picked is not None
-        return picked
+        return self._done[key][0]
 
     def _rows(self, values: Array) -> Node:
         self._positions += values.size
@@ -60,7 +59,7 @@ class _Picker:
             return graph.broadcast(graph.reshape(node, ()), self._places.shape + table.shape[1:])
         if node.value is not None:
             return self._rows(node.value.ravel()[table])
-        if node.size > _SMALL and len(self._done) < _MOST_NODES and self._positions < _MOST_POSITIONS:
+        if node.size > _SMALL and self._nodes < _MOST_NODES and self._positions < _MOST_POSITIONS:
             if node.op in ELEMENTWISE or node.op in ("where", "convert"):
                 return self._elementwise(node, table)
             if moved := _moved(node):

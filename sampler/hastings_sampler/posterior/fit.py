@@ -12,6 +12,7 @@ from hastings_sampler.codegen import Kernel, Occasional, lanes_for
 from hastings_sampler.density.target import Quantity, Target, variable_input
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Node, Random, Values
+from hastings_sampler.graph.traverse import dependents
 from hastings_sampler.language.derived import lower_quantities
 from hastings_sampler.limits import Limits
 from hastings_sampler.observations import Observations, Observed, observations_of
@@ -81,7 +82,7 @@ class Fit:
         places, new = defaultdict[str, list[int]](list), {each.name: each for each in quantities}
         for place, column in enumerate(stored.columns):
             places[column.partition("[")[0]].append(place)
-        random, inputs, swaps = _random_among([x.value for x in new.values()]), dict(self.inputs), {}
+        random, inputs, swaps = dependents([x.value for x in new.values()], [_KEY]), dict(self.inputs), {}
         kept = {name for name, each in new.items() if len(places[name]) == each.value.size}
         for name, each in new.items():
             if name in kept and each.value in random:
@@ -129,14 +130,6 @@ class Fit:
         outputs = dict(zip(nodes, graph.stabilised(list(nodes.values())), strict=True))
         chains, last = range(min(self.stored.chains, _TRIED_CHAINS)), range(self.stored.draws)[-1:]
         return Occasional(outputs)(self.given(graph.ordered(outputs.values()), chains, last, self.seed))
-
-
-def _random_among(outputs: list[Node]) -> set[Node]:
-    random = {_KEY}
-    for node in graph.ordered(outputs):
-        if not random.isdisjoint(node.args):
-            random.add(node)
-    return random
 
 
 def flat(nodes: Sequence[Node]) -> Node:

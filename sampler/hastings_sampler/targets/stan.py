@@ -64,11 +64,6 @@ def _fork(scope: Scope) -> Scope:
     return scope.inner({}, scope.iterations)
 
 
-def _soundness(scope: Scope) -> Node:
-    """Whether all of its checks hold."""
-    return graph.equal(scope.checked(graph.constant(0.0)), 0.0)
-
-
 def _nan_unless(holds: Node, value: Node) -> Node:
     return value if holds.value else graph.where(holds, value, np.nan)
 
@@ -77,7 +72,7 @@ def _value(scope: Scope, expression: Expression) -> Node:
     """NaN if a check on it fails."""
     own = replace(scope, terms=[])
     value = lower_expression(own, expression)
-    return _nan_unless(_soundness(own), value)
+    return _nan_unless(own.sound, value)
 
 
 def _public(declared: Declared) -> str:
@@ -171,7 +166,7 @@ def _quantities(before: Scope, blocks: dict[str, Block], random: Random) -> list
     scope = replace(_fork(before), budget=BuildBudget(before.budget.limits), random=random)
     with scope.source.reporting():
         _run(scope, generated)
-    sound = _soundness(scope)
+    sound = scope.sound
     return [_quantity(scope, each, graph.constant(True)) for each in transformed.variables] + [
         _quantity(scope, each, sound) for each in generated.variables
     ]

@@ -136,7 +136,7 @@ class Trace:
     def _by_sizes(self) -> None:
         """Lowers an iteration. If that needs some sizes to hold still, it branches on their values."""
         scope, repetition = self.scope, self.repetition
-        assigned, levels = dict(scope.assigned), dict(scope.depths)
+        assigned, depths = dict(scope.assigned), dict(scope.depths)
         terms, latents = len(scope.terms), len(scope.latents)
         try:
             return repetition.iteration(scope, self.counter)
@@ -150,7 +150,7 @@ class Trace:
             )
             if seen is None or not 1 < len(classes := np.unique(seen, axis=0)) <= MOST_COPIES:
                 raise
-        scope.assigned, scope.depths = assigned, levels
+        scope.assigned, scope.depths = assigned, depths
         del scope.terms[terms:], scope.latents[latents:]
         return self._among(sizes, classes)
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from hastings_sampler import graph
 from hastings_sampler.graph import Node, Values
+from hastings_sampler.graph.traverse import dependents
 from hastings_sampler.language import branches
 from hastings_sampler.language.loops import outcomes
 from hastings_sampler.language.loops.counted import lower_counted
@@ -64,7 +65,7 @@ class _Run:
         stops = [traced.stand_ins[flag] for flag in traced.repetition.stops]
         # A check that has failed, in the loop or before it, leaves nothing to go on for.
         stops += [total for total, term in zip(totals, terms, strict=True) if term.effect != "add"]
-        wanted = active if of_data else active & (scope.checked(zero) >= 0)
+        wanted = active if of_data else active & scope.sound
 
         def going(values: Values) -> Node:
             running = branches.running(values, [loop.names[stop] for stop in stops])
@@ -83,11 +84,8 @@ class _Run:
 def _work(traced: Trace, carried: Sequence[Node], terms: Sequence[Term]) -> Node:
     """Of one iteration, without what is done before the loop."""
     ends = [*(traced.nexts[each] for each in carried), *(term.value for term in terms)]
-    nodes, changing = graph.ordered(ends), {traced.counter, *traced.starts}
-    for node in nodes:
-        if not changing.isdisjoint(node.args):
-            changing.add(node)
-    before = [node for node in nodes if node not in changing and not node.loops]
+    changing = dependents(ends, [traced.counter, *traced.starts])
+    before = [node for node in graph.ordered(ends) if node not in changing and not node.loops]
     own = 1.0 + max(graph.count_work(ends) - graph.count_work(before), 0)
     inner = [term.value for term in traced.scope.terms if term.effect == "work"]
     everything = len(carried) == len(traced.nexts) and len(terms) + len(inner) == len(traced.scope.terms)

@@ -11,6 +11,7 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.graph import Node, Values
 from hastings_sampler.graph.composite import Composite
+from hastings_sampler.graph.traverse import dependents
 
 # Zero, with its operand's derivative. A kernel computes the operand only as far as a gradient needs it.
 differential = Composite(
@@ -50,11 +51,7 @@ class System:
 
     def reading(self, sources: Iterable[Node]) -> list[Node]:
         """The nodes of the rates that depend on any of these, each after its args."""
-        found = dict.fromkeys(sources)
-        for node in graph.ordered(self.rates.values()):
-            if any(arg in found for arg in node.args):
-                found[node] = None
-        return list(found)
+        return list(dependents(self.rates.values(), sources))
 
     @cached_property
     def size(self) -> int:
