@@ -80,7 +80,6 @@ class HamiltonianAdaptation(Adaptation[Trajectories]):
             rank=len(metric.widths),
             first_step_size=self.step_size,
             target_acceptance=self._target_acceptance,
-            jitter=0.1 + 0.1 * self.level,
             most_steps=self.most_steps,
             divergent=level.divergent,
             first_care=float(level.refines),

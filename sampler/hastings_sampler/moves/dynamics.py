@@ -12,6 +12,8 @@ from hastings_sampler.moves.base import LEARNING_RATE, Move, T, adapted, counted
 
 # The divergences while sampling after each of which a chain takes more care.
 _MOST_CARE = 3
+# The mean of the log of a random factor by which steps are shortened (Neal, 2011).
+_JITTER = 0.1
 # Past this many dimensions, a metric has room for only this many directions.
 _FULL_RANK, _LOW_RANK = 256, 32
 
@@ -24,8 +26,6 @@ class TrajectorySettings(NamedTuple, Generic[T]):
     rank: T
     first_step_size: T
     target_acceptance: T
-    # The mean of the log of a random factor by which steps are shortened.
-    jitter: T
     # The most leapfrog steps of a trajectory.
     most_steps: T
     # The gain in energy that counts as a divergence.
@@ -103,7 +103,7 @@ class Trajectories(Move):
     def step_size(self, state: Values, random: Random) -> Node:
         """An occasional much shorter step lets a chain out of a place too narrow for the usual one."""
         shortening = self.shortening * (state["care"] - self.settings.first_care)
-        return state["nominal step"] * graph.exp(self.settings.jitter * random.log_uniform() - shortening)
+        return state["nominal step"] * graph.exp(_JITTER * random.log_uniform() - shortening)
 
     def reviewed(self, state: Values, *, chance: Node, steps: Node, diverged: Node, walled: Node) -> Values:
         """What a trajectory changes beside the point. After tuning, a chain that diverges tries harder."""

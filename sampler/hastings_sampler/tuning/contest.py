@@ -41,18 +41,18 @@ _SEARCHED_HIERARCHY = 20
 _PROBED_DIMENSIONS = 3
 # Windows without mixing after which a cheap move makes way: in general, and for a mixture of many dimensions.
 _PATIENCE, _MIXTURE_PATIENCE = 8, 2
-# In steps for an effective draw: a move that no other would much improve on, and one that is in trouble.
-_BRISK, _LABOURED, _SLOW = 3, 6, 25
+# In steps for an effective draw: a mixture that a gradient would improve on, and any move that is in trouble.
+_LABOURED, _SLOW = 6, 25
 # Gradients for an effective draw, past which other coordinates are worth a try.
 _MANY_GRADIENTS = 30
 # What it costs to compile another move, in counted operations.
 _COMPILING = 2e8
-# Single-site walks need about this many sweeps to tune.
-_LEAST_SWEEPS = 1000
+# Single-site walks need about this many sweeps to tune and to show how they mix.
+_LEAST_SWEEPS = 2000
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
-# Lanes that lie this far below others, in logs for each dimension, never reached the bulk, or never will.
-_LOST, _FAR = 100.0, 1e6
+# Lanes that start this far below a peak, in logs for each dimension, will never reach the bulk.
+_FAR = 1e6
 # A mode counts if at least this share of the mass is in it.
 _LEAST_MASS = 1e-3
 
@@ -137,7 +137,7 @@ class Contest(Tuner):
             return
         if laplace and self._suits_mixture(laplace):
             yield first.independence
-            if self._is_sound(trials[0]) and not self._may_undercut(trials[0]):
+            if self._is_sound(trials[0]):
                 return
         if self.oracle.differentiable:
             yield first.hamiltonian
@@ -195,38 +195,22 @@ class Contest(Tuner):
             return False
         return best.walled or not best.trusted or best.autocorrelation_time > _SLOW
 
-    def _may_undercut(self, mixture: Trial) -> bool:
-        """A gradient costs about three densities, and an effective draw a few gradients."""
-        size = self.space.dimensions
-        least = 6 * (self.oracle.work + 20 * size) * float(size**0.25) + _COMPILING / USUAL_ESS
-        sweeps = sum(sweep.work(self.oracle.work) for sweep in self._systems[self.space].sweeps)
-        return mixture.autocorrelation_time > _BRISK and mixture.cost > least + sweeps
-
     def _is_dear(self, trial: Trial) -> bool:
         gradients = trial.autocorrelation_time * float(trial.settings["most_steps"])
         return not self._is_sound(trial) or (
             gradients > _MANY_GRADIENTS and trial.cost * USUAL_ESS > 20 * _COMPILING
         )
 
-    def _arrived(self, trials: list[Trial]) -> list[Trial]:
-        """Those whose lanes reached the target's bulk, as far as any did."""
-        least = max(trial.level for trial in trials) - _LOST * self.space.target.dimensions
-        return [trial for trial in trials if not trial.level < least]
-
     def _nuts_after(self, trials: list[Trial]) -> Move:
-        """Lanes that were lost on the way say nothing against the likelier coordinates."""
         tried = [trial for trial in trials if isinstance(trial.move, Hamiltonian)]
-        chosen = min(tried, key=self._standing) if tried[0] in self._arrived(tried) else tried[0]
-        return self._systems[chosen.move.space].nuts
+        return self._systems[min(tried, key=self._standing).move.space].nuts
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
-        """The least is the best. The second coordinates may hide a neck, so they must be clearly cheaper."""
-        cost = trial.cost * (1 if trial.move.space is self.space else 2)
-        return not trial.trusted, trial.flawed, cost
+        """The least is the best."""
+        return not trial.trusted, trial.flawed, trial.cost
 
     def _best(self, trials: list[Trial]) -> Trial:
         """Where a neck has shown itself, only the sampler that can enter it will do."""
-        trials = self._arrived(trials)
         sound = [trial for trial in trials if self._is_sound(trial)]
         if self.space.dimensions <= _PROBED_DIMENSIONS:
             return min(sound or trials, key=self._standing)
@@ -258,8 +242,7 @@ class Contest(Tuner):
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
         if trials:
-            arrived = self._arrived(trials)
-            earlier = ([trial for trial in arrived if trial.move.space is move.space] or arrived)[-1]
+            earlier = ([trial for trial in trials if trial.move.space is move.space] or trials)[-1]
             lanes, oracle = earlier.points(count), self.oracles[move.space]
             if earlier.move.space is not move.space:
                 lanes = oracle.point(oracle.free(lanes["position"]), lanes["position"])

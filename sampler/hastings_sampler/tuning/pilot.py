@@ -25,10 +25,8 @@ TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
 # A window shows how well the moves mix only if each lane gets this many effective draws in it.
 _TELLING_ESS = 5
 # Where no window does, it ends at this much work, or this many evaluations of the density if that is more.
-_MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 1e10, 5e5, 100
+_MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 2e10, 1e6, 100
 _GROWTH = 1.6
-# In counted operations, a window whose steps cost little more than learning from them.
-_CHEAP_WINDOW = 2e7
 # Lanes that are still apart after a window of this many steps will stay so.
 _LONG_WINDOW = 500
 # A window keeps at most this many draws of each lane, and this many values of all lanes.
@@ -144,7 +142,7 @@ class Pilot:
         stand_ins = self._stand_ins(window, rng)
         unsettled = window.drifting or bool((stand_ins != np.arange(trial.lanes)).any())
         trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
-        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(unsettled)
+        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work()
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.windows, trial.rises, trial.widths = (
             trial.windows + 1,
@@ -155,16 +153,7 @@ class Pilot:
             for adaptation in adaptations:
                 adaptation.learn(window, rng)
             trial.state = {name: trial.state[name][stand_ins] for name in POINT}
-            trial.length = trial.length if window.drifting else self._longer()
-
-    def _longer(self) -> int:
-        """Divergences are rare, so a move that can diverge takes as many steps as come cheaply."""
-        length = self.trial.length * _GROWTH
-        if self.trial.adaptations[0].follows_gradient:
-            length = max(
-                length, min(_CHEAP_WINDOW / (self.trial.lanes * self.trial.step_work), 0.8 * _LONG_WINDOW)
-            )
-        return int(length)
+            trial.length = trial.length if window.drifting else int(trial.length * _GROWTH)
 
     def _measure(self, window: Window) -> None:
         trial = self.trial
@@ -195,9 +184,8 @@ class Pilot:
         paid = trial.windows > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
         return paid or trial.stale >= _PATIENCE
 
-    def _is_out_of_work(self, unsettled: bool) -> bool:
-        """A trial that is still finding its way gets longer."""
-        if self.trial.earlier_steps + self.trial.taken < self.trial.adaptations[0].least_warm_up:
+    def _is_out_of_work(self) -> bool:
+        trial = self.trial
+        if trial.earlier_steps + trial.taken < trial.adaptations[0].least_warm_up:
             return False
-        allowed = most_work(self.oracle) * (4 if unsettled else 1)
-        return self.trial.spent >= allowed or self.trial.windows >= _MOST_WINDOWS
+        return trial.spent >= most_work(self.oracle) or trial.windows >= _MOST_WINDOWS

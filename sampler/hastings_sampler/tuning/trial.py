@@ -71,11 +71,6 @@ class Trial:
         return sum(each.work for each in self.adaptations)
 
     @property
-    def level(self) -> float:
-        """The lanes' usual log density, whatever their coordinates."""
-        return float(np.median(self.state["declared_density"]))
-
-    @property
     def leaps(self) -> bool:
         """Whether one of its moves goes from mode to mode."""
         return any(each.leaps for each in self.adaptations)
