@@ -24,6 +24,8 @@ _WAVE_WORK, _FEWEST, _MOST = 1e6, 8, 32
 _MOST_IN_ALL, _MOST_ITERATIONS = 2048, 80
 # No further wave starts once two full waves' worth of optimisers have done this much work.
 _SEARCH_WORK = 4e9
+# Or so many times that, while fewer than this many have reached the highest place, to within this in logs.
+_IN_DOUBT, _CONFIRMING, _SAME_PEAK = 10, 4, 0.1
 
 
 def _first_basis(free: Array, oracle: Oracle) -> Array:
@@ -140,9 +142,10 @@ def _caught_up(optimisers: Optimisers) -> Array:
 
 def _may_have_missed_one(laplace: Laplace, optimisers: Optimisers, oracle: Oracle) -> bool:
     """A mode that few optimisers reached suggests others that none did (Good, 1953)."""
+    in_doubt = (optimisers.log_density > optimisers.log_density.max() - _SAME_PEAK).sum() < _CONFIRMING
+    work = _SEARCH_WORK * (_IN_DOUBT if in_doubt else 1)
     affordable = (
-        optimisers.iterations.sum() * iteration_work(oracle) < _SEARCH_WORK
-        or len(optimisers.free) < 2 * _MOST
+        optimisers.iterations.sum() * iteration_work(oracle) < work or len(optimisers.free) < 2 * _MOST
     )
     room = len(optimisers.free) < _MOST_IN_ALL and len(laplace.mass) < MOST_MODES
     rare = laplace.rarest <= 2 + 1.5 * np.log(max(laplace.peaked.sum() - 1, 1))

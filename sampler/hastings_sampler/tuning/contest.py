@@ -47,8 +47,8 @@ _LABOURED, _SLOW = 6, 25
 _MANY_GRADIENTS = 30
 # What it costs to compile another move, in counted operations.
 _COMPILING = 2e8
-# Single-site walks need about this many sweeps to tune and to show how they mix.
-_LEAST_SWEEPS = 2000
+# Single-site walks need about this many sweeps to tune.
+_LEAST_SWEEPS = 1000
 # A density with less work than this gets more pilot lanes.
 _CHEAP = 2e4
 # Lanes that start this far below a peak, in logs for each dimension, will never reach the bulk.

@@ -25,8 +25,10 @@ TUNING_SHARE, _PATIENCE, _PROGRESS = 0.25, 2, 0.85
 # A window shows how well the moves mix only if each lane gets this many effective draws in it.
 _TELLING_ESS = 5
 # Where no window does, it ends at this much work, or this many evaluations of the density if that is more.
-_MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 2e10, 1e6, 100
+_MOST_WORK, _MOST_EVALUATIONS, _MOST_WINDOWS = 1e10, 5e5, 100
 _GROWTH = 1.6
+# In counted operations, a window whose steps cost little more than learning from them.
+_CHEAP_WINDOW = 2e7
 # Lanes that are still apart after a window of this many steps will stay so.
 _LONG_WINDOW = 500
 # A window keeps at most this many draws of each lane, and this many values of all lanes.
@@ -121,13 +123,13 @@ class Pilot:
     def _stand_ins(self, window: Window, rng: np.random.Generator) -> Array:
         """For each lane, itself or, if it is stuck where there is next to no mass, one of the others."""
         trial, lanes = self.trial, np.arange(self.trial.lanes)
-        if not trial.stays_in_mode:
+        if not trial.adaptations[0].follows_gradient:
             return lanes
         lost, (_, draws, size) = window.lost, window.free.shape
         weighable = self.symmetry and trial.modes > 1 and draws > 2 * size and not window.space.held
-        if weighable and not (lost.any() or trial.trusted or window.drifting) and window.apart:
-            lost, share = evidence.light_lanes(window, self.oracle, rng, trial.left_out)
-            trial.left_out += share
+        if weighable and not (trial.leaps or trial.trusted or window.rising) and window.apart:
+            light, share = evidence.light_lanes(window, self.oracle, rng, trial.left_out)
+            lost, trial.left_out = light if light.any() else lost, trial.left_out + share
         lanes[lost] = np.resize(lanes[~lost], lost.sum())
         return lanes
 
@@ -142,7 +144,7 @@ class Pilot:
         stand_ins = self._stand_ins(window, rng)
         unsettled = window.drifting or bool((stand_ins != np.arange(trial.lanes)).any())
         trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
-        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work()
+        trial.ended = trial.apart or self._is_good_enough(window) or self._is_out_of_work(unsettled)
         trial.earlier_steps, trial.taken, trial.record = trial.earlier_steps + trial.taken, 0, {}
         trial.windows, trial.rises, trial.widths = (
             trial.windows + 1,
@@ -153,7 +155,14 @@ class Pilot:
             for adaptation in adaptations:
                 adaptation.learn(window, rng)
             trial.state = {name: trial.state[name][stand_ins] for name in POINT}
-            trial.length = trial.length if window.drifting else int(trial.length * _GROWTH)
+            trial.length = trial.length if window.drifting else self._longer()
+
+    def _longer(self) -> int:
+        """Divergences are rare, and without them a thin tail is undersampled. So steps that can show them are
+        taken for as long as they come cheaply."""
+        trial = self.trial
+        cheap = min(_CHEAP_WINDOW / (trial.lanes * trial.step_work), 0.8 * _LONG_WINDOW)
+        return int(max(trial.length * _GROWTH, cheap * trial.adaptations[0].follows_gradient))
 
     def _measure(self, window: Window) -> None:
         trial = self.trial
@@ -184,8 +193,11 @@ class Pilot:
         paid = trial.windows > 0 and trial.spent >= TUNING_SHARE * USUAL_ESS * likely_cost
         return paid or trial.stale >= _PATIENCE
 
-    def _is_out_of_work(self) -> bool:
+    def _is_out_of_work(self, unsettled: bool) -> bool:
+        """Lanes that are still leaving light modes get longer."""
         trial = self.trial
         if trial.earlier_steps + trial.taken < trial.adaptations[0].least_warm_up:
             return False
-        return trial.spent >= most_work(self.oracle) or trial.windows >= _MOST_WINDOWS
+        return (
+            trial.spent >= most_work(self.oracle) * (4 if unsettled else 1) or trial.windows >= _MOST_WINDOWS
+        )
