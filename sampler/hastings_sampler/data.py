@@ -36,10 +36,12 @@ def _declared(given: dict[str, Any]) -> Column:
     is_date = given.get("type") == "date"
     if given.keys() != {"values", "type" if is_date else "levels"}:
         raise ValueError(_FORM)
-    column = as_column("values", given["values"])
-    if is_date or not len(column.values):
-        return column.like(_DATES) if is_date else column
-    return column.with_levels(read_levels(given["levels"])).distinct()
+    column = as_column("values", given["values"]).with_twins_allowed()
+    if is_date:
+        column = column.like(_DATES)
+    elif len(column.values):
+        column = column.with_levels(read_levels(given["levels"])).distinct()
+    return replace(column, header="")
 
 
 def read_levels(levels: Any) -> tuple[str, ...]:
@@ -79,9 +81,12 @@ def _column(value: Any) -> Column | None:
 
 
 def as_column(header: str, value: Any) -> Column:
-    """Raises ValueError unless it is one flat list."""
+    """Raises ValueError unless it is one flat list. Levels that are in doubt are a flaw, as in a file."""
     if isinstance(found := read_data(value), Column):
-        return replace(found, header=found.header if found is value and found.header else header)
+        if found.header:
+            return found
+        named = replace(found, header=header)
+        return named if named.ordered else named.with_twins_marked("list them in the target's `levels`")
     if found.ndim != 1:
         raise ValueError(f"A column is a flat list, not shape {list(found.shape)}.")
     return Column(header, number_type(found), found)
@@ -94,7 +99,7 @@ def as_table(columns: Any) -> Table:
     keys, values = [str(key) for key, _ in columns.items()], [value for _, value in columns.items()]
     given = dict(zip(names_for(keys), zip(keys, values, strict=True), strict=True))
     headers = {
-        name: value.header if isinstance(value, Column) else key for name, (key, value) in given.items()
+        name: (isinstance(value, Column) and value.header) or key for name, (key, value) in given.items()
     }
     return LazyTable(headers, lambda name: _or_flawed(*given[name]))
 

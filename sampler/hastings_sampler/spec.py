@@ -1,5 +1,6 @@
 """The job spec's fields, and their faults in words. Whether the fields fit together is for the plan."""
 
+import datetime
 from collections.abc import Iterator
 from typing import Annotated, Any, Self, TypeVar, Union, get_args
 
@@ -130,7 +131,7 @@ class DeriveSpec(Fields):
     @model_validator(mode="before")
     @classmethod
     def _by_column(cls, given: Any) -> Any:
-        """One piece of text stands for every row, as one number does."""
+        """One piece of text or one date stands for every row, as one number does."""
         if not isinstance(given, dict) or (rows := given.get("predict")) is None:
             return given
         match rows:
@@ -143,7 +144,7 @@ class DeriveSpec(Fields):
             case list() | np.ndarray():
                 rows = {"X": rows}
         if hasattr(rows, "items"):
-            rows = {name: [x] if isinstance(x, str) else x for name, x in rows.items()}
+            rows = {name: [x] if isinstance(x, str | datetime.date) else x for name, x in rows.items()}
         return given | {"predict": rows}
 
     @model_validator(mode="after")

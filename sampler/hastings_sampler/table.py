@@ -1,6 +1,7 @@
 """A dataset as a target sees it: named columns, some of which may have gaps or be unusable."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ Cell = str | float | None
 
 LARGEST_EXACT_INTEGER = 2**53
 DROP_ADVICE = " To leave out such rows, name the column in the option `drop_missing`."
+_TWINS = "Spell them alike or, if they differ,"
 _MILLISECONDS_A_DAY = 86_400_000
 _TRUTHS = dict.fromkeys(["no", "false", "n", "f", "0"], 0) | dict.fromkeys(["yes", "true", "y", "t", "1"], 1)
 
@@ -134,6 +136,32 @@ class Column:
             )
         kind = number_type(values) if first.type == "integer" else first.type
         return replace(self, type=kind, values=values, levels=first.levels)
+
+    def as_rows_of(self, first: "Column", *, new_levels: bool = True) -> "Column":
+        """As `like`, but a level's twin is no new level, unless the first column has twins itself."""
+        found = self.with_twins_allowed().like(first, new_levels=new_levels)
+        flaw = found.with_twins_marked("give the new one another name", len(first.levels)).flaw
+        if flaw and not first.with_twins_marked("").flaw:
+            raise ValueError(flaw)
+        return found
+
+    def with_twins_marked(self, advice: str, settled: int = 0) -> "Column":
+        """Levels that differ only in case, spacing or a last stop may be one. The first are `settled`."""
+        keys = [
+            " ".join(unicodedata.normalize("NFKC", x).lower().split()).rstrip(".,;: ") for x in self.levels
+        ]
+        if len(sizes := Counter(keys)) == len(keys):
+            return self
+        if not (doubtful := [code for code in range(settled, len(keys)) if sizes[keys[code]] > 1]):
+            return self
+        counts = np.bincount(self.values[~self.gaps].astype(int), minlength=len(keys))
+        rare = doubtful[counts[doubtful].argmin()]
+        other = next(self.levels[code] for code, key in enumerate(keys) if code != rare and key == keys[rare])
+        where = self.holding(int(np.argmax(self.values == rare)))
+        return replace(self, flaw=f"{where}, and there is also a level {other!r:.100}. {_TWINS} {advice}.")
+
+    def with_twins_allowed(self) -> "Column":
+        return replace(self, flaw=None) if self.type == "text" and _TWINS in (self.flaw or "") else self
 
 
 # Columns by their names in the language.

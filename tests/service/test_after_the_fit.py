@@ -217,3 +217,17 @@ def test_a_failure_is_told_and_leaves_nothing_behind(unmanned, store):
     http.delete(path)
     work(store)
     assert fetch(http, orphan)["error"]["code"] == "parent_deleted"
+
+
+def test_new_rows_with_dates_come_as_records_or_as_a_file_with_options_of_its_own(client, remote):  # noqa: F811
+    frame = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=8), "y": [1, 3, 2, 5, 4, 7, 6, 9]})
+    target = {"formula": "y ~ day", "dataset": client.upload(frame)["id"]}
+    job = client.run(
+        {"target": target, "seed": 1, "proposal": COUNTS["proposal"], "draws": 20}, progress=False
+    )
+    first = job.derive(predict=[{"day": pd.Timestamp("2024-02-01")}])
+    table = first.predictions()
+    assert (table["columns"][0], table["rows"][0][0]) == ("day", "2024-02-01")
+    Path("new.csv").write_text("day\n01/02/2024\n")
+    remote("derive", job.id, "--predict", "new.csv", "--dates", "dmy", "--predictions", "out.csv")
+    assert pd.read_csv("out.csv")["prediction"][0] == pytest.approx(table["rows"][0][1])

@@ -25,6 +25,7 @@ class Model:
     def __init__(self, regression: Regression, used: Sequence[str], *, naming: Naming = "axis") -> None:
         self.regression, self.outcome = regression, regression.outcome
         self.family = FAMILIES[regression.family]
+        self.first_column = used[0]
         self._naming, self._used = naming, {*used, *regression.frame.assignments}
         # For each usual name of a variable or a statement's value, the one that it has here.
         self.names: dict[str, str] = {}

@@ -14,7 +14,7 @@ from hastings_sampler.formulas.model import Model
 from hastings_sampler.formulas.regression import Regression
 from hastings_sampler.graph import Node, Random
 from hastings_sampler.language.meanings import Meaning
-from hastings_sampler.table import Column, Table, label_of, spellings_of
+from hastings_sampler.table import DROP_ADVICE, Column, Table, label_of, spellings_of
 
 
 class Prediction(NamedTuple):
@@ -32,11 +32,11 @@ def aligned(rows: Table, regression: Regression, *, groups: bool) -> Frame:
     for name in regression.predictors if groups else regression.ungrouped:
         if (found := names.get(fit[name].header, names.get(name))) is None:
             raise ValueError(f"A prediction needs every predictor, and {fit[name].header!r} is missing.")
-        if fault := rows[found].fault:
-            raise ValueError(fault)
+        if fault := rows[found].with_twins_allowed().fault:
+            raise ValueError(fault.removesuffix(DROP_ADVICE))
         # A new group may have a name where the others have numbers.
         is_id = fit[name].type == "integer" and name not in regression.ungrouped
-        columns[name] = rows[found] if is_id else rows[found].like(fit[name])
+        columns[name] = rows[found] if is_id else rows[found].as_rows_of(fit[name])
     lengths = {len(column.values) for column in (columns or rows).values()} or {1}
     if len(lengths) > 1 or 0 in lengths:
         raise ValueError("The columns need one length, above 0.")

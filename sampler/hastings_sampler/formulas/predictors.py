@@ -1,11 +1,13 @@
 """What each variable of a formula is: a factor, or one or more columns of numbers."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from hastings_sampler.caching import cached_property
 from hastings_sampler.errors import suggest
 from hastings_sampler.formulas.frame import Frame, literal, operand
 from hastings_sampler.formulas.parser import Tree
@@ -14,6 +16,7 @@ from hastings_sampler.graph import Array
 _MOST_DEGREE = 20
 _TRUTHS = (("true", "yes", "y", "t", "1"), ("false", "no", "n", "f", "0"))
 _SIGN_WORDS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "is", "!=": "not"}
+_LEVEL_SIGNS = _SIGN_WORDS | {"+": "plus", "-": "minus", "=": "eq", ".": "point", "/": "slash"}
 
 
 class Regressor(NamedTuple):
@@ -41,8 +44,14 @@ class Factor:
             return self.text if level == "true" else f"not {operand(self.text)}"
         return f"{operand(self.text)} == {self.levels[level][1]}"
 
+    @cached_property
+    def _has_telling_signs(self) -> bool:
+        """Whether only their signs tell some levels apart, as for `A+` and `A-`."""
+        return len({"_".join(re.findall(r"[^\W_]+", level)) for level in self.levels}) < len(self.levels)
+
     def indicator(self, level: str) -> Regressor:
-        return Regressor(f"{self.label}_{level}", self.test(level), self.values == self.levels[level][0])
+        words = _spelt_out(level) if self._has_telling_signs else level
+        return Regressor(f"{self.label}_{words}", self.test(level), self.values == self.levels[level][0])
 
     def regressors(self, *, contrasts: bool) -> list[Regressor]:
         if contrasts and self.logical:
@@ -57,6 +66,14 @@ class Factor:
             hint = suggest(name, self.levels) or f" It has {', '.join(map(repr, list(self.levels)[:10]))}."
             raise ValueError(f"{self.label} has no rows of the level {name[:100]!r}.{hint}")
         return name
+
+
+def _spelt_out(level: str) -> str:
+    words = (
+        _LEVEL_SIGNS.get(sign) or unicodedata.name(sign, "").lower() if sign else word
+        for word, sign in re.findall(r"(\w+)|(\S)", level)
+    )
+    return "_".join(words)
 
 
 def label_for(tree: Tree) -> str:

@@ -37,7 +37,8 @@ class Observed:
     # If the node is for only some elements of the array of this name, their flat positions and its shape.
     part: tuple[Array, Shape] | None = None
     levels: tuple[str, ...] = ()
-    discrete: bool = False
+    # None for a log likelihood that the target computes itself, which may be of anything.
+    discrete: bool | None = False
     # For each value: -1 if it is an upper limit, 1 if it is a lower one, and otherwise 0.
     censored: Array | None = None
 
@@ -99,6 +100,12 @@ class Observations:
         """Empty if none are found."""
         return self._measured_in(self.text)
 
+    def column_of(self, observed: Observed) -> Column | None:
+        """A column whose rows are those of these data."""
+        names = self.target.names
+        found = (names.meaning(word).column for word in re.findall(r"\w+", observed.name) if word in names)
+        return next(filter(None, found), None)
+
     def log_likelihoods(self, named: Named) -> list[Observed]:
         names = self.target.names
         names = {
@@ -115,7 +122,7 @@ class Observations:
             for each in self._measured_in(own) or self.data()
             if each.values is not None and node.size in (each.values.size, *each.values.shape[:1])
         ]
-        return [replace(found[0], node=node) if len(found) == 1 else Observed(name, None, node)]
+        return [replace(found[0] if len(found) == 1 else Observed(name, None), node=node, discrete=None)]
 
     def replicates(self, named: Named, random: Random) -> list[Observed]:
         data, found = self.data(), []

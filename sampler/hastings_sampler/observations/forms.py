@@ -18,6 +18,7 @@ from hastings_sampler.observations.base import (
     spread,
     values_of,
 )
+from hastings_sampler.table import Column
 from hastings_sampler.targets import build_target
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ class OfFormula(Observations):
                 censored=outcome.censored,
             )
         ]
+
+    def column_of(self, observed: Observed) -> Column | None:
+        model = self._formula.model
+        return model.regression.frame.table[model.first_column]
 
     def log_likelihoods(self, named: Named) -> list[Observed]:
         return [replace(self.data()[0], node=self._formula.log_likelihood())]

@@ -10,6 +10,7 @@ from hastings_sampler.data import as_column
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array
 from hastings_sampler.observations.base import values_of
+from hastings_sampler.observations.terms import sizes
 from hastings_sampler.observations.written import OfWritten
 from hastings_sampler.table import Column
 from hastings_sampler.targets.rows import columns_of, prepared
@@ -22,6 +23,8 @@ class Joined:
     def __init__(self, model: OfWritten, rows: Mapping[str, Data], outcomes: Collection[str]) -> None:
         self._spec, table, _ = prepared(model.spec, model.table)
         self._outcomes, self._names = outcomes, model.given
+        shapes = str([each.shape for each in self._spec.variables or ()])
+        self._sizes = sizes(model.statements) | set(re.findall(r"\w+", shapes))
         words = set(re.findall(r"\w+", f"{model.text} {[dict(each) for each in self._spec.variables or ()]}"))
         words -= {variable.name for variable in model.target.variables}
         old: dict[str, Data] = {**self._spec.data, **columns_of(self._spec, table)}
@@ -57,7 +60,7 @@ class Joined:
         new = as_column(old.header, given)
         if self._names.meaning(name).ids and new.type == "text":
             self._old[name] = old = old.as_factor()
-        new = new.like(old, new_levels=name not in self._outcomes)
+        new = new.as_rows_of(old, new_levels=name not in self._outcomes)
         if old.type == "text" or self._names.meaning(name).ids:
             known = set(old.distinct().levels)
             if fresh := [level for level in new.distinct().levels if level not in known]:
@@ -67,12 +70,12 @@ class Joined:
     def spec(self, high: Collection[str]) -> TargetSpec:
         """What is lacking is the least of the fit's values or, if `high`, the greatest.
 
-        A number that counts the fit's rows comes to count all.
+        A size that counts the fit's rows comes to count all.
         """
         data = dict(self._old)
         for name, old in self._old.items():
             values = values_of(old)
-            if not values.ndim and values == self._before:
+            if not values.ndim and values == self._before and name in self._sizes:
                 data[name] = values + self._added
             elif name in self._new or name in self.lacking:
                 data[name] = self._extended(name, old, np.nanmax if name in high else np.nanmin)

@@ -1,4 +1,4 @@
-"""Finds the terms of a written model that measure data, though they are not a `~` on data."""
+"""What a written model's text shows: the terms that may be of its likelihood, and the names of sizes."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from hastings_sampler.language.syntax import (
     Assignment,
     Call,
+    Chain,
     Definition,
     Expression,
     Increment,
@@ -14,8 +15,11 @@ from hastings_sampler.language.syntax import (
     Return,
     Sampling,
     Statement,
+    While,
 )
-from hastings_sampler.observations.statements import mapped
+from hastings_sampler.observations.statements import mapped, names_in
+
+_SIZED = ("range", "arange", "linspace", "zeros", "ones", "eye")
 
 
 def _values_in(expression: Expression) -> set[str]:
@@ -57,11 +61,48 @@ def _flows(pieces: Sequence[Any]) -> Iterator[tuple[str, set[str]]]:
             )
 
 
-def measuring(statements: Sequence[Statement], data: set[str]) -> list[Sampling | Increment]:
+def sizes(statements: Sequence[Statement]) -> set[str]:
+    """The names that go into an index, a loop's end or the size of a new array."""
+    pieces, found = _pieces(statements), set[str]()
+    for piece in pieces:
+        match piece:
+            case Index():
+                found |= names_in(*piece.parts)
+            case While():
+                found |= names_in(piece.condition)
+            case Call() if piece.function.name in _SIZED:
+                found |= names_in(*piece.children)
+            case Call(positional=(_, *rest)) if piece.function.name in ("reshape", "group_sum"):
+                found |= names_in(*rest, *piece.named.values())
+    flows = list(_flows(pieces))
+    while more := {x for name, sources in flows if name in found for x in sources} - found:
+        found |= more
+    return found
+
+
+def _is_prior(term: Expression) -> bool:
+    """A constant, `log_prior`, or whole log densities. A multiple may stand for rows, as in truncation."""
+    match term:
+        case Name():
+            return term.name in ("log_prior", "inf")
+        case Call(positional=(first, *_)) if term.function.name == "sum":
+            return _is_prior(first)
+        case Call(positional=(first, *_)) if term.function.name.endswith("_logpdf"):
+            return bool(_values_in(first))
+        case Chain() if all(link.operator == "+" for link in term.links):
+            return all(map(_is_prior, term.children))
+    return names_in(term) <= {"inf", "pi", "log"}
+
+
+def doubtful(statements: Sequence[Statement], data: set[str]) -> list[Sampling | Increment]:
+    """Those that measure data, and each `target +=` that is not plainly a prior."""
     pieces = _pieces(statements)
     flows = list(_flows(pieces))
-    while more := {name for name, sources in flows if sources & data} - data:
+    while more := {name for name, sources in flows if sources & data} - data - {"log_prior"}:
         data = data | more
+    terms = [each for each in pieces if isinstance(each, Sampling | Increment)]
     return [
-        each for each in pieces if isinstance(each, Sampling | Increment) and _values_in(each.value) & data
+        x
+        for x in terms
+        if _values_in(x.value) & data or (isinstance(x, Increment) and not _is_prior(x.value))
     ]

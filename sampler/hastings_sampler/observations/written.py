@@ -32,7 +32,7 @@ from hastings_sampler.observations.statements import (
     mapped,
     names_in,
 )
-from hastings_sampler.observations.terms import measuring
+from hastings_sampler.observations.terms import doubtful
 from hastings_sampler.targets.written import target_of
 
 
@@ -77,11 +77,12 @@ class OfWritten(Observations):
 
     def whole(self, recorded: dict[str, Recorded]) -> dict[str, Recorded]:
         """These observations, unless a `target +=` may be a part of their likelihood, as for censoring."""
-        for each in measuring(self._without_likelihood, self._data) if recorded else ():
+        for each in doubtful(self._without_likelihood, self._data) if recorded else ():
             if isinstance(each, Increment):
                 message = (
-                    "This uses data, so the `~` on data may not be the whole likelihood. Truncate with "
-                    "`T[lower, upper]`, or give `log_lik` a value for each row and add it to the target."
+                    "With this, the `~` on data may not be the whole likelihood. Truncate with `T[lower, "
+                    "upper]`, or give `log_lik` a value for each row and add it to the target. If this is a "
+                    "part of the prior, write `log_prior = ...` and `target += log_prior`."
                 )
                 raise self.source.error(each.span, message)
         return recorded
@@ -102,10 +103,10 @@ class OfWritten(Observations):
 
     def prior(self) -> Target:
         kept = self._without_likelihood
-        for each in measuring(kept, self._data):
+        for each in doubtful(kept, self._data):
             message = (
-                "This uses data, and may be of the prior or of the likelihood. Write a prior as "
-                "`variable ~ ...`, and a likelihood as `data ~ ...` or `target += log_lik`."
+                "This may be of the prior or of the likelihood. Write a prior as `variable ~ ...` or "
+                "`target += log_prior`, and a likelihood as `data ~ ...` or `target += log_lik`."
             )
             raise self.source.error(each.span, message)
         if _count_terms(kept) == _count_terms(self.statements):

@@ -2,12 +2,20 @@
 
 import math
 from collections.abc import Mapping
+from itertools import combinations
 
 import numpy as np
 
 from hastings_sampler.diagnostics.records import Finding, Floats
 from hastings_sampler.errors import SpecError, refuse
 from hastings_sampler.posterior.records import Comparison, Loo, Ranked
+
+_SAME_ROWS = "Leave the same rows out of both, by naming the same columns in `drop_missing`"
+_MASS_AND_DENSITY = Finding(
+    code="mass_and_density",
+    message="Some of these models give the outcome a probability, and others a density. Their elpds can be "
+    "compared only if each density changes little over one unit, as it does for large counts.",
+)
 
 
 class DifferentObservationsError(SpecError):
@@ -45,20 +53,27 @@ def rank(loos: Mapping[str, Loo]) -> Comparison:
 
 
 def _require_same_observations(loos: Mapping[str, Loo]) -> list[Finding]:
-    unknown = [name for name, loo in loos.items() if loo["fingerprint"] is None]
-    first = next((name for name in loos if name not in unknown), next(iter(loos)))
-    for name, loo in loos.items():
-        counts = loos[first]["observations"], loo["observations"]
-        if counts[0] != counts[1]:
-            why = f"one has {counts[0]:,} and the other {counts[1]:,}. Leave the same rows out of both"
-        elif loo["fingerprint"] not in (None, loos[first]["fingerprint"]):
-            why = "their values or their order differ. An outcome and its log are different observations"
-        else:
-            continue
-        message = f"{first} and {name} were not fitted to the same observations: {why}."
-        raise DifferentObservationsError(*refuse(("jobs",), message).problems)
+    for first, second in combinations(loos, 2):
+        if why := _difference(loos[first], loos[second]):
+            message = f"{first} and {second} were not fitted to the same observations: {why}."
+            raise DifferentObservationsError(*refuse(("jobs",), message).problems)
     message = "doesn't show which data its `log_lik` is of, so only their number could be checked."
-    return [Finding(code="observations_unknown", message=f"{name} {message}") for name in unknown]
+    unknown = [name for name, loo in loos.items() if loo["fingerprint"] is None]
+    findings = [Finding(code="observations_unknown", message=f"{name} {message}") for name in unknown]
+    measures = {loo["traits"].get("measure") for loo in loos.values()} - {None}
+    return findings + [_MASS_AND_DENSITY] * (len(measures) > 1)
+
+
+def _difference(one: Loo, other: Loo) -> str | None:
+    counts = one["observations"], other["observations"]
+    if counts[0] != counts[1]:
+        return f"one has {counts[0]:,} and the other {counts[1]:,}. {_SAME_ROWS}"
+    traits = [key for key, value in one["traits"].items() if other["traits"].get(key, value) != value]
+    if any(key.startswith("rows") for key in traits):
+        return f"they leave out different rows. {_SAME_ROWS}"
+    if len({one["fingerprint"], other["fingerprint"]} - {None}) > 1:
+        return "their values or their order differ. An outcome and its log are different observations"
+    return "they are censored differently" if "censoring" in traits else None
 
 
 def _stacking_weights(pointwise: Floats) -> Floats:

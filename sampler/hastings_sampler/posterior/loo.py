@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
@@ -13,7 +13,7 @@ from hastings_sampler import graph
 from hastings_sampler.caching import cached_property
 from hastings_sampler.diagnostics import Finding, Summary
 from hastings_sampler.errors import SamplingError, refuse
-from hastings_sampler.graph import Array
+from hastings_sampler.graph import Array, Shape
 from hastings_sampler.naming import column_names
 from hastings_sampler.observations import Observed
 from hastings_sampler.posterior.blocks import block_of
@@ -44,9 +44,9 @@ def relative_efficiency(summary: Summary, chains: int) -> float:
 
 
 class CrossValidation(Computation):
-    """A row for each observation. Its `place` is its flat position in its own array."""
+    """A row for each observation. Its `row` in a table may be 0, for unknown. `place` is in its own array."""
 
-    columns = ("elpd", "p", "pareto_k", "place")
+    columns = ("elpd", "p", "pareto_k", "row", "place")
     chains = 1
 
     def __init__(self, fit: Fit, efficiency: float) -> None:
@@ -59,13 +59,13 @@ class CrossValidation(Computation):
                 ("draws",), f"LOO needs at least {_FEWEST_DRAWS} draws, and there are {self._draws}."
             )
         self._tail = tail_length(self._draws, efficiency)
-        self._places = np.concatenate(
-            [x.part[0] if x.part else np.arange(x.node.size) for x in self._observed]
-        )
-        self.length = len(self._places)
-        arrays = [(x.name, x.node.size, x.part[1] if x.part else x.node.shape) for x in self._observed]
+        rows, totals = zip(*(_rows(fit, each) for each in self._observed), strict=True)
+        self._places = np.array([np.concatenate(rows), np.concatenate([*map(_places, self._observed)])])
+        self.length = self._places.shape[1]
+        arrays = [(each.name, each.node.size, _shape(each)) for each in self._observed]
         self.settings = {"arrays": arrays, "origin": fit.target.origin, "draws_used": self._draws}
         self.settings["fingerprint"] = _fingerprint(self._observed)
+        self.settings["traits"] = _traits(self._observed, rows, totals)
         self._ratios, self._drawn = Ratios.empty(0), 0
 
     @cached_property
@@ -107,7 +107,8 @@ class CrossValidation(Computation):
         self._drawn = draws.stop % self._fit.stored.draws
         if self._drawn:
             return np.empty((0, len(self.columns)))
-        rows = np.vstack([self._ratios.estimates(self._draws), self._places[first:][: len(log_likelihood)]]).T
+        places = self._places[:, first : first + len(log_likelihood)]
+        rows = np.vstack([self._ratios.estimates(self._draws), places]).T
         for at in np.flatnonzero(~np.isfinite(rows[:, :2]).all(axis=1))[:1]:
             name = _label(self.settings, first + at, rows[at, -1])
             raise SamplingError(
@@ -127,6 +128,41 @@ class CrossValidation(Computation):
             with suppress(StaleCheckpointError):
                 saved = from_bytes(state)
                 self._drawn, self._ratios = int(saved["drawn"]), restore(Ratios, "ratios", saved)
+
+
+def _places(observed: Observed) -> Array:
+    return observed.part[0] if observed.part else np.arange(observed.node.size)
+
+
+def _shape(observed: Observed) -> Shape:
+    return observed.part[1] if observed.part else observed.node.shape
+
+
+def _rows(fit: Fit, observed: Observed) -> tuple[Array, int]:
+    """Each observation's row, and how many the table had before any were left out. Zeros if unknown."""
+    column, shape = fit.observations.column_of(observed), _shape(observed)
+    if column is None or column.values.shape != shape[:1]:
+        return np.zeros(observed.node.size, int), 0
+    rows = column.row_numbers()
+    total = max(len(rows) + fit.target.settings.get("dropped", 0), int(rows[-1] - rows[0]) + 1)
+    return rows[_places(observed) // math.prod(shape[1:])], total
+
+
+def _traits(observed: Sequence[Observed], rows: Sequence[Array], totals: Sequence[int]) -> dict[str, str]:
+    """Rows are compared only between tables of one size, and by their spacing, as titles may differ."""
+
+    def digest(arrays: Iterable[Array]) -> str:
+        return hashlib.blake2b(
+            np.concatenate([*arrays]).astype(np.int64).tobytes(), digest_size=8
+        ).hexdigest()
+
+    traits = {f"rows of {sum(totals)}": digest(map(np.diff, rows))} if all(totals) else {}
+    if all(each.discrete is not None for each in observed):
+        traits["censoring"] = digest(
+            np.zeros(x.node.size) if x.censored is None else x.censored for x in observed
+        )
+        traits["measure"] = ", ".join("mass" if each.discrete else "density" for each in observed)
+    return traits
 
 
 def _fingerprint(observed: Sequence[Observed]) -> str | None:
@@ -155,11 +191,16 @@ def _label(settings: Mapping[str, Any], row: int, place: float) -> str:
 
 def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Loo:
     """From the table, as (1, observation, column)."""
-    elpd, p, k, places = table[0].T
+    elpd, p, k, rows, places = table[0].T
     threshold = min(1 - 1 / math.log10(settings["draws_used"]), 0.7)
     good, very_bad = int((k <= threshold).sum()), int((k > 1).sum())
     worst = [
-        Influential(observation=_label(settings, at, places[at]), pareto_k=float(k[at]), elpd=float(elpd[at]))
+        Influential(
+            observation=_label(settings, at, places[at]),
+            row=int(rows[at]) or None,
+            pareto_k=float(k[at]),
+            elpd=float(elpd[at]),
+        )
         for at in np.argsort(-k, kind="stable")[:_WORST]
     ]
     findings = [] if trusted else [DOUBTFUL_FIT]
@@ -167,9 +208,10 @@ def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Loo:
         message = "The log likelihood is one number, so all is left out at once. Give one for each row."
         findings.append(Finding(code="one_observation", message=message))
     if good < len(k):
+        where = worst[0]["observation"] + (f" in row {worst[0]['row']}" if worst[0]["row"] else "")
         message = (
             f"Pareto's k is above {threshold:.2g} for {len(k) - good:,} of {len(k):,} observations, such as "
-            f"{worst[0]['observation']}, so the elpd may be too high. Each sways the fit too much to be left "
+            f"{where}, so the elpd may be too high. Each sways the fit too much to be left "
             "out by weighting. Look at those rows, or try a model with heavier tails."
         )
         findings.append(Finding(code="high_pareto_k", message=message))
@@ -184,6 +226,7 @@ def report(table: Array, settings: Mapping[str, Any], *, trusted: bool) -> Loo:
         worst=worst,
         findings=findings,
         fingerprint=settings["fingerprint"],
+        traits=settings["traits"],
         pareto_k=k.tolist(),
         pointwise=elpd.tolist(),
     )

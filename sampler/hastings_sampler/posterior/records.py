@@ -17,6 +17,8 @@ class ParetoCounts(TypedDict):
 
 class Influential(TypedDict):
     observation: str
+    # As its table numbers it, counting the rows that were left out.
+    row: int | None
     pareto_k: float | None
     elpd: float
 
@@ -38,6 +40,8 @@ class Loo(TypedDict):
     findings: list[Finding]
     # Of the observed values, or None if the model doesn't show which they are.
     fingerprint: str | None
+    # What else is known of them: their rows, their censoring, and whether they have a mass or a density.
+    traits: dict[str, str]
     pareto_k: list[float]
     pointwise: list[float]
 

@@ -39,7 +39,13 @@ def prepared(
     """
     if not (spec.drop_missing or spec.levels):
         return spec, table, {}
-    columns = columns_of(spec, table)
+    given = columns_of(spec, table)
+    listed = {spellings_of(given).get(name) for name in spec.levels}
+
+    def vouched(name: str, column: Column) -> Column:
+        return column.with_twins_allowed() if name in listed else column
+
+    columns = changed(given, vouched)
     asked = (used or _mentioned(spec, columns)) if spec.drop_missing is True else spec.drop_missing or []
     kept, rows = _complete([columns[_find(columns, name, _DROP)] for name in asked])
     orders = {_find(columns, name, ("target", "levels", name)): name for name in spec.levels}
@@ -58,7 +64,7 @@ def prepared(
     data = {name: now.get(name, value) for name, value in data.items()}
     dropped = {"dropped": int((~kept).sum()), "dropped_rows": rows[~kept][:_SHOWN].tolist()}
     plain = spec.model_copy(update={"data": data, "drop_missing": False, "levels": {}})
-    return plain, table and changed(table, own), dropped if len(kept) else {}
+    return plain, table and changed(changed(table, vouched), own), dropped if len(kept) else {}
 
 
 def _find(columns: Table, asked: str, loc: Location) -> str:

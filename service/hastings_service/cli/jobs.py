@@ -35,18 +35,28 @@ def derive(options: Namespace) -> None:
         raise CommandError("Give --derived, --predict or both.")
     check_destinations(options, options.predict)
     with connect(options) as client:
-        job = _derived(client, client.job(options.job), options, assignments(options.derived, "--derived"))
+        derived = assignments(options.derived, "--derived")
+        job = _derived(client, client.job(options.job), options, derived, table_options(options))
         _see_through(job, options, partial(_predictions, job, options) if options.predict else dict)
 
 
-def _derived(client: Client, parent: Job, options: Namespace, derived: Mapping[str, str]) -> Job:
+def _derived(
+    client: Client, parent: Job, options: Namespace, derived: Mapping[str, str], reading: dict[str, Any]
+) -> Job:
     rows, dataset = options.predict and read_rows(options.predict), None
     if options.predict and not rows:
-        like = None if parent.state["parent"] else parent.state["dataset"]
-        expiry = parent.state["expire_after"]
-        dataset = client.upload(
-            read_file(options.predict), name=options.predict.name, like=like, expire_after=expiry
-        )["id"]
+        fit = parent
+        while fit.state["parent"]:
+            fit = client.job(fit.state["parent"])
+        uploaded = client.upload(
+            read_file(options.predict),
+            name=options.predict.name,
+            like=fit.state["dataset"],
+            expire_after=parent.state["expire_after"],
+            **reading,
+        )
+        say_dropped(uploaded)
+        dataset = uploaded["id"]
         rows = {"dataset": dataset}
     with _discarding_if_refused(client, dataset):
         return parent.derive(
@@ -59,7 +69,7 @@ def _derived(client: Client, parent: Job, options: Namespace, derived: Mapping[s
 
 
 def _predicted(client: Client, parent: Job, options: Namespace) -> dict[str, Any]:
-    job = _derived(client, parent, options, {})
+    job = _derived(client, parent, options, {}, {})
     say(f"The predictions are job {job.id}")
     return _predictions(job.wait(progress=sys.stderr.isatty()), options)
 

@@ -56,6 +56,7 @@ def _derive(command: ArgumentParser) -> None:
     column = "a new column; may be repeated"
     command.add_argument("--derived", metavar="NAME=EXPRESSION", action="append", default=[], help=column)
     _prediction_options(command)
+    _table_options(command)
     _file_options(command)
     _summary_options(command)
 
@@ -95,7 +96,7 @@ def _prediction_options(command: ArgumentParser) -> None:
 
 
 def _describe(command: ArgumentParser) -> None:
-    command.add_argument("data", metavar="TABLE", type=Path, help="a CSV or Parquet file")
+    command.add_argument("data", metavar="TABLE", type=Path, help="a CSV file, workbook or Parquet file")
     _table_options(command)
     _json_option(command)
 
@@ -172,7 +173,7 @@ def _one_job(command: ArgumentParser) -> None:
 def _table_options(command: ArgumentParser) -> None:
     _option(command, "separator", "NAME", "comma, semicolon, tab, bar, space or none, where it isn't plain")
     _option(command, "decimal", "MARK", "point or comma, where the table doesn't make it plain")
-    _option(command, "encoding", "NAME", "the table's encoding (default utf-8)", str.lower, "utf-8")
+    _option(command, "encoding", "NAME", "the table's encoding (default utf-8)", str.lower)
     _option(command, "header-row", "N", "the row that names the columns, counted from 1", _positive)
     _option(command, "sheet", "NAME", "the sheet of a workbook that has several")
     _option(command, "dates", "ORDER", "dmy, mdy or ymd, where the table doesn't make it plain")

@@ -1,5 +1,6 @@
 """Requests to the server: repeated where that is safe, and with failures turned into the client's errors."""
 
+import datetime
 import itertools
 import json
 import random
@@ -143,9 +144,12 @@ def as_sent(spec: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def as_columns(data: Any) -> Any:
-    """From a mapping or a data frame, with gaps as nulls, and dates and the order of levels kept."""
+    """From a mapping, rows or a data frame, with gaps as nulls, and dates and the order of levels kept."""
+    if isinstance(data, list) and data and all(isinstance(row, Mapping) for row in data):
+        data = {name: [row.get(name) for row in data] for name in data[0]}
 
     def column(value: Any) -> Any:
+        value = [value] if isinstance(value, datetime.date) else value
         if hasattr(value, "dtype") or (
             isinstance(value, list)
             and any(x != x or hasattr(x, "year") for x in value if not hasattr(x, "__len__"))

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from hastings_sampler.table import Column, number_type
@@ -13,7 +12,7 @@ from hastings_service.tables.errors import quote
 from hastings_service.tables.numbers import NUMBER, Numbers
 
 _TRUE, _FALSE = r"(?i:yes|true|y|t|1)", r"(?i:no|false|n|f|0)"
-_AS_TEXT = "name the column in the option `text`"
+AS_TEXT = "name the column in the option `text`"
 
 
 def interpret_values(stored: Values) -> Column:
@@ -79,7 +78,7 @@ def as_dates(cells: Cells, dates: Dates, missing: Flags) -> Column:
         flaw = (
             f"{cells.first(ambiguous)}, and the file doesn't show which date that is. Set the option `dates` "
             f"to `dmy`, `mdy` or `ymd`; a year of two digits is then from {FIRST_SHORT_YEAR} to "
-            f"{FIRST_SHORT_YEAR + 99}. If these are not dates, {_AS_TEXT}."
+            f"{FIRST_SHORT_YEAR + 99}. If these are not dates, {AS_TEXT}."
         )
     values = np.where(ambiguous, np.nan, values)[cells.positions]
     return replace(cells.blank(), type="date", values=values, flaw=flaw)
@@ -93,24 +92,6 @@ def as_text(cells: Cells, missing: Flags) -> Column:
     return replace(cells.blank(), values=codes, levels=tuple(levels.to_pylist()), ordered=cells.ordered)
 
 
-def with_twins_marked(column: Column, settled: int = 0) -> Column:
-    """Two levels that differ only in case, spacing or a last stop may be one. The first few are `settled`."""
-    keys = pc.utf8_lower(pc.utf8_normalize(pa.array(column.levels, pa.large_string()), "NFKC"))
-    keys = pc.utf8_rtrim(pc.replace_substring_regex(keys, r"[\pZ\s]+", " "), ".,;: ")
-    groups = np.asarray(pc.dictionary_encode(keys).indices)
-    twins = np.flatnonzero(np.bincount(groups)[groups] > 1)
-    if not len(doubtful := twins[twins >= settled]):
-        return column
-    counts = np.bincount(column.values[~column.gaps].astype(int), minlength=len(groups))
-    rare = doubtful[counts[doubtful].argmin()]
-    other = next(code for code in twins if code != rare and groups[code] == groups[rare])
-    flaw = (
-        f"{column.holding(int(np.argmax(column.values == rare)))}, and there is also a level "
-        f"{quote(column.levels[other])}. Spell them alike or, if they differ, {_AS_TEXT}."
-    )
-    return replace(column, flaw=flaw)
-
-
 def _unreadable(cells: Cells, flagged: Flags) -> str:
     start, others = cells.first(flagged), _others(cells, flagged)
     if (
@@ -118,7 +99,7 @@ def _unreadable(cells: Cells, flagged: Flags) -> str:
         and matching(cells.words, ".*[.,].*")[flagged].all()
     ):
         return f"{start}, whose decimal mark is not the column's{others}."
-    advice = f" If these are names, {_AS_TEXT}."
+    advice = f" If these are names, {AS_TEXT}."
     if flagged[cells.positions[0]] and not others:
         advice = f" If that row names the columns, set the option `header_row` to {cells.rows[0]}."
     return f"{start}, which is not a finite number as the others are{others}.{advice}"

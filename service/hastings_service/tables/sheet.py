@@ -130,7 +130,7 @@ class Assembly:
             except ValueError as error:
                 return replace(column, flaw=str(error))
             settled = len(column.levels if is_verbatim else first.levels)
-        return kinds.with_twins_marked(column, settled) if column.type == "text" and column.levels else column
+        return column.with_twins_marked(kinds.AS_TEXT, settled)
 
 
 def _mark_repeated(columns: Mapping[str, Column]) -> dict[str, Column]:

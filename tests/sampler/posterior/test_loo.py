@@ -49,7 +49,7 @@ def test_loo_is_arvizs(line):
 
 
 def test_loo_is_the_same_when_it_stops_and_resumes_after_every_step(line, monkeypatch):
-    whole, rows, state = CrossValidation(line.fit, 0.5).table()[0], np.empty((0, 4)), b""
+    whole, rows, state = CrossValidation(line.fit, 0.5).table()[0], np.empty((0, 5)), b""
     monkeypatch.setattr(fit, "_CALL_VALUES", 40_000)
     work, paused = CrossValidation(line.fit, 0.5), 0
     while len(rows) < 150:

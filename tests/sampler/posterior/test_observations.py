@@ -39,6 +39,8 @@ def column(result, name):
         "y[x > 0] ~ normal(a * x[x > 0], s); y[x <= 0] ~ normal(a * x[x <= 0], s)",
         "for i in range(N) { if a > 0 { y[i] ~ normal(a * x[i], s) } else { y[i] ~ normal(x[i] * a, s) } }",
         "log_lik = normal_logpdf(y, a * x, s); target += log_lik",
+        "y ~ normal(a * x, s); log_prior = -log(s / sd(y)); target += log_prior",
+        "y ~ normal(a * x, s); if a > 9 { target += -inf }",
     ],
 )
 def test_the_log_likelihood_is_in_the_order_of_the_rows_however_it_is_written(model):
@@ -100,6 +102,9 @@ def test_text_is_observed_by_the_names_of_its_levels():
     [
         ("target += normal_logpdf(y, a, s)", "assign `log_lik`"),
         ("y ~ normal(a, s); target += -N * normal_logccdf(0, a, s)", "not be the whole likelihood"),
+        ("y ~ normal(a, s); target += -12 * normal_logccdf(0, a, s)", "not be the whole likelihood"),
+        ("y ~ normal(a, s); target += normal_logpdf(0.3, a, s)", "not be the whole likelihood"),
+        ("y ~ normal(a, s); for i in range(12) { target += -normal_logccdf(0, a, s) }", "not be the whole"),
         ("y ~ normal(a, s); y ~ normal(a, 2)", "twice"),
         ("def f(v) { v ~ normal(a, s) }\nf(y)", "by their own name"),
     ],
@@ -167,6 +172,8 @@ def test_the_prior_check_draws_from_the_prior_alone():
     assert (mean["lower"], mean["upper"]) == pytest.approx((-1.645 * sd, 1.645 * sd), abs=0.6)
     with pytest.raises(SpecError, match="of the prior or of the likelihood"):
         fit("y[:6] ~ normal(a, s); r = y[6:] - a; target += normal_logpdf(r, 0, s)").ppc(prior=True)
+    with pytest.raises(SpecError, match="of the prior or of the likelihood"):
+        fit("y ~ normal(a, s); target += -12 * normal_logccdf(0, a, s)").ppc(prior=True)
 
 
 def test_a_check_finds_what_the_model_misses():

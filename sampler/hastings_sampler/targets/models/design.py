@@ -114,7 +114,7 @@ def _by_column(predict: Any, predictors: Table) -> Table:
         name, fitted = find_column(predictors, str(key), (*_PREDICT, key))
         try:
             values = value if isinstance(value, list | np.ndarray) else [value]
-            columns[name] = as_column(fitted.header, values).like(fitted, new_levels=False)
+            columns[name] = as_column(fitted.header, values).as_rows_of(fitted, new_levels=False)
         except ValueError as error:
             raise refuse((*_PREDICT, name), str(error)) from None
     return columns
