@@ -16,6 +16,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,18 @@ def test_a_broken_block_is_noticed(info, code, reader):
 def test_the_manual_runs_every_example():
     pages = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     assert [path.name for path in ROOT.glob("examples/*") if f"examples/{path.name}" not in pages] == []
+
+
+def test_every_link_between_pages_leads_somewhere():
+    def anchors(page):
+        tokens = MarkdownIt().parse(page.read_text(encoding="utf-8"))
+        titles = [text.content for start, text in pairwise(tokens) if start.type == "heading_open"]
+        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles}
+
+    broken = []
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text(encoding="utf-8")):
+            linked = page.parent / path if path else page
+            if not linked.exists() or (anchor and anchor not in anchors(linked)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []

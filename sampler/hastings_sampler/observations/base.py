@@ -12,7 +12,7 @@ from hastings_sampler import graph
 from hastings_sampler.density.target import Quantity, Target
 from hastings_sampler.errors import refuse
 from hastings_sampler.graph import Array, Node, Random, Shape, Values
-from hastings_sampler.language.names import FlawedColumnError
+from hastings_sampler.language.names import FlawedColumnError, Names
 from hastings_sampler.limits import Limits
 from hastings_sampler.table import Column, Table
 from hastings_sampler.targets.spec import TargetSpec
@@ -102,7 +102,7 @@ class Observations:
 
     def column_of(self, observed: Observed) -> Column | None:
         """A column whose rows are those of these data."""
-        names = self.target.names
+        names = Names(self.target.names)
         found = (names.meaning(word).column for word in re.findall(r"\w+", observed.name) if word in names)
         return next(filter(None, found), None)
 
