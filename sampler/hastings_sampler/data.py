@@ -1,6 +1,7 @@
 """A spec's own data: arrays of numbers, or columns where they hold text, dates or gaps."""
 
 import datetime
+from collections import Counter
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -56,12 +57,13 @@ def _categorical(values: Any) -> Column:
     """From pandas, which sorts the categories unless it is given their order."""
     levels = read_levels([label_of(each) for each in values.categories])
     ordered = bool(values.ordered or not values.categories.is_monotonic_increasing)
-    codes = np.where(values.codes < 0, np.nan, values.codes.astype(float))
+    blank = [code for code, level in enumerate(levels) if not level.strip()]
+    codes = np.where(np.isin(values.codes, [-1, *blank]), np.nan, values.codes.astype(float))
     return Column("", "text", codes, levels, ordered=ordered).distinct()
 
 
 def _column(value: Any) -> Column | None:
-    """A flat list that is not all finite numbers."""
+    """A flat list that is not all finite numbers. Blank text is a gap, as an empty cell is."""
     if isinstance(value, str) or (cells := np.array(value, dtype=object)).ndim != 1:
         return None
     if getattr(getattr(value, "dtype", None), "kind", "") == "M":
@@ -69,9 +71,9 @@ def _column(value: Any) -> Column | None:
     gaps = np.asarray(value.isna() if hasattr(value, "isna") else [x is None or x != x for x in cells], bool)
     present, values = cells[~gaps].tolist(), np.full(len(cells), np.nan)
     if present and all(isinstance(cell, str) for cell in present):
-        labels = {cell: label_of(cell) for cell in set(present)}
+        labels = {cell: label_of(cell) for cell in set(present) if cell.strip()}
         numbers = {level: number for number, level in enumerate(sorted(set(labels.values())))}
-        values[~gaps] = [numbers[labels[cell]] for cell in present]
+        values[~gaps] = [numbers[labels[cell]] if cell in labels else np.nan for cell in present]
         return Column("", "text", values, tuple(numbers))
     if present and all(isinstance(cell, datetime.date) for cell in present):
         values[~gaps] = days_of(np.array(present, "M8[ms]"))
@@ -101,7 +103,8 @@ def as_table(columns: Any) -> Table:
     headers = {
         name: (isinstance(value, Column) and value.header) or key for name, (key, value) in given.items()
     }
-    return LazyTable(headers, lambda name: _or_flawed(*given[name]))
+    counts = Counter(keys)
+    return LazyTable(headers, lambda name: _or_flawed(*given[name]).among(counts))
 
 
 def _or_flawed(header: str, value: Any) -> Column:

@@ -160,6 +160,11 @@ class Column:
         where = self.holding(int(np.argmax(self.values == rare)))
         return replace(self, flaw=f"{where}, and there is also a level {other!r:.100}. {_TWINS} {advice}.")
 
+    def among(self, headers: Counter[str]) -> "Column":
+        """Of two columns under one header, nobody can tell which a model means."""
+        flaw = f"Several columns have the header {self.header!r:.100}. Give each a header of its own."
+        return replace(self, flaw=flaw) if self.header and headers[self.header] > 1 else self
+
     def with_twins_allowed(self) -> "Column":
         return replace(self, flaw=None) if self.type == "text" and _TWINS in (self.flaw or "") else self
 

@@ -50,7 +50,9 @@ class Assembly:
             )
         if dropped.any():
             columns = self._interpret({name: column.keep(~dropped) for name, column in stored.items()})
-        return Sheet(_mark_repeated(columns), found[0].rows[dropped], self._found | self._options)
+        headers = Counter(column.header for column in found)
+        columns = {name: column.among(headers) for name, column in columns.items()}
+        return Sheet(columns, found[0].rows[dropped], self._found | self._options)
 
     def _named(self, option: Literal["text", "drop_missing"], stored: Stored) -> set[str]:
         """Each item is a header, or names between commas."""
@@ -131,13 +133,3 @@ class Assembly:
                 return replace(column, flaw=str(error))
             settled = len(column.levels if is_verbatim else first.levels)
         return column.with_twins_marked(kinds.AS_TEXT, settled)
-
-
-def _mark_repeated(columns: Mapping[str, Column]) -> dict[str, Column]:
-    """Of two columns under one header, nobody can tell which a model means."""
-    counts = Counter(column.header for column in columns.values() if column.header)
-    flaw = "Several columns have the header {}. Give each a header of its own."
-    return {
-        name: replace(column, flaw=flaw.format(quote(column.header))) if counts[column.header] > 1 else column
-        for name, column in columns.items()
-    }

@@ -88,3 +88,16 @@ def test_a_scale_that_equals_the_count_of_rows_does_not_grow_with_them():
     result = fit(BY_SOIL, model=model, data={"y": Y, "soil": SOIL, "spread": 12, "N": 12})
     new = result.derive(predict={"soil": [f"new {number}" for number in range(12)]})
     assert new.samples[..., :12].std() == pytest.approx(12, rel=0.06)
+
+
+@pytest.mark.parametrize("kind", ["str", "category"])
+def test_blank_text_in_a_frame_is_a_gap(kind):
+    frame = pd.DataFrame({"y": Y, "soil": pd.Series(["", *SOIL[1:]], dtype=kind)})
+    with pytest.raises(SpecError, match="Row 1, column 'soil' has no value"):
+        fit("y ~ soil", frame)
+    assert fit("y ~ soil", frame, drop_missing=True).columns[1:3] == ["beta_soil_loam", "beta_soil_sand"]
+
+
+def test_two_columns_of_a_frame_under_one_header_are_refused():
+    with pytest.raises(SpecError, match="Several columns have the header 'x'"):
+        fit("y ~ x", pd.DataFrame(np.array([Y, X, HITS]).T, columns=["y", "x", "x"]))
