@@ -1,7 +1,6 @@
 """The machines that kernels are compiled for, and the step from LLVM's text to their code."""
 
 import ctypes
-import signal
 import subprocess
 import sys
 import threading
@@ -24,6 +23,8 @@ _PATIENCE = 20e-6
 # The share of that which compiling a draft takes.
 _DRAFT_SHARE = 0.5
 _LOOK_SECONDS = 0.02
+# By SIGKILL, which Windows has no name for.
+_KILLED = -9
 # The seconds that a draft takes for an addition, and the calls like one at hand that are expected to follow.
 _DRAFT_SECONDS, _EXPECTED_CALLS = 1e-10, 40
 # A draft may keep each of its values on the stack.
@@ -75,7 +76,7 @@ def _compiled_apart(text: str, machine: Machine, draft: bool) -> bytes:
                 code = _output(child)
             finally:
                 child.kill()
-    if child.returncode == -signal.SIGKILL:
+    if child.returncode == _KILLED:
         raise MemoryError("The compiler was killed.")
     if child.returncode:
         raise subprocess.CalledProcessError(child.returncode, command)

@@ -33,7 +33,8 @@ def rank_normalise(rows: Floats, scores: Floats) -> Floats:
     for row in np.flatnonzero((ascending[:, 1:] < ascending[:, :-1]).any(axis=1)):
         mended = ascending[row].argsort(kind="stable")
         order[row], ascending[row] = order[row].take(mended), ascending[row].take(mended)
-    table, flat = _score_table(size), scores.reshape(-1, copy=False)
+    # Unlike reshaping, this can never give a copy.
+    table, flat = _score_table(size), np.frombuffer(scores.data)
     flat[order] = table[1::2]
     same = np.zeros(rows.shape, dtype=bool)
     np.equal(ascending[:, 1:], ascending[:, :-1], out=same[:, :-1])

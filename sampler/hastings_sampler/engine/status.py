@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.engine.schedule import shortfall
 from hastings_sampler.plan import DEFAULT_BURN_IN, Plan
@@ -49,8 +51,8 @@ def resolved_settings(
 ) -> dict[str, Any]:
     """Each shard tunes by itself: "tuned" is what the first chose, and "burn_in" the longest of them."""
     known = [report for report in reports if report and report.burn_in is not None]
-    proposal = plan.spec.proposal_spec.model_dump(
-        exclude_none=True, mode="json", fallback=lambda a: a.tolist()
+    proposal = to_jsonable_python(
+        plan.spec.proposal_spec.model_dump(exclude_none=True), fallback=lambda array: array.tolist()
     )
     if known and known[0].tuned:
         proposal["tuned"] = known[0].tuned

@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.typing import RcKeyType
 
 from hastings_sampler.diagnostics import ColumnSummary, Summary
 from hastings_service.cli.output import say
@@ -17,7 +17,7 @@ from hastings_service.plots.replies import Histogram, Trace
 
 MOST_COLUMNS = 12
 ROW_INCHES = (11, 2.3)
-STYLE: dict[RcKeyType, object] = {
+STYLE: dict[Any, object] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlelocation": "left",
