@@ -68,7 +68,7 @@ def to_bytes(arrays: Arrays) -> bytes:
     numbers = {name: np.asarray(array).item() for name, array in arrays.items() if not np.ndim(array)}
     files: dict[str, Any] = {name: array for name, array in arrays.items() if name not in numbers}
     header = np.bytes_(json.dumps({"version": __version__, "numbers": numbers}))
-    np.savez(archive := io.BytesIO(), allow_pickle=False, header=header, **files)
+    np.savez(archive := io.BytesIO(), header=header, **files)
     return archive.getvalue()
 
 

@@ -125,6 +125,8 @@ class Sender:
             error = f"The receiver did not answer within {TIMEOUT_SECONDS} seconds."
         except SpecError as refusal:
             error = refusal.problems[0].msg
+        except httpx.ConnectError as fault:
+            error = f"No connection could be made: {fault}"
         except Exception as fault:
             # Its text may quote whatever answered.
             error = f"The request failed: {type(fault).__name__}."

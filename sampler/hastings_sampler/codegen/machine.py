@@ -53,9 +53,9 @@ _lock = threading.RLock()
 
 @cache
 def host() -> Machine:
-    return Machine(
-        llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    )
+    # On Windows too, MCJIT loads only ELF objects.
+    triple = llvm.get_process_triple() + "-elf" * (sys.platform == "win32")
+    return Machine(triple, llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten())
 
 
 def assembly(text: str, machine: Machine) -> str:
