@@ -22,7 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 PYTHONS = ("3.11", "3.14")
 WAYS = ("wheel", "git", "lowest")
 # These are only resolved for.
-OTHER_PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin")
+OTHER_PLATFORMS = ("x86_64-pc-windows-msvc", "aarch64-apple-darwin")
 UV = (sys.executable, "-m", "uv", "--quiet")
 SHOWN = ("numpy", "scipy", "pydantic", "llvmlite")
 
