@@ -1,10 +1,12 @@
 """Whatever the shape and the slicing, reading gives what indexing the whole array would."""
 
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
+from hastings_sampler.diagnostics import Evidence, check
 from hastings_sampler.rounds import STATISTICS
 from hastings_worker.errors import NotFoundError
 from hastings_worker.store import OUTLINE_DRAWS
@@ -93,6 +95,25 @@ def test_an_outline_equals_that_of_the_draws(store, shards, columns, slices):
         assert np.array_equal(
             store.draws.outline(job, runs, column=column, chains=chains, burn_in=True)[0], -high
         )
+
+
+def test_a_check_passes_over_low_densities_and_finds_the_same_best_draw(store, monkeypatch):
+    monkeypatch.setattr(check, "STEP_VALUES", 3 * 700)
+    job, values = store_array(store, (2, 1), 30_009, 1, 4, np.random.default_rng(0))
+    searched = []
+
+    def read(columns, draws):
+        searched.extend(draws if 1 in columns else ())
+        return store.draws.read(job, draws, columns=columns)
+
+    evidence = Evidence(
+        job.columns, job.discrete, 1, 3, 30_009, ceiling=partial(store.draws.ceiling, job, 30_009)
+    )
+    best = check.check_slice(evidence, read, None, seconds=np.inf)["best"]
+    assert [*best["values"].values(), best["log_density"]] == max(
+        values.reshape(-1, 2).tolist(), key=lambda x: x[1]
+    )
+    assert len(searched) < 15_000
 
 
 def test_draws_that_are_not_there_are_never_made_up(store):

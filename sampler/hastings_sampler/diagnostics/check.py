@@ -79,12 +79,15 @@ class _Check:
             self._stream(evidence, read)
 
     def _search(self, evidence: Evidence, read: Reader) -> None:
-        densities = _read_on(evidence, read, len(evidence.columns), self.searched)
-        chain, draw = divmod(int(densities.argmax()), densities.shape[1])
+        draws, column = _step_from(evidence, self.searched), len(evidence.columns)
+        self.searched = draws.stop
+        if draws.start and evidence.ceiling and evidence.ceiling(draws) <= self.best_density:
+            return
+        densities = read(range(column, column + 1), draws)[:, :, 0]
+        chain, draw = divmod(int(densities.argmax()), len(draws))
         if densities[chain, draw] > self.best_density:
             self.best_density = float(densities[chain, draw])
-            self.best_chain, self.best_draw = chain, self.searched + draw
-        self.searched += densities.shape[1]
+            self.best_chain, self.best_draw = chain, draws[draw]
 
     def _measure_exactly(self, evidence: Evidence, read: Reader) -> None:
         """Takes a step on each core."""
@@ -107,11 +110,11 @@ class _Check:
     def _stream(self, evidence: Evidence, read: Reader) -> None:
         if self.stream is None:
             self.stream = Stream.begin(read, self.column, evidence.chains, evidence.draws)
-        values = _read_on(evidence, read, self.column, self.streamed)
+        place = range(self.column, self.column + 1)
+        values = read(place, _step_from(evidence, self.streamed))[:, :, 0]
         self.stream.add(values, self.streamed)
         self.streamed += values.shape[1]
         if self.streamed == evidence.draws:
-            place = range(self.column, self.column + 1)
             best = read(place, range(self.best_draw, self.best_draw + 1))[self.best_chain, 0, 0]
             self.measured[:, place] = self.stream.finish(
                 best, len(evidence.columns), evidence.bounds_of(place)
@@ -119,10 +122,9 @@ class _Check:
             self.column, self.streamed, self.stream = self.column + 1, 0, None
 
 
-def _read_on(evidence: Evidence, read: Reader, column: int, start: int) -> Floats:
-    """A step's worth of one column, as (chain, draw)."""
-    stop = min(evidence.draws, start + max(1, STEP_VALUES // evidence.chains))
-    return read(range(column, column + 1), range(start, stop))[:, :, 0]
+def _step_from(evidence: Evidence, start: int) -> range:
+    """The draws that make a step's worth of one column."""
+    return range(start, min(evidence.draws, start + max(1, STEP_VALUES // evidence.chains)))
 
 
 def _summarise(evidence: Evidence, measured: Floats, best_density: float | None) -> Summary:

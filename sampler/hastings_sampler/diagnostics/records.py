@@ -60,6 +60,8 @@ class Evidence:
     weight_shape: float | None = None
     truncation: str | None = None
     until: Until | None = None
+    # Takes a range of draws, and gives a bound on their log densities for less than reading them costs.
+    ceiling: Callable[[range], float] | None = None
 
     def bounds_of(self, columns: range) -> Floats:
         """(2, column), infinite where a column has none."""

@@ -93,11 +93,14 @@ class Stream:
         last = self.edges.searchsorted(start + tile.shape[1])
         starts = np.maximum(self.edges[first:last] - start, 0)
         sums = self.sums[:, chain : chain + len(tile), first:last]
-        distances = tile / self.unit - self.cuts[2] / self.unit
+        distances = tile / self.unit
+        distances -= self.cuts[2] / self.unit
         buckets = _buckets(distances)
-        for index, series in enumerate([*(table.take(buckets) for table in self.tables), distances]):
+        for index, series in enumerate(
+            [*(table.take(buckets, mode="wrap") for table in self.tables), distances]
+        ):
             sums[index] += np.add.reduceat(series, starts, axis=1)
-            self.squares[index] += np.einsum("ij,ij->", series, series)
+            self.squares[index] += np.vdot(series, series)
         below = [tile <= cut for cut in self.cuts]
         self.counts += [np.count_nonzero(flags) for flags in below]
         sums[LOW_TAIL] += np.add.reduceat(below[0], starts, axis=1, dtype=np.int32)

@@ -1,6 +1,7 @@
 """A checking round: gathers what the engine knows of a run and hands it to the diagnostics."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -121,10 +122,11 @@ def check_slice(
     state: bytes | None,
     *,
     seconds: float,
+    ceiling: Callable[[range], float] | None = None,
 ) -> bytes | Summary:
     """The summary, or a state to call again with."""
     evidence = _evidence(plan, goal, round.draws, [report for report in reports if report], read)
-    summary = diagnostics.check_slice(evidence, read, state, seconds=seconds)
+    summary = diagnostics.check_slice(replace(evidence, ceiling=ceiling), read, state, seconds=seconds)
     if isinstance(summary, bytes) or not round.draws or _is_nearly_there(goal, summary):
         return summary
     if _can_afford_survey(plan, evidence) or may_have_walls(plan.target):

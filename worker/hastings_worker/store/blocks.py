@@ -13,7 +13,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from typing_extensions import Buffer
 
 from hastings_worker.store.blobs import Span, spans
 
@@ -27,6 +26,8 @@ _VALUES_PER_REQUEST = 1024
 # A copy that changes the order of axes goes this many draws at a time, to stay within the cache.
 _DRAWS_PER_COPY = 512
 _LEAST_VALUES_PER_COPY = 16_384
+# NumPy's inner loop follows the target's memory, which is slow where that is a row this short.
+_FEW_COLUMNS = 6
 
 
 def chains_come_first(chains: int, columns: int) -> bool:
@@ -40,6 +41,11 @@ def in_block_order(values: Array, chains_first: bool) -> Array:
 
 def copy_by_parts(target: Array, source: Array) -> None:
     outer, inner, draws = source.shape
+    for axis in (0, 1):
+        if target.strides[axis] == target.itemsize and 1 < source.shape[axis] <= _FEW_COLUMNS:
+            for line, values in zip(target.swapaxes(0, axis), source.swapaxes(0, axis), strict=True):
+                line[...] = values
+            return
     step = max(_DRAWS_PER_COPY, _LEAST_VALUES_PER_COPY // (outer * inner))
     for start in range(0, draws, step):
         target[:, :, start : start + step] = source[:, :, start : start + step]
@@ -143,9 +149,9 @@ class Read:
             for line in self._inner.wanted:
                 yield (row * self._inner.size + line) * self._line + self._within.start, len(self._within)
 
-    def decode(self, parts: Sequence[Buffer]) -> Array:
+    def decode(self, data: memoryview) -> Array:
         """The wanted values, from the bytes of `spans`."""
-        values = np.frombuffer(b"".join(parts), "<f8").reshape(self._shape)
+        values = np.frombuffer(data, "<f8").reshape(self._shape)
         if self._shape[2] > len(self._within):
             values = values[:, :, self._within.start : self._within.stop]
         if self._shape[1] > len(self._inner.wanted):

@@ -7,7 +7,6 @@ own, and are NaN for draws that have none. Draws are only ever appended, so read
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import wraps
-from itertools import islice
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -141,6 +140,13 @@ class Draws:
                     function(target, source, out=target)
         return outline if places is None else outline[:, places]
 
+    def ceiling(self, job: Layout, stored: int, draws: range) -> float:
+        """No log density of these draws is higher. `stored` is how many the job has."""
+        runs = blocks.runs_of(draws)
+        if len(draws) < OUTLINE_DRAWS or runs.stop * OUTLINE_DRAWS > stored:
+            return np.inf
+        return float(self.outline(job, runs, column=len(job.columns))[1].max())
+
     @_finding_again
     def _fill(
         self,
@@ -209,6 +215,6 @@ class Draws:
         yield from self._make_trip(trip)
 
     def _make_trip(self, trip: list[tuple[Block, Read]]) -> Iterator[tuple[Block, Array]]:
-        parts = iter(self._blobs.fetch([span for _, read in trip for span in read.spans]))
+        data, start = self._blobs.fetch([span for _, read in trip for span in read.spans]), 0
         for block, read in trip:
-            yield block, read.decode(list(islice(parts, len(read.spans))))
+            yield block, read.decode(data[start : (start := start + read.bytes)])

@@ -1,13 +1,16 @@
 """The archive's place: a folder or an S3 bucket, as objects that are written whole and read by ranges."""
 
 import logging
+import os
 import re
 import secrets
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from io import FileIO
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -23,12 +26,15 @@ log = logging.getLogger(__name__)
 # Paths come from Redis, and whoever can write to that mustn't reach other files.
 _PATH = re.compile(r"[\w-]+(/[\w-]+)*", re.ASCII)
 _DENIALS = PermissionDeniedError, UnauthenticatedError, PermissionError
+# In a bucket, ranges that lie closer than this are read as one.
+_GAP_BYTES = 256 << 10
+_OBJECTS_AT_ONCE = 8
+
+# Where each part of an object starts, and the memory that is to hold it.
+Rooms = Sequence[tuple[int, memoryview]]
 
 
 class Objects(ABC):
-    # Ranges that lie closer than this are read as one.
-    gap_bytes: int
-
     def __init__(self, store: LocalStore | S3Store) -> None:
         self._store = store
 
@@ -46,15 +52,13 @@ class Objects(ABC):
             self._sync(path)
 
     def read(self, path: str, ranges: Sequence[range]) -> list[Buffer]:
-        starts, ends = [each.start for each in ranges], [each.stop for each in ranges]
+        rooms = [memoryview(bytearray(len(each))) for each in ranges]
+        self.fill({path: [(each.start, room) for each, room in zip(ranges, rooms, strict=True)]})
+        return list(rooms)
+
+    def fill(self, wanted: Mapping[str, Rooms]) -> None:
         with _translated(reading=True):
-            parts = obstore.get_ranges(
-                self._store, _checked(path), starts=starts, ends=ends, coalesce=self.gap_bytes
-            )
-            if list(map(len, parts)) != list(map(len, ranges)):
-                raise FileNotFoundError(f"{path} is cut short")
-        # A small part would keep the gaps around it in memory.
-        return [part if len(part) > self.gap_bytes else part.to_bytes() for part in parts]
+            self._fill({_checked(path): rooms for path, rooms in wanted.items()})
 
     def sizes(self, folder: str) -> dict[str, int]:
         """Of the objects under a path."""
@@ -74,6 +78,9 @@ class Objects(ABC):
         return None
 
     @abstractmethod
+    def _fill(self, wanted: Mapping[str, Rooms]) -> None: ...
+
+    @abstractmethod
     def _sync(self, path: str) -> None: ...
 
     @abstractmethod
@@ -81,8 +88,6 @@ class Objects(ABC):
 
 
 class Folder(Objects):
-    gap_bytes = 16 << 10
-
     def __init__(self, root: Path) -> None:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         super().__init__(LocalStore(root))
@@ -91,6 +96,22 @@ class Folder(Objects):
     def free_bytes(self) -> int:
         with _translated():
             return shutil.disk_usage(self._root).free
+
+    def _fill(self, wanted: Mapping[str, Rooms]) -> None:
+        """The disk is first told of all the parts, and of as much again after each, where readers go next."""
+        if hasattr(os, "posix_fadvise"):
+            for path, rooms in wanted.items():
+                with self._open(path) as file:
+                    for start, room in rooms:
+                        os.posix_fadvise(file.fileno(), start, 2 * len(room), os.POSIX_FADV_WILLNEED)
+        for path, rooms in wanted.items():
+            with self._open(path) as file:
+                if any(os.preadv(file.fileno(), [room], start) < len(room) for start, room in rooms):
+                    raise FileNotFoundError(f"{path} is cut short")
+
+    def _open(self, path: str) -> FileIO:
+        """A `Path` costs more to make than a cached part does to read."""
+        return FileIO(f"{self._root}/{path}")
 
     def _sync(self, path: str) -> None:
         for each in (Path(path), *Path(path).parents):
@@ -106,13 +127,23 @@ class Folder(Objects):
 
 
 class Bucket(Objects):
-    gap_bytes = 256 << 10
-
     def __init__(self, url: str) -> None:
         """The AWS_* variables give the credentials, the region and any other endpoint."""
         super().__init__(
             S3Store.from_url(url, retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=30)})
         )
+
+    def _fill(self, wanted: Mapping[str, Rooms]) -> None:
+        with ThreadPoolExecutor(_OBJECTS_AT_ONCE) as threads:
+            list((threads.map if len(wanted) > 1 else map)(self._fill_from, wanted, wanted.values()))
+
+    def _fill_from(self, path: str, rooms: Rooms) -> None:
+        starts, lengths = [start for start, _ in rooms], [len(room) for _, room in rooms]
+        parts = obstore.get_ranges(self._store, path, starts=starts, lengths=lengths, coalesce=_GAP_BYTES)
+        if list(map(len, parts)) != lengths:
+            raise FileNotFoundError(f"{path} is cut short")
+        for (_, room), part in zip(rooms, parts, strict=True):
+            room[:] = memoryview(part)
 
     def _sync(self, path: str) -> None:
         """S3 answers once the object is durable."""
