@@ -1,8 +1,8 @@
 """The API's peak memory for small but greedy requests, and a worker's after many jobs on one large table.
 
-python -m benchmarks.memory [--jobs 50] [--megabytes 150] [--rows NAME ...]
+python -m benchmarks.memory [--jobs 50] [--megabytes 150] [--alone] [--rows NAME ...]
 
-Each request meets a new API, unless the last is hardly larger than one. Linux only.
+One API serves them all, the greedy ones last. With --alone those meet an API that has no worker. Linux only.
 """
 
 import io
@@ -21,19 +21,14 @@ from benchmarks.greedy import NORMAL, requests
 from benchmarks.harness import chosen, number, options, print_header, print_row
 from tests.support.jobs import finish, submit, wait_until
 from tests.support.servers import Server, Workers
-from tests.support.waiting import wait_for
 
 COLUMNS = 20
-FRESH_BYTES = 160 << 20
 WIDE = {"target": NORMAL, "derived": {"a": "x * arange(99000)"}, "draws": 20}
 
 
 def measured(server, name, request):
     """Prints the API's peak during a request, and gives the reply."""
-    if (api := psutil.Process(*server.children("api"))).memory_info().rss > FRESH_BYTES:
-        api.kill()
-        wait_for(lambda: server.children("api") not in ([], [api.pid]) and server.is_ready())
-        api = psutil.Process(*server.children("api"))
+    api = psutil.Process(*server.children("api"))
     folder = Path(f"/proc/{api.pid}")
     (folder / "clear_refs").write_text("5")
     began, reply = time.monotonic(), request()
@@ -106,28 +101,37 @@ def jobs_on_a_table(server, worker, dataset, count):
     return sizes
 
 
+def on_a_table(server, worker, arguments):
+    """Gives the worker's size in each job, and then when it is idle."""
+    dataset = upload(server.client, arguments.megabytes)
+    time.sleep(1)
+    for _ in range(2):
+        rows = f"/v1/datasets/{dataset}/rows?limit=5"
+        measured(server, "five rows of a large table", lambda rows=rows: server.client.get(rows))
+    sizes = jobs_on_a_table(server, worker, dataset, arguments.jobs)
+    time.sleep(3)
+    return [*sizes, worker.memory_info().rss >> 20]
+
+
 def main():
     parser = options(__doc__)
     parser.add_argument("--jobs", type=int, default=50)
     parser.add_argument("--megabytes", type=int, default=150)
-    arguments = parser.parse_args()
+    parser.add_argument("--alone", action="store_true")
+    arguments, sizes = parser.parse_args(), []
     print_header("The API", "Request", "Reply", "Seconds", "Peak, MiB", "Afterwards")
     with tempfile.TemporaryDirectory() as folder, Server(folder, workers=0, max_check_seconds=10) as server:
-        greedy_requests(server, arguments)
+        if arguments.alone:
+            return greedy_requests(server, arguments)
         with Workers(Path(folder, "workers"), server.redis_url, data_dir=server.data_dir) as workers:
             wide_downloads(server, arguments)
             if arguments.jobs:
-                dataset, worker = (
-                    upload(server.client, arguments.megabytes),
-                    psutil.Process(*workers.children()),
-                )
-                for _ in range(2):
-                    rows = f"/v1/datasets/{dataset}/rows?limit=5"
-                    measured(server, "five rows of a large table", lambda rows=rows: server.client.get(rows))
-                sizes = jobs_on_a_table(server, worker, dataset, arguments.jobs)
-                time.sleep(3)
-                print_header("The worker, in MiB", "In the first job", "At most", "In the last", "Idle")
-                print_row(sizes[0], max(sizes), sizes[-1], worker.memory_info().rss >> 20)
+                sizes = on_a_table(server, psutil.Process(*workers.children()), arguments)
+            greedy_requests(server, arguments)
+    if sizes:
+        print_header("The worker, in MiB", "In the first job", "At most", "In the last", "Idle")
+        print_row(sizes[0], max(sizes), *sizes[-2:])
+    return None
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 
 _LARGEST_REUSED = 16 << 20
 _IDLE_SHARE = 0.1
+_M_ARENA_MAX = -8
 
 
 def reuse_freed_memory() -> None:
@@ -17,6 +18,12 @@ def reuse_freed_memory() -> None:
     glibc reuses blocks up to the size of the largest that it has freed. This one is never touched.
     """
     np.empty(_LARGEST_REUSED, np.uint8)
+
+
+def share_one_heap() -> None:
+    """glibc would give each thread a heap of its own, and never hand back the free end of those."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def release_freed_memory() -> None:

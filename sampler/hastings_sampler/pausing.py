@@ -11,7 +11,7 @@ import math
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
@@ -34,6 +34,8 @@ class Control:
         self.patience = patience
         # Held around users' Python functions, which may not be safe to run for two jobs at once.
         self.foreign = foreign
+        # Is told of the bytes that the work is about to fill, and may raise MemoryError.
+        self.reserve: Callable[[int], None] = lambda _: None
         self.wanted = False
         self.stopped = ctypes.c_int64(0)
         self._changed = threading.Condition()
@@ -50,9 +52,6 @@ class Control:
     def stop(self) -> None:
         self.stopped.value = 1
         self.resume()
-
-    def reserve(self, size: int) -> None:
-        """A subclass may limit the work's memory."""
 
     @contextmanager
     def governing(self) -> Iterator[None]:

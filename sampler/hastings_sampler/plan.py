@@ -109,6 +109,6 @@ def make_plan(
     plan = Plan(spec, table, limits, models or this_thread.models)
     if verify:
         # A Python target that raises fails its job, at the start as anywhere else.
-        with contextlib.suppress(SamplingError):
+        with contextlib.suppress(SamplingError), plan.compiled.in_use:
             plan.proposal.verify(plan.first_starts())
     return plan

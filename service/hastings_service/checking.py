@@ -7,12 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar
 
 from hastings_sampler import pausing
 from hastings_sampler.allocator import IdleRelease, release_freed_memory, resident_bytes
 from hastings_service.problems import ProblemError, invalid
+from hastings_worker.allowance import Allowance
 from hastings_worker.chores import repeat
 
 Result = TypeVar("Result")
@@ -21,27 +22,36 @@ THREADS = 16
 # One owner's slow specs leave the other threads free.
 THREADS_PER_OWNER = 4
 # A check that has had too little of the CPU in this many times its limit is told to come back later.
-_WALL_TIMES = 10
+WALL_TIMES = 10
 _LOOK_SECONDS, _RELEASE_SECONDS = 0.1, 0.25
 # Longer compilations are left to another process, so that they hold up no other check.
 _PATIENCE = 0.3
-# Data past the first megabyte earn a check this many times their size, as for a matrix of dummy variables.
-_FREE_DATA_BYTES, _TIMES_DATA = 1 << 20, 64
+# A check that asks for less than this in all is never worth a worker's help.
 _LARGE_BYTES = 32 << 20
 
 
-def allow_for(data_bytes: Callable[[], int]) -> None:
-    """Lets the check on this thread use more memory for some data, which are measured only if it must."""
-    if isinstance(check := pausing.control(), _Check):
-        check.data.append(data_bytes)
+class OutgrownError(MemoryError):
+    """The check is one for a worker."""
+
+
+class _Allowance(Allowance):
+    """While a worker can take the check over, the whole process stays under a ceiling, whatever the data."""
+
+    def __init__(self, most_bytes: float, ceiling: float, can_refer: Callable[[], bool]) -> None:
+        super().__init__(most_bytes)
+        self._ceiling, self._can_refer = ceiling, cache(can_refer)
+
+    def __call__(self, size: int) -> None:
+        is_large = self.reserved + 2 * size > min(_LARGE_BYTES, self.most_bytes)
+        if is_large and resident_bytes() + 2 * size > self._ceiling and self._can_refer():
+            raise OutgrownError
+        super().__call__(size)
 
 
 class _Check(pausing.Control):
-    def __init__(self, most_bytes: float) -> None:
+    def __init__(self, allowance: Allowance) -> None:
         super().__init__(_PATIENCE)
-        self.data: list[Callable[[], int]] = []
-        self.most_bytes, self.reserved = most_bytes, 0
-        self._resident, self.may_fit_alone = 0, False
+        self.reserve = allowance
         self.seconds: Callable[[], float] = lambda: 0.0
 
     def run(self, work: Callable[[], Result]) -> Result:
@@ -51,21 +61,6 @@ class _Check(pausing.Control):
         with self.governing():
             return work()
 
-    def reserve(self, size: int) -> None:
-        """It holds no more than it has asked for in all, and no more than the process has grown by."""
-        self._resident = self._resident or resident_bytes()
-        # An operation may need as much again while it works.
-        size *= 2
-        self.reserved += size
-        if self.reserved <= self.most_bytes:
-            return
-        needed = resident_bytes() - self._resident + size
-        while needed > self.most_bytes:
-            if not self.data:
-                self.may_fit_alone = size <= self.most_bytes
-                raise MemoryError
-            self.most_bytes += _TIMES_DATA * max(self.data.pop(0)() - _FREE_DATA_BYTES, 0)
-
 
 def _own_clock() -> Callable[[], float]:
     """This thread's CPU time, for any thread to read. macOS can tell only the whole process's."""
@@ -74,14 +69,25 @@ def _own_clock() -> Callable[[], float]:
     return partial(time.clock_gettime, time.pthread_getcpuclockid(threading.get_ident()))
 
 
-def _busy() -> ProblemError:
+def busy() -> ProblemError:
     message = "The service is too busy to check this now. Try again shortly."
     return ProblemError(503, "busy", message, headers={"Retry-After": "5"})
+
+
+def too_slow(seconds: float) -> ProblemError:
+    message = f"Checking this took more than the limit of {seconds:g} s. Make it smaller."
+    return invalid(("body",), message, "check_too_slow")
+
+
+def too_large(limit: str, advice: str) -> ProblemError:
+    message = f"Checking this needs more memory than {limit}, for arrays that are far larger than its data."
+    return invalid(("body",), f"{message} Make them smaller, or {advice}.", "check_too_large")
 
 
 class CheckPool:
     def __init__(self, most_bytes: float = float("inf")) -> None:
         self._most_bytes, self._running = most_bytes, 0
+        self._ceiling = resident_bytes() + most_bytes
         # Arrow's own allocator would keep what a large table or download once took.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="check")
@@ -89,38 +95,45 @@ class CheckPool:
         self._free = asyncio.Semaphore(THREADS)
         self._shares = defaultdict[str, asyncio.Semaphore](lambda: asyncio.Semaphore(THREADS_PER_OWNER))
 
-    async def run(self, owner: str, work: Callable[[], Result], seconds: float) -> Result:
-        """What `work` returns. After `seconds` of CPU time, it is stopped and refused."""
-        check = _Check(self._most_bytes)
+    async def run(
+        self,
+        owner: str,
+        work: Callable[[], Result],
+        seconds: float,
+        can_refer: Callable[[], bool] | None = None,
+    ) -> Result:
+        """What `work` returns. After `seconds` of CPU time, it is stopped and refused.
+
+        Raises OutgrownError only if `can_refer` has said so.
+        """
+        check = _Check(allowance := _Allowance(self._most_bytes, self._ceiling, can_refer or bool))
         async with self._shares[owner], self._free:
             self._running += 1
             try:
                 return await self._watch(check, work, seconds)
+            except OutgrownError:
+                raise
             except MemoryError:
-                if check.may_fit_alone and self._running > 1:
-                    raise _busy() from None
-                message = (
-                    "Checking this needs more memory than the service's `max_check_bytes`, for arrays that "
-                    "are far larger than its data. Make them smaller, or have that limit raised."
-                )
-                raise invalid(("body",), message, "check_too_large") from None
+                if allowance.may_fit_alone and self._running > 1:
+                    raise busy() from None
+                advice = "start a worker" if can_refer else "have that limit raised"
+                raise too_large("the API's `max_check_bytes`", advice) from None
             finally:
                 self._running -= 1
                 check.stop()
-                if check.reserved > _LARGE_BYTES:
+                if allowance.reserved > _LARGE_BYTES:
                     # By then nothing refers to the frames of a check that raised.
                     asyncio.get_running_loop().call_later(_LOOK_SECONDS, release_freed_memory)
 
     async def _watch(self, check: _Check, work: Callable[[], Result], seconds: float) -> Result:
         future = asyncio.get_running_loop().run_in_executor(self._threads, check.run, work)
-        deadline = time.monotonic() + _WALL_TIMES * seconds
+        deadline = time.monotonic() + WALL_TIMES * seconds
         try:
             while not (await asyncio.wait([future], timeout=_LOOK_SECONDS))[0]:
                 if check.seconds() > seconds:
-                    message = f"Checking this took more than the limit of {seconds:g} s. Make it smaller."
-                    raise invalid(("body",), message, "check_too_slow")
+                    raise too_slow(seconds)
                 if time.monotonic() > deadline:
-                    raise _busy()
+                    raise busy()
             return future.result()
         finally:
             future.cancel()

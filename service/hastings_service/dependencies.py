@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple
+from functools import cache, partial
+from typing import Annotated, Concatenate, ParamSpec, TypeVar, TypeVarTuple, cast
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -13,12 +13,13 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from hastings_sampler.density.target import Target
 from hastings_service.access import Keyring, RateLimiter
 from hastings_service.bodies import BodyReader
-from hastings_service.checking import CheckPool
+from hastings_service.checking import CheckPool, OutgrownError
 from hastings_service.observing import RequestMetrics
-from hastings_service.specs import SpecChecker
+from hastings_service.referring import verdict_of
 from hastings_service.views import is_settled
 from hastings_service.waiting import WaitingRoom
 from hastings_worker.settings import Settings
+from hastings_worker.specs import SpecChecker, Terms
 from hastings_worker.store import Changes, Job, Store
 
 Arguments = ParamSpec("Arguments")
@@ -87,11 +88,37 @@ class Visit:
         seconds = self.settings.max_check_seconds + extra_seconds
         return await self.service.checks.run(self.owner, partial(function, *args), seconds)
 
-    def checker(self, job: Job | None = None) -> SpecChecker:
-        """For new specs, or for that of a stored job."""
-        return SpecChecker(
-            self.settings, self.store, self.owner, text_is_factor=not job or job.text_is_factor
+    async def checked(
+        self,
+        method: Callable[[SpecChecker, *Values], Result],
+        arguments: Callable[[], tuple[*Values]],
+        job: Job | None = None,
+        extra_seconds: float = 0,
+    ) -> Result:
+        """A method of the checker, on arguments that are made off the loop. A worker does a large check."""
+        seconds, terms, made = (
+            self.settings.max_check_seconds + extra_seconds,
+            self._terms(job),
+            cache(arguments),
         )
+        with suppress(OutgrownError):
+            return await self.service.checks.run(
+                self.owner,
+                lambda: method(SpecChecker(terms, self.store), *made()),
+                seconds,
+                lambda: self.store.health().workers > 0,
+            )
+        verdict = await verdict_of(self.store, self.service.waiting, terms, method, made(), seconds)
+        return cast(Result, verdict)
+
+    def checker(self, job: Job | None = None) -> SpecChecker:
+        """For what only this process can use, such as a target."""
+        return SpecChecker(self._terms(job), self.store)
+
+    def _terms(self, job: Job | None) -> Terms:
+        """For new specs, or for that of a stored job."""
+        settings = self.settings
+        return Terms(self.owner, settings.limits, settings.webhook_origins, not job or job.text_is_factor)
 
     async def target_of(self, job: Job) -> Target:
         spec = await self.ask(self.store.jobs.spec, job.id)

@@ -16,6 +16,7 @@ _STORE_REFUSALS: dict[type[Exception], tuple[int, str]] = {
     errors.NotFoundError: (404, "not_found"),
     errors.BlobGoneError: (404, "not_found"),
     errors.ConflictError: (409, "conflict"),
+    errors.ParentDeletedError: (409, "parent_deleted"),
     errors.QueueFullError: (429, "queue_full"),
     errors.UnavailableError: (503, "store_unavailable"),
     errors.ArchiveGapError: (503, "missing_from_archive"),
@@ -28,7 +29,7 @@ def as_problem(error: Exception) -> ProblemError:
     match error:
         case ProblemError():
             return error
-        case SpecError() if error.problems[0].loc[:1] == ("query",):
+        case SpecError() if error.problems[0].loc[:1] in (("query",), ("points",)):
             return unprocessable("invalid_request", *error.problems)
         case SpecError():
             return unprocessable("invalid_spec", *error.problems)

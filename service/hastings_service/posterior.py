@@ -7,30 +7,26 @@ computes, so asking again finds the same one.
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
 
 from hastings_sampler.diagnostics import Reader, Summary
-from hastings_sampler.errors import SpecError, refuse
+from hastings_sampler.errors import SpecError
 from hastings_sampler.posterior import checks, loo
-from hastings_sampler.posterior.fit import Fit
 from hastings_sampler.posterior.predictions import beside_rows
 from hastings_sampler.posterior.records import Loo, Predictions, PredictiveCheck
 from hastings_sampler.spec import parse_derivation
 from hastings_service import schemas
-from hastings_service.checking import allow_for
 from hastings_service.dependencies import Visit
 from hastings_service.problems import ProblemError
 from hastings_service.queries import MAX_PAGE
-from hastings_service.replies import JsonReply, to_json
+from hastings_service.replies import JsonReply
 from hastings_service.views import is_settled, show_job
-from hastings_worker.deriving import computation_for, load_fit, request_in
-from hastings_worker.errors import NotFoundError
+from hastings_worker.deriving import request_in
+from hastings_worker.specs import SpecChecker
 from hastings_worker.store import Idempotency, Job, NewJob
-from hastings_worker.store.tasks import Recipe
-from hastings_worker.submission import prepare_derived
 
 
 class UnfinishedError(ProblemError):
@@ -53,45 +49,8 @@ def fitted(job: Job) -> Job:
     return job
 
 
-def fit_of(caller: Visit, job: Job) -> Fit:
-    """The check is allowed memory for the data of each job that it comes from."""
-
-    def recipe_of(job_id: str) -> Recipe:
-        caller.checker().table(caller.store.jobs.get(caller.owner, job_id).dataset)
-        recipe = caller.store.tasks("api").recipe(job_id)
-        allow_for(lambda: len(to_json(recipe.spec)))
-        return recipe
-
-    try:
-        return load_fit(recipe_of, caller.store.draws, job.id, job.draws_available)
-    except NotFoundError:
-        if job.parent is None:
-            raise
-        message = "This takes the job that this one was derived from, which has been deleted."
-        raise ProblemError(409, "parent_deleted", message) from None
-
-
 def reader_of(caller: Visit, job: Job) -> Reader:
     return lambda columns, draws: caller.store.draws.read(job, draws, columns=columns)
-
-
-def derived_job(caller: Visit, parent: Job, raw: object) -> NewJob:
-    allow_for(lambda: len(to_json(raw)))
-    request = parse_derivation(raw)
-    caller.checker().check_webhook(request.webhook)
-    return _job(caller, parent, cast(dict[str, Any], raw), request.dataset, request.labels)
-
-
-def _job(
-    caller: Visit, parent: Job, request: dict[str, Any], dataset: str | None, labels: dict[str, str]
-) -> NewJob:
-    try:
-        table = caller.checker().table(dataset)
-    except SpecError as error:
-        raise refuse(("predict", "dataset"), error.problems[0].msg) from None
-    spec = request | {"parent": parent.id, "draws": parent.draws_available, "trusted": bool(parent.passed)}
-    computation = computation_for(spec, fit_of(caller, parent), table)
-    return prepare_derived(spec, computation, parent, dataset, labels, caller.settings.limits)
 
 
 def predictions_of(caller: Visit, job: Job, share: float) -> Callable[[int, int], Predictions]:
@@ -132,21 +91,21 @@ class Helpers:
         helper = await self._ended(await self._started(parent, self._for_check))
         return cast(PredictiveCheck, await asyncio.to_thread(self._report, checks.report, helper, parent))
 
-    def _for_loo(self, parent: Job) -> NewJob:
-        summary = cast("Summary | None", self._caller.store.jobs.summary(self._caller.owner, parent.id))
+    async def _for_loo(self, parent: Job) -> NewJob:
+        summary = cast("Summary | None", await self._caller.ask(self._caller.store.jobs.summary, parent.id))
         efficiency = loo.relative_efficiency(summary, parent.chains) if summary else 1.0
-        return _job(self._caller, parent, {"loo": {"efficiency": efficiency}}, None, {})
+        request = {"loo": {"efficiency": efficiency}}
+        return await self._caller.checked(SpecChecker.derived, lambda: (parent, request, True))
 
-    def _for_check(self, parent: Job) -> NewJob:
-        return _job(self._caller, parent, {"ppc": True}, None, {})
+    async def _for_check(self, parent: Job) -> NewJob:
+        return await self._caller.checked(SpecChecker.derived, lambda: (parent, {"ppc": True}, True))
 
-    def _for_prior(self, parent: Job) -> NewJob:
+    async def _for_prior(self, parent: Job) -> NewJob:
         caller, root = self._caller, parent
         while root.parent is not None:
-            root = caller.store.jobs.get(caller.owner, root.parent)
-        new = caller.checker(root).job(
-            checks.prior_spec(caller.store.jobs.spec(caller.owner, root.id), root.seed)
-        )
+            root = await caller.job(root.parent)
+        spec = await caller.ask(caller.store.jobs.spec, root.id)
+        new = await caller.checked(SpecChecker.job, lambda: (checks.prior_spec(spec, root.seed),), root)
         return replace(new, definition=replace(new.definition, text_is_factor=root.text_is_factor))
 
     def _report(self, report: Callable[..., Any], helper: Job, parent: Job) -> Any:
@@ -156,13 +115,15 @@ class Helpers:
     async def _settled(self, job_id: str) -> Job:
         return await self._caller.settled_job(job_id, max(self._deadline - time.monotonic(), 0))
 
-    async def _started(self, parent: Job, make: Callable[[Job], NewJob], *, named: bool = False) -> str:
+    async def _started(
+        self, parent: Job, make: Callable[[Job], Awaitable[NewJob]], *, named: bool = False
+    ) -> str:
         caller, purpose = self._caller, f"{parent.id} {parent.draws_available} {make.__name__}".encode()
         helper_id = hashlib.sha256(purpose).hexdigest()[: len(parent.id)]
         if (await caller.ask(caller.store.jobs.get_some, [helper_id]))[0]:
             return helper_id
         try:
-            new = await caller.off_loop(make, parent)
+            new = await make(parent)
         except SpecError as error:
             where = (parent.id,) * named
             raise SpecError(*(replace(each, loc=where + each.loc) for each in error.problems)) from None

@@ -11,7 +11,7 @@ import uvicorn
 from pydantic import ValidationError
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from hastings_sampler.allocator import reuse_freed_memory
+from hastings_sampler.allocator import reuse_freed_memory, share_one_heap
 from hastings_service.app import create_app
 from hastings_service.dependencies import ServiceState
 from hastings_worker.errors import StartupError
@@ -77,6 +77,7 @@ class Server(uvicorn.Server):
 
 
 def main() -> None:
+    share_one_heap()
     try:
         settings = Settings()
         settings.check_listening()

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import random
 from collections import Counter
-from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cached_property
@@ -13,13 +12,14 @@ from typing import Self, cast
 import httpx
 from standardwebhooks import Webhook
 
-from hastings_sampler.errors import SpecError, refuse
+from hastings_sampler.errors import SpecError
 from hastings_sampler.version import __version__
 from hastings_service import schemas
 from hastings_service.replies import to_json
 from hastings_service.views import show_time
 from hastings_worker.errors import STORE_TROUBLE
-from hastings_worker.settings import Settings, origin_of
+from hastings_worker.settings import Settings
+from hastings_worker.specs import checked_url
 from hastings_worker.store import Store
 from hastings_worker.store.webhooks import Delivery
 
@@ -34,21 +34,6 @@ _LEASE_SECONDS = TIMEOUT_SECONDS + 5
 # Between looks at the store. With no origin listed there is at most what earlier settings left.
 _LOOK_SECONDS, _IDLE_SECONDS = 0.2, 60
 _GONE = 410
-
-
-def checked_url(url: str, origins: Collection[str]) -> httpx.URL:
-    """Raises SpecError unless a message may be sent there."""
-    try:
-        origin = origin_of(url)
-        # Parsers differ, so the connection goes to what was checked.
-        rebuilt = httpx.URL(origin).copy_with(raw_path=httpx.URL(url).raw_path)
-    except (ValueError, httpx.InvalidURL) as error:
-        raise refuse(("webhook",), f"A webhook is a URL such as https://example.org/done: {error}.") from None
-    if origin not in origins:
-        listed = f"only to {', '.join(origins)}" if origins else "nowhere"
-        advice = f"Its operator can add {origin} to HASTINGS_WEBHOOK_ORIGINS."
-        raise refuse(("webhook",), f"This service sends webhooks {listed}. {advice}")
-    return rebuilt
 
 
 def signed_request(delivery: Delivery, url: httpx.URL) -> httpx.Request:

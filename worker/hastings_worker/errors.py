@@ -19,6 +19,10 @@ class BlobGoneError(NotFoundError):
         self.blobs = blobs
 
 
+class ParentDeletedError(StoreError):
+    """The job that another was derived from is gone."""
+
+
 class ConflictError(StoreError):
     """Not now: the job still runs, or the dataset is in use."""
 

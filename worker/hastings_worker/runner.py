@@ -16,7 +16,7 @@ from hastings_sampler.plan import Plan
 from hastings_sampler.rounds import Ending, Round, Slice, StaleCheckpointError
 from hastings_worker.deriving import Deriving
 from hastings_worker.errors import STORE_TROUBLE, ArchiveGapError, LeaseLostError, NotFoundError
-from hastings_worker.known import KnownJob, KnownJobs
+from hastings_worker.known import KnownJob, KnownJobs, Referral
 from hastings_worker.settings import Settings
 from hastings_worker.store import Failure, Store
 from hastings_worker.store.blocks import Array
@@ -36,7 +36,7 @@ class Runner:
         self._draws = store.draws
         self._tasks = tasks
         self._settings = settings
-        self.known = KnownJobs(tasks, store.draws, settings.worker_cache_bytes)
+        self.known = KnownJobs(store, tasks, settings.worker_cache_bytes)
         self.scheduler = Scheduler(tasks, settings.slice_seconds, self._work)
 
     def take_turn(self) -> None:
@@ -50,6 +50,9 @@ class Runner:
             with self.known.using(claim, turn.begin_setting_up) as job:
                 if isinstance(job, Deriving):
                     return job.work(claim, turn.seconds_left, self._settings.slice_bytes, turn.lap)
+                if isinstance(job, Referral):
+                    verdict = self.known.judge(job)
+                    return self._tasks.commit_verdict(claim, turn.lap(), verdict)
                 if claim.shard is None:
                     return self._lead(job, claim, turn)
                 return self._sample(job, claim, claim.shard, turn)
@@ -120,9 +123,16 @@ class Runner:
         if claim.checked == check.draws:
             stored = self._tasks.summary(claim.job)
             return self._decide(job, claim, turn, _after_check(job.plan, claim, check, stored, read), None)
-        state = self._tasks.checkpoint(claim)
+        state, ceiling = self._tasks.checkpoint(claim), partial(self._draws.ceiling, job.layout, check.draws)
         outcome = engine.check_slice(
-            job.plan, claim.goal, check, claim.reports, read, state, seconds=turn.seconds_left
+            job.plan,
+            claim.goal,
+            check,
+            claim.reports,
+            read,
+            state,
+            seconds=turn.seconds_left,
+            ceiling=ceiling,
         )
         if isinstance(outcome, bytes):
             return self._tasks.commit_unfinished_check(claim, turn.lap(), check, outcome)

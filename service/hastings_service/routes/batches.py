@@ -1,5 +1,6 @@
 """Batches: one spec and its variants, submitted, followed and removed together."""
 
+import asyncio
 import logging
 from typing import Annotated, Any, cast
 
@@ -18,6 +19,7 @@ from hastings_service.replies import JsonReply, to_json
 from hastings_service.schemas import batches as schemas
 from hastings_service.views import show_error, show_time
 from hastings_worker.settings import Settings
+from hastings_worker.specs import SpecChecker
 from hastings_worker.store import Batch, Store
 
 log = logging.getLogger(__name__)
@@ -50,9 +52,10 @@ async def submit_batch(
     async with caller.body() as body:
         request = await caller.off_loop(_parse_batch, body, caller.settings)
         extra_seconds = SECONDS_PER_VARIANT * len(request.variants)
-        jobs = await caller.off_loop(
-            caller.checker().batch, request.spec, request.variants, extra_seconds=extra_seconds
+        variants = await caller.checked(
+            SpecChecker.batch, lambda: (request.spec, request.variants), extra_seconds=extra_seconds
         )
+        jobs = await asyncio.to_thread(variants.whole)
         batch = await caller.ask(
             caller.store.batches.submit, jobs, idempotency(key, body), query.expire_after
         )

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from typing import Annotated, cast
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
+from pydantic_core import from_json
 
 from hastings_sampler.diagnostics import Summary
 from hastings_sampler.posterior.intervals import with_intervals
@@ -29,6 +30,7 @@ from hastings_service.queries import (
 from hastings_service.replies import JsonReply
 from hastings_service.selection import select_names
 from hastings_service.views import is_settled, show_job
+from hastings_worker.specs import SpecChecker
 from hastings_worker.store import Job, JobFilter
 
 log = logging.getLogger(__name__)
@@ -82,16 +84,20 @@ async def delete_job(job_id: str, caller: Caller) -> None:
 async def get_summary(job_id: str, caller: Caller, query: Annotated[SummaryQuery, Query()]) -> Response:
     """The statistics and findings of the latest check, which covered the first `draws` of each chain."""
     job = await caller.settled_job(job_id, query.wait)
-    summary = await caller.ask(caller.store.jobs.summary, job_id)
+    summary = await caller.ask(caller.store.jobs.summary_json, job_id)
     if summary is None:
         why = (
             "it ended without draws to check" if is_settled(job) else "it has not been checked yet. Add wait="
         )
         raise ProblemError(409, "no_summary", f"The job has no summary: {why}.")
-    return JsonReply(await asyncio.to_thread(_narrowed, caller, job, cast(Summary, summary), query))
+    if not query.columns and query.interval is None:
+        # Parsed, a wide job's would take several times the memory.
+        return Response(summary, media_type=JsonReply.media_type)
+    return JsonReply(await asyncio.to_thread(_narrowed, caller, job, summary, query))
 
 
-def _narrowed(caller: Visit, job: Job, summary: Summary, query: SummaryQuery) -> Summary:
+def _narrowed(caller: Visit, job: Job, text: bytes, query: SummaryQuery) -> Summary:
+    summary: Summary = from_json(text)
     if query.columns:
         names = (job.columns[at] for at in select_names(job.columns, query.columns, "summary"))
         summary["columns"] = {name: summary["columns"][name] for name in names}
@@ -125,7 +131,7 @@ async def extend_job(
 async def _submit(caller: Visit, key: str | None, query: SubmitQuery) -> str:
     """Apart from its route, as `_extend` is, so that a request that waits doesn't hold on to its body."""
     async with caller.body() as body:
-        new = await caller.off_loop(lambda: caller.checker().job(parse_json(body)))
+        new = await caller.checked(SpecChecker.job, lambda: (parse_json(body),))
         return await caller.ask(caller.store.jobs.submit, new, idempotency(key, body), query.expire_after)
 
 

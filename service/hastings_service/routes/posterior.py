@@ -13,7 +13,7 @@ from hastings_service import schemas
 from hastings_service.bodies import parse_json
 from hastings_service.dependencies import Caller
 from hastings_service.openapi import json_body
-from hastings_service.posterior import Helpers, derived_job, fitted, predictions_of
+from hastings_service.posterior import Helpers, fitted, predictions_of
 from hastings_service.problems import invalid, problem_responses
 from hastings_service.queries import (
     Count,
@@ -26,6 +26,7 @@ from hastings_service.queries import (
 )
 from hastings_service.replies import JsonReply
 from hastings_service.routes.jobs import shown
+from hastings_worker.specs import SpecChecker
 
 router = APIRouter(prefix="/v1", tags=["after the fit"], responses=problem_responses(404, 409))
 
@@ -78,7 +79,7 @@ async def derive_job(
     async def submit() -> str:
         parent = fitted(await caller.job(job_id))
         async with caller.body() as body:
-            new = await caller.off_loop(lambda: derived_job(caller, parent, parse_json(body)))
+            new = await caller.checked(SpecChecker.derived, lambda: (parent, parse_json(body), False))
             request = idempotency(key, job_id.encode() + body)
             return await caller.ask(caller.store.jobs.submit, new, request, query.expire_after)
 

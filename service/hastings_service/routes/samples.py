@@ -20,12 +20,11 @@ from hastings_service.dependencies import Caller, Visit
 from hastings_service.exports import FORMATS, Draws, FormatName, included_groups
 from hastings_service.exports.draws import Variable
 from hastings_service.exports.observations import groups_of
-from hastings_service.posterior import fit_of
 from hastings_service.problems import ProblemError, invalid, problem_responses
 from hastings_service.queries import SampleQuery, means_burn_in
 from hastings_service.replies import JsonReply
 from hastings_service.selection import LOG_DENSITY, select_chains, select_columns, select_names
-from hastings_worker.errors import StoreError
+from hastings_worker.errors import ParentDeletedError, StoreError
 from hastings_worker.store import Job, Store
 
 log = logging.getLogger(__name__)
@@ -118,9 +117,11 @@ async def _groups(caller: Visit, selection: _Selection, query: SampleQuery) -> G
         raise invalid(("query", "include"), "These groups go with the draws after burn-in.")
     if query.format != "netcdf" or selection.statistics:
         return {}
-    with suppress(*(() if included else (SpecError, ProblemError))):
+    with suppress(*(() if included else (SpecError, ProblemError, ParentDeletedError))):
         return await caller.off_loop(
-            lambda: groups_of(fit_of(caller, selection.job), included, selection.chains, selection.draws)
+            lambda: groups_of(
+                caller.checker().fit(selection.job), included, selection.chains, selection.draws
+            )
         )
     return {}
 

@@ -2,20 +2,18 @@
 
 from typing import Annotated
 
-import numpy as np
 from fastapi import APIRouter, Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
 from hastings_sampler import catalogue
-from hastings_sampler.targets import log_density_at
 from hastings_sampler.targets.spec import TargetSpec
 from hastings_service import examples, schemas
 from hastings_service.bodies import parse_json, parse_model
 from hastings_service.dependencies import Caller
 from hastings_service.openapi import json_body
-from hastings_service.problems import invalid, problem_responses
+from hastings_service.problems import problem_responses
 from hastings_service.replies import JsonReply
-from hastings_service.specs import SpecChecker
+from hastings_worker.specs import SpecChecker
 
 router = APIRouter(prefix="/v1", tags=["targets"], responses=problem_responses())
 
@@ -55,10 +53,10 @@ def list_proposals() -> Response:
 async def describe_target(caller: Caller) -> Response:
     """The columns and settings that a job of this target would have, such as a formula's priors."""
     async with caller.body() as body:
-        target = await caller.off_loop(
-            lambda: caller.checker().target(parse_model(TargetRequest, parse_json(body)).target)
+        columns, settings = await caller.checked(
+            SpecChecker.description, lambda: (parse_model(TargetRequest, parse_json(body)).target,)
         )
-    return JsonReply(schemas.TargetDescription(columns=list(target.columns), settings=dict(target.settings)))
+    return JsonReply(schemas.TargetDescription(columns=columns, settings=settings))
 
 
 @router.post(
@@ -70,19 +68,10 @@ async def describe_target(caller: Caller) -> Response:
 async def evaluate_log_density(caller: Caller) -> Response:
     """A target's log density at each point, as the sampler sees it. Nothing is queued or stored."""
     async with caller.body() as body:
-        return JsonReply(await caller.off_loop(_evaluate, caller.checker(), body))
+        columns, values = await caller.checked(SpecChecker.log_densities, lambda: _target_and_points(body))
+    return JsonReply(schemas.LogDensities(columns=columns, log_density=values))
 
 
-def _evaluate(checker: SpecChecker, body: bytes) -> schemas.LogDensities:
+def _target_and_points(body: bytes) -> tuple[object, list[list[float]]]:
     request = parse_model(LogDensityRequest, parse_json(body))
-    target = checker.target(request.target)
-    for number, point in enumerate(request.points):
-        if len(point) != target.dimensions:
-            message = (
-                f"The point has {len(point)} values, and the target has {target.dimensions} coordinates."
-            )
-            raise invalid(("points", number), message)
-    values = log_density_at(target, np.array(request.points, dtype=np.float64))
-    return schemas.LogDensities(
-        columns=list(target.columns[: target.dimensions]), log_density=values.tolist()
-    )
+    return request.target, request.points

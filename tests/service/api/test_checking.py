@@ -9,8 +9,9 @@ import pytest
 from hastings_sampler.pausing import reserve
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
-from hastings_service.checking import CheckPool, allow_for
+from hastings_service.checking import CheckPool
 from hastings_service.problems import ProblemError
+from hastings_worker.allowance import allow_for
 
 MIB = 1 << 20
 

@@ -13,7 +13,7 @@ from hastings_service.access import RateLimiter
 from hastings_service.bodies import BodyReader
 from hastings_service.checking import THREADS_PER_OWNER, CheckPool
 from hastings_service.problems import ProblemError
-from hastings_service.specs import merge_patch
+from hastings_worker.specs import merge_patch
 
 
 def test_a_body_counts_against_its_own_owner_until_it_is_done_with_or_stalls():

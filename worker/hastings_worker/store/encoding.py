@@ -86,7 +86,7 @@ class Submission:
         fields = {
             "batch": batch,
             "dataset": new.dataset,
-            "expire_after": None if new.definition.helper else self._expire_after,
+            "expire_after": None if new.definition.helper and new.definition.parent else self._expire_after,
             "shards": len(new.definition.shards),
             "goal": encode_goal(new.goal),
             "round_kind": new.round.kind,

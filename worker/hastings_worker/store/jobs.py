@@ -122,8 +122,11 @@ class Jobs:
 
     def summary(self, owner: str, job_id: str) -> dict[str, Any] | None:
         """The latest check's, if there has been one."""
-        text = self._document(owner, job_id, "summary")
+        text = self.summary_json(owner, job_id)
         return from_json(text) if text else None
+
+    def summary_json(self, owner: str, job_id: str) -> bytes | None:
+        return self._document(owner, job_id, "summary") or None
 
     def summaries(self, owner: str, ids: Sequence[str]) -> list[dict[str, Any] | None]:
         return [from_json(text) if text else None for text in self._documents(owner, ids, "summary")]

@@ -54,7 +54,13 @@ def key(*parts: str | int) -> str:
     return PREFIX + ":".join(map(str, parts))
 
 
+class Digest(str):
+    """Stands for the value that it is the digest of."""
+
+
 def digest(value: str | bytes) -> str:
+    if isinstance(value, Digest):
+        return str(value)
     data = value.encode(errors="surrogatepass") if isinstance(value, str) else value
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 

@@ -48,7 +48,7 @@ class Definition:
     limits: Limits
     # The job from whose draws this one's are computed.
     parent: str | None = None
-    # Whether it only serves its parent: it is never listed, and is deleted with it.
+    # Whether it only serves a request or its parent: it is never listed, and is deleted with that.
     helper: bool = False
     # A job of format 1 takes a text column for the numbers of its levels.
     text_is_factor: bool = True

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import from_json, to_json
 
+from hastings_sampler.pausing import reserve
 from hastings_sampler.table import DROP_ADVICE, Column, LazyTable, Table
 
 # Ranges of the blob's bytes, each clipped at its end.
@@ -93,6 +94,7 @@ class StoredTable:
 
     def _fetch(self, name: str) -> Column:
         stored, rows = self._stored[name], range(self.rows)
+        reserve(8 * self.rows)
         if self._numbers is None:
             self._numbers = self.row_numbers(rows)
         values = np.frombuffer(self._read([_words(stored.start, rows)])[0], "<f8")

@@ -268,6 +268,10 @@ class Tasks:
         texts = [] if summary is None else [as_json(summary).encode()]
         return self._commit("write", "commit_lead", claim, effort, request, texts)
 
+    def commit_verdict(self, claim: Claim, effort: Effort, verdict: bytes) -> Claim | None:
+        """End a referral, with this as its summary."""
+        return self._commit("write", "commit_lead", claim, effort, {"shown": {}}, [verdict])
+
     def commit_failure(self, claim: Claim, effort: Effort, failure: Failure) -> Claim | None:
         """Stop the job. It fails once the draws so far have been checked."""
         return self._commit("release", "commit_failure", claim, effort, {"failure": as_json(failure)})
