@@ -9,7 +9,7 @@ import numpy as np
 
 _LARGEST_REUSED = 16 << 20
 _IDLE_SHARE = 0.1
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def reuse_freed_memory() -> None:
@@ -21,9 +21,14 @@ def reuse_freed_memory() -> None:
 
 
 def share_one_heap() -> None:
-    """glibc would give each thread a heap of its own, and never hand back the free end of those."""
+    """glibc would give each thread a heap of its own, and never hand back the free end of those.
+
+    The one heap keeps enough for a download's pieces, which would otherwise be faulted in one by one.
+    """
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_ARENA_MAX, 1)
+        mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED + 4096)
+        mallopt(_M_TRIM_THRESHOLD, 5 * _LARGEST_REUSED)
 
 
 def release_freed_memory() -> None:

@@ -11,7 +11,7 @@ import uvicorn
 from pydantic import ValidationError
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from hastings_sampler.allocator import reuse_freed_memory, share_one_heap
+from hastings_sampler.allocator import share_one_heap
 from hastings_service.app import create_app
 from hastings_service.dependencies import ServiceState
 from hastings_worker.errors import StartupError
@@ -86,7 +86,6 @@ def main() -> None:
         sys.exit(str(error))
     configure_logging(settings)
     server = Server(service)
-    reuse_freed_memory()
     sys.setswitchinterval(SWITCH_SECONDS)
     # What exists by now lasts as long as the process, so collections needn't pause to look through it.
     gc.freeze()
