@@ -12,7 +12,7 @@ from hastings_sampler import engine, sample
 from hastings_sampler.pausing import Stopped, pause
 from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
-from hastings_worker import turns
+from hastings_worker import runner, turns
 from hastings_worker.errors import LeaseLostError
 from hastings_worker.runner import Runner
 from hastings_worker.settings import Settings
@@ -106,6 +106,14 @@ def test_a_slice_is_unwound_when_its_job_is_cancelled_or_out_of_time(bench):
     bench.store.jobs.cancel(OWNER, cancelled)
     wait_for(lambda: set(bench.unwound) == set(bench.begun))
     wait_for(lambda: bench.runner.scheduler.seconds_stuck() <= 0)
+
+
+def test_a_job_stops_in_time_for_its_check(bench, monkeypatch):
+    monkeypatch.setattr(runner, "least_seconds", lambda chains, draws, columns: float(draws))
+    job = bench.finish(bench.submit(walk(draws=None, until={"ess": 1e6, "max_seconds": 600})))
+    assert (job.error.code, job.worker_seconds < 600) == ("precision_not_reached", True)
+    assert job.draws_available > 0
+    assert bench.store.jobs.summary(OWNER, job.id)["draws"] == job.draws_available
 
 
 def test_the_large_model_of_a_deleted_job_is_freed(bench):

@@ -10,6 +10,7 @@ from functools import partial
 
 from hastings_sampler import engine
 from hastings_sampler.diagnostics import Reader, Summary
+from hastings_sampler.diagnostics.check import least_seconds
 from hastings_sampler.diagnostics.records import read_from
 from hastings_sampler.errors import SamplingError, SpecError
 from hastings_sampler.plan import Plan
@@ -68,7 +69,11 @@ class Runner:
             return following
 
     def _sample(self, job: KnownJob, claim: Claim, shard: int, turn: Turn) -> Claim | None:
-        note = None
+        note, plan = None, job.plan
+        # The draws that a job has are always checked, so it stops in time for that.
+        checking = least_seconds(plan.chains, claim.stored["draws"], len(plan.columns))
+        if failure := out_of_time(claim, claim.seconds_spent + checking):
+            return self._tasks.commit_failure(claim, turn.lap(), failure)
         try:
             result = self._run_slice(job, claim, shard, self._tasks.checkpoint(claim), turn)
         except StaleCheckpointError:

@@ -35,6 +35,14 @@ EXACT_VALUES = 1 << 21
 STEP_VALUES = 1 << 20
 # Past both of these, derived columns aren't ranked, which would cost several times what drawing them does.
 MANY_DERIVED, MANY_DERIVED_VALUES = 1000, 1 << 24
+# The least that a value takes to read back and measure, on a fast core.
+_STREAMED_SECONDS, _EXACT_SECONDS = 5e-9, 25e-9
+
+
+def least_seconds(chains: int, draws: int, columns: int) -> float:
+    """For a check of stored draws."""
+    size = chains * draws
+    return size * columns * (_EXACT_SECONDS if size <= EXACT_VALUES else _STREAMED_SECONDS)
 
 
 def check_slice(evidence: Evidence, read: Reader, state: bytes | None, *, seconds: float) -> bytes | Summary:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from hastings_sampler.diagnostics.agreement import judge_agreement
-from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split, variance
+from hastings_sampler.diagnostics.correlation import centre, effective_size, magnitude, split
 from hastings_sampler.diagnostics.indicators import indicator_size, worth_counting
 from hastings_sampler.diagnostics.ranks import fold, rank_normalise
 from hastings_sampler.diagnostics.records import Flags, Floats, Integers, Statistics
@@ -16,7 +16,7 @@ from hastings_sampler.threads import share
 QUANTILES = {"q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95}
 LEVELS = np.array(list(QUANTILES.values()))
 # Columns are taken in blocks of about this many values, whose working arrays stay in the cache.
-BLOCK_VALUES = 1 << 16
+BLOCK_VALUES, UNRANKED_BLOCK_VALUES = 1 << 16, 1 << 17
 # Fewer values than this aren't worth other threads.
 SHARED_VALUES = 1 << 17
 # Columns are compared whole only if this many draws at either end are the same.
@@ -58,7 +58,7 @@ def measure(
         return table
 
     distinct, places = _distinct(draws, bounds)
-    return _by_blocks(draws, distinct, compute)[:, places]
+    return _by_blocks(draws, distinct, compute, BLOCK_VALUES if ranked else UNRANKED_BLOCK_VALUES)[:, places]
 
 
 def quantiles(ascending: Floats) -> tuple[Floats, Floats]:
@@ -86,9 +86,11 @@ def _distinct(draws: Floats, bounds: Floats) -> tuple[Integers, Integers]:
     return distinct, distinct.searchsorted(first)
 
 
-def _by_blocks(draws: Floats, columns: Integers, compute: Callable[[Floats, Integers], Floats]) -> Floats:
+def _by_blocks(
+    draws: Floats, columns: Integers, compute: Callable[[Floats, Integers], Floats], values: int
+) -> Floats:
     """Joins the results for blocks of (column, chain, draw). A column that holds a NaN has only NaNs."""
-    width = max(1, BLOCK_VALUES // (draws.shape[0] * draws.shape[1]))
+    width = max(1, values // (draws.shape[0] * draws.shape[1]))
 
     def of_block(start: int) -> Floats:
         some = columns[start : start + width]
@@ -111,7 +113,11 @@ def _column_ess(draws: Floats, transform: Callable[[Floats], Floats]) -> Floats:
         return effective_size(series, *centre(series))
 
     _, length, columns = draws.shape
-    return _by_blocks(draws, np.arange(columns), compute) if length >= 2 else np.full(columns, np.nan)
+    return (
+        _by_blocks(draws, np.arange(columns), compute, BLOCK_VALUES)
+        if length >= 2
+        else np.full(columns, np.nan)
+    )
 
 
 def _measure_block(
@@ -130,7 +136,10 @@ def _measure_block(
     origin = levels[:, 2] / unit
     values = np.divide(rows, unit[:, None], out=None if draws % 2 else series[-1])
     values -= origin[:, None]
-    mean, sd = (origin + values.sum(axis=1) / rows.shape[1]) * unit, np.sqrt(variance(values)) * unit
+    # The median is within one sd of the mean, so little cancels.
+    size, total = rows.shape[1], values.sum(axis=1)
+    mean = (origin + total / size) * unit
+    sd = np.sqrt((np.vecdot(values, values) - total * (total / size)) / (size - 1)) * unit
     if draws % 2:
         series[-1] = split(values.reshape(block.shape)).reshape(count, -1)
     shape, tails = (count, 2 * chains, draws // 2), halved <= cuts.T[[0, -1], :, None]
