@@ -136,13 +136,13 @@ async def _submit(caller: Visit, key: str | None, query: SubmitQuery) -> str:
 
 
 async def _extend(caller: Visit, job_id: str, key: str | None) -> None:
-    if (job := await caller.job(job_id)).parent is not None:
-        message = (
-            f"This job is computed from the draws of {job.parent}. Extend that, and derive from it again."
-        )
-        raise ProblemError(409, "conflict", message)
     async with caller.body() as body:
         more = await caller.off_loop(lambda: parse_extension(parse_json(body)))
+        if parent := (await caller.job(job_id)).parent:
+            message = (
+                f"This job is computed from the draws of {parent}. Extend that, and derive from it again."
+            )
+            raise ProblemError(409, "conflict", message)
         await caller.ask(caller.store.jobs.extend, job_id, more, idempotency(key, body))
 
 

@@ -59,7 +59,15 @@ def test_a_key_sees_and_changes_only_its_own(clients):
 
     for method, path in operations(other):
         if "{" in path:
-            problem(other.request(method, path.format(**ids), json={"draws": 1}), 404)
+            problem(
+                other.request(
+                    method,
+                    path.format(**ids),
+                    json={"draws": 1},
+                    params={"column": "y"} if path.endswith("levels") else {},
+                ),
+                404,
+            )
     target = {"dataset": dataset["id"], "model": "y ~ normal(x, 1)"}
     problem(other.post("/v1/jobs", json={"target": target}), 422)
     problem(other.post("/v1/log-density", json={"target": target, "points": [[0]]}), 422)
