@@ -57,17 +57,11 @@ def test_a_key_sees_and_changes_only_its_own(clients):
     dataset = owner.post("/v1/datasets", content="y\n1\n2\n").json()
     ids = {"job_id": batch["jobs"][0], "batch_id": batch["id"], "dataset_id": dataset["id"]}
 
+    required = {"levels": {"column": "y"}, "expire": {"after": 3600}}
     for method, path in operations(other):
         if "{" in path:
-            problem(
-                other.request(
-                    method,
-                    path.format(**ids),
-                    json={"draws": 1},
-                    params={"column": "y"} if path.endswith("levels") else {},
-                ),
-                404,
-            )
+            query = required.get(path.rpartition("/")[2], {})
+            problem(other.request(method, path.format(**ids), json={"draws": 1}, params=query), 404)
     target = {"dataset": dataset["id"], "model": "y ~ normal(x, 1)"}
     problem(other.post("/v1/jobs", json={"target": target}), 422)
     problem(other.post("/v1/log-density", json={"target": target, "points": [[0]]}), 422)
