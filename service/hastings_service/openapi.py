@@ -59,8 +59,8 @@ def _objects(value: object) -> Iterator[dict[str, Any]]:
 
 def _make_portable(node: dict[str, Any]) -> None:
     """Keep to OpenAPI 3.1, and to what generators of clients can give a type."""
-    if node.pop("itemSchema", None):
-        node["schema"] = {"type": "string"}
+    # No `schema` takes its place: some tools would hold the whole stream to it, and others each event.
+    node.pop("itemSchema", None)
     if isinstance(node.get("type"), list):
         node["description"] = (
             f"{node.get('description', '')} In JSON: {' or '.join(node.pop('type'))}.".lstrip()

@@ -13,6 +13,8 @@ from hastings_service.cli.parser import build_parser
 def main(words: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(words)
     try:
+        if sys.platform == "win32" and options.module in ("service", "operating"):
+            raise CommandError("The service needs a POSIX system, such as Linux under WSL.")
         getattr(importlib.import_module(f"{__name__}.{options.module}"), options.function)(options)
         sys.stdout.flush()
     except CommandError as error:
