@@ -13,6 +13,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
 from hastings_sampler.errors import Problem, suggest
+from hastings_service.checking import release_after
 from hastings_service.problems import ProblemError, invalid, unprocessable
 
 Parsed = TypeVar("Parsed", bound=BaseModel)
@@ -50,6 +51,7 @@ class BodyReader:
         finally:
             self._held[owner] -= size
             body.close()
+            release_after(size)
 
     async def _next(self, chunks: AsyncIterator[bytes]) -> bytes:
         try:

@@ -69,6 +69,12 @@ def _own_clock() -> Callable[[], float]:
     return partial(time.clock_gettime, time.pthread_getcpuclockid(threading.get_ident()))
 
 
+def release_after(size: int) -> None:
+    """Of a request that held this many bytes. By then nothing refers to its frames, even if it raised."""
+    if size > _LARGE_BYTES:
+        asyncio.get_running_loop().call_later(_LOOK_SECONDS, release_freed_memory)
+
+
 def busy() -> ProblemError:
     message = "The service is too busy to check this now. Try again shortly."
     return ProblemError(503, "busy", message, headers={"Retry-After": "5"})
@@ -121,9 +127,7 @@ class CheckPool:
             finally:
                 self._running -= 1
                 check.stop()
-                if allowance.reserved > _LARGE_BYTES:
-                    # By then nothing refers to the frames of a check that raised.
-                    asyncio.get_running_loop().call_later(_LOOK_SECONDS, release_freed_memory)
+                release_after(allowance.reserved)
 
     async def _watch(self, check: _Check, work: Callable[[], Result], seconds: float) -> Result:
         future = asyncio.get_running_loop().run_in_executor(self._threads, check.run, work)
