@@ -9,6 +9,7 @@ from hastings_sampler.graph.arrays import REDUCTIONS
 from hastings_sampler.graph.elementwise import ELEMENTWISE
 from hastings_sampler.graph.node import Array, Node, data, make
 from hastings_sampler.graph.traverse import ordered
+from hastings_sampler.pausing import pause, reserve
 
 # Larger expressions are left as they are, so that many sums over one can't take quadratic time.
 _MOST_NODES = 500
@@ -74,6 +75,11 @@ def group_rows(columns: Iterable[Array], length: int, most: int) -> Array | None
     groups = np.zeros(length, np.int64)
     for column in columns:
         bits = column.view(np.int64) if column.dtype == np.float64 else column
+        pause()
+        reserve(4 * bits.nbytes)
+        # A plain sort costs far less than the codes do.
+        if np.count_nonzero(np.diff(np.sort(bits))) >= most:
+            return None
         values, codes = np.unique(bits, return_inverse=True)
         cells, groups = np.unique(groups * len(values) + codes, return_inverse=True)
         if len(cells) > most:
