@@ -1,7 +1,7 @@
 """The slice task: one turn of a worker, from claiming a task to committing what it did.
 
-A turn lasts about `slice_seconds`. If its task ends sooner the worker goes on with the same job, so a small
-job does all its rounds in one turn.
+A turn lasts about `slice_seconds`, or longer if no other job waits. If its task ends sooner the worker goes on
+with the same job, so a small job does all its rounds in one turn.
 """
 
 import logging
@@ -26,6 +26,8 @@ from hastings_worker.turns import PRECISION_NOT_REACHED, Scheduler, Turn, out_of
 
 log = logging.getLogger(__name__)
 
+# A slice lasts at least this long for each byte of its checkpoint, so that those take a small share of the time.
+_SECONDS_FOR_BYTE = 2e-7
 _RESTART_NOTE = (
     "The job went on under another version of the engine, from its last stored draws. "
     "Its later draws are sound, but the seed alone no longer reproduces them."
@@ -91,7 +93,7 @@ class Runner:
             shard,
             checkpoint,
             claim.round,
-            seconds=turn.seconds_left,
+            seconds=max(turn.seconds_left, _SECONDS_FOR_BYTE * len(checkpoint or b"")),
             max_bytes=self._settings.slice_bytes,
         )
 

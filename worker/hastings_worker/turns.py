@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 PRECISION_NOT_REACHED = "precision_not_reached"
 # A turn takes no further task with less than this share of its time left.
 _LEAST_SHARE_OF_TURN = 0.2
+# While no other job waits, a turn is renewed for this long, as another worker would have to build the model too.
+_LONGEST_TURN = 30
 # The longest that a turn may keep others waiting by what can't be parked.
 _PATIENCE = 0.3
 _LOAN_SECONDS = 0.05
@@ -86,7 +88,10 @@ class Turn:
         seconds = self.charge()
         if self._setting_up:
             self._allowed, self._setting_up = self._used + max(self._used, self._seconds), False
-        return Effort(seconds, go_on=self._allowed - self._used > self._least)
+        if self._allowed - self._used > self._least:
+            return Effort(seconds, go_on=True)
+        self._allowed = self._used + self._seconds
+        return Effort(seconds, go_on=False, linger=self._used < _LONGEST_TURN)
 
     def go_on(self, claim: Claim | None) -> None:
         """After a commit."""

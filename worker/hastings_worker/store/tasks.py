@@ -67,6 +67,8 @@ class Effort:
 
     seconds: float
     go_on: bool
+    # Without time left, whether it would go on if no other job waits.
+    linger: bool = False
 
 
 @dataclass(frozen=True)
@@ -128,13 +130,16 @@ class Tasks:
     def _identity(self, token: str) -> dict[str, object]:
         return {"name": self._worker, "token": token, "lease_seconds": self._lease_seconds}
 
+    def _is_suspended(self) -> bool:
+        with translated_errors():
+            return self._connection.queue.is_suspended()
+
     def claim(self) -> Claim | None:
         """The task whose turn it is, unless none waits or `rq suspend` is in force."""
-        with translated_errors():
-            # RQ looks only between jobs, so an idle worker would run one more.
-            if self._connection.queue.is_suspended():
-                self._connection.level_queue()
-                return None
+        # RQ looks only between jobs, so an idle worker would run one more.
+        if self._is_suspended():
+            self._connection.level_queue()
+            return None
         token = secrets.token_hex(8)
         with self._leaving:
             return _decode_claim(self._call("write", "claim", worker=self._identity(token)), token)
@@ -165,14 +170,12 @@ class Tasks:
         Gives the time that each job has had, by the tokens that are still good, and what is next: `stay`,
         or else the first in line of those tokens and the jobs that have had less than `most_spent`.
         """
-        with translated_errors():
-            suspended = self._connection.queue.is_suspended()
         token = secrets.token_hex(8)
         request: dict[str, Any] = {
             "seconds": seconds,
             "keep": keep,
             "stay": stay,
-            "most_spent": 0 if suspended else most_spent,
+            "most_spent": 0 if self._is_suspended() else most_spent,
         }
         with self._leaving:
             spent, chosen = self._call("release", "switch_task", worker=self._identity(token), **request)
@@ -298,6 +301,7 @@ class Tasks:
             task=_LEAD if claim.shard is None else str(claim.shard),
             seconds=effort.seconds,
             go_on=effort.go_on,
+            linger=effort.linger and not self._is_suspended(),
             **request,
         )
         return _decode_claim(reply, next_token)

@@ -98,8 +98,13 @@ function operations.hand_back(request)
   hand_back(request.name)
 end
 
+local function others_wait(job, worker_name)
+  return get_number(key('totals'), 'queued_slices') > call('LLEN', key('tasks', job.id))
+    or call('EXISTS', key('parked', worker_name)) == 1
+end
+
 -- Wraps the operations that end a slice: the fence before, and the accounts after. With `go_on` the worker
--- is given the job's next task, if one waits.
+-- is given the job's next task, if one waits. With `linger` it is too, unless other jobs wait.
 local function committing(apply)
   return function(request, texts)
     if not is_leased(request) or call('HGET', key('held', request.worker.name), 'token') ~= request.token then
@@ -118,7 +123,8 @@ local function committing(apply)
     count('slices')
     count('worker_seconds', request.seconds)
     announce(job)
-    local next_task = request.go_on and dequeue(job)
+    local stays = request.go_on or (request.linger and not others_wait(job, request.worker.name))
+    local next_task = stays and dequeue(job)
     if next_task then
       return lease(job, next_task, request.worker)
     end
