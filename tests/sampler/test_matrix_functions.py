@@ -71,7 +71,7 @@ def test_eigenvalues_that_differ_only_by_rounding_leave_the_gradient_right():
     values, vectors = graph.eigh(covariance)
     forms = graph.sum((y @ vectors) ** 2 / (values + 0.1)), y @ graph.solve(covariance + 0.1 * np.eye(30), y)
     slopes = {str(n): graph.gradient(form, [length])[0] for n, form in enumerate(forms)}
-    np.testing.assert_allclose(*Kernel(slopes, 4)({"length": [9, 20, 40, 90]}).values(), rtol=1e-4)
+    np.testing.assert_allclose(*Kernel(slopes, 4)({"length": [9, 20, 40, 90]}).values(), rtol=1e-8)
 
 
 def test_the_exponential_keeps_the_digits_of_what_has_decayed():

@@ -137,7 +137,8 @@ def _eigen(a: Node) -> Node:
 def _eigen_pullback(cotangent: Node, result: Node, a: Node) -> tuple[Node]:
     values, vectors = result[0], result[1:]
     turning = (vectors.T @ cotangent[1:]) * _inverse_or_zero(values - values[:, None], values)
-    return (vectors @ (turning + diagonal_matrix(cotangent[0])) @ vectors.T,)
+    # The skew part is vast between close values and has no effect, but its rounding would have.
+    return (vectors @ (0.5 * (turning + turning.T) + diagonal_matrix(cotangent[0])) @ vectors.T,)
 
 
 # The eigenvalues as a first row, over the eigenvectors.
