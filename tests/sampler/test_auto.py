@@ -186,6 +186,15 @@ def test_a_funnel_is_sampled_in_non_centred_coordinates():
     np.testing.assert_allclose(result.log_density, exact, atol=1e-9)
 
 
+@pytest.mark.parametrize(("trials", "non_centred"), [(400, None), (2, ["a"])])
+def test_a_dear_hierarchy_takes_the_centring_that_its_data_suit(trials, non_centred):
+    rng = np.random.default_rng(0)
+    y = rng.binomial(trials, stats.logistic.cdf(rng.normal(0, 0.5, 1000)))
+    text = "mu ~ normal(0, 2); tau ~ half_normal(1); a ~ normal(mu, tau); y ~ binomial(n, logit=a)"
+    target = model(text, variable("mu"), variable("tau", lower=0), variable("a", 1000), y=y, n=trials)
+    assert tuned(sample({"target": target, "draws": 10, "seed": 1})).get("non_centred") == non_centred
+
+
 def test_no_u_turn_trajectories_reach_a_funnels_neck_and_a_ridges_ends():
     check(Case(WRITTEN_FUNNEL, [(0, stats.norm(0, 3))]), {"kind": "nuts"}, draws=1000, thin=10)
     check(KINDS["a curved ridge"], {"kind": "nuts"}, draws=1500, thin=4)

@@ -48,6 +48,15 @@ def test_a_commit_that_arrives_twice_counts_once(store):
     assert store.jobs.get(OWNER, job_id).draws_available == 3
 
 
+def test_a_worker_lingers_with_its_job_only_while_no_other_waits(store):
+    job_id, tasks, lingering = submit(store), store.tasks("worker"), Effort(0.1, go_on=False, linger=True)
+    claim = commit(tasks, tasks.claim(), 1, done=False, effort=lingering)
+    assert claim.job == job_id
+    other = submit(store)
+    assert commit(tasks, claim, 1, done=False, effort=lingering) is None
+    assert tasks.claim().job == other
+
+
 def test_a_claim_whose_reply_was_lost_is_not_stuck(store):
     job_id, tasks = submit(store), store.tasks("worker")
     tasks.claim()

@@ -90,6 +90,11 @@ def _worth_correcting(widths: Array, most: int, price: float) -> Array:
     return order[: np.argmin(ranges + np.log1p(price * counts))]
 
 
+def entanglement(draws: Array, gradients: Array) -> float:
+    """How many times wider any coordinate is than it would be with the others held. A funnel raises it too."""
+    return float(np.max(draws.std(axis=0) * gradients.std(axis=0)))
+
+
 def widest(whitened: Array) -> float:
     """The greatest width of centred rows. One half picks a direction and the other measures it, unbiased."""
     first, second = np.array_split(whitened, 2)

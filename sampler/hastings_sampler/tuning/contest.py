@@ -23,6 +23,7 @@ from hastings_sampler.fitting.multistart import (
     diagonal_peaks,
     first_wave,
 )
+from hastings_sampler.fitting.oracle import Oracle
 from hastings_sampler.moves.base import Move
 from hastings_sampler.moves.coordinates import Componentwise
 from hastings_sampler.moves.discrete import DiscreteSweep, discrete_sweeps
@@ -43,10 +44,8 @@ _PROBED_DIMENSIONS = 3
 _PATIENCE, _MIXTURE_PATIENCE = 8, 2
 # In steps for an effective draw: a mixture that a gradient would improve on, and any move that is in trouble.
 _LABOURED, _SLOW = 6, 25
-# Gradients for an effective draw, past which other coordinates are worth a try.
-_MANY_GRADIENTS = 30
-# What it costs to compile another move, in counted operations.
-_COMPILING = 2e8
+# In counted operations, a job that could repay the compiling and tuning of a move in other coordinates.
+_DEAR = 4e9
 # Single-site walks need about this many sweeps to tune.
 _LEAST_SWEEPS = 1000
 # A density with less work than this gets more pilot lanes.
@@ -115,7 +114,9 @@ class Contest(Tuner):
         if not notes.trials and self._begins_at_starts(notes.laplace) and self.approaches(notes, group):
             return None
         trials = notes.trials
-        waiting = [trial for trial in trials if trial.taken or not (trial.ended or self._makes_way(trial))]
+        waiting = [
+            trial for trial in trials if self._is_open(trial) and not self._stands_aside(trial, trials)
+        ]
         if not waiting and (move := self._next_move(notes)):
             trials.append(self._enter(move, notes, group, rng))
             return None
@@ -141,10 +142,11 @@ class Contest(Tuner):
                 return
         if self.oracle.differentiable:
             yield first.hamiltonian
+            likelier = trials[int(self._has_mixture(trials))]
             if (
                 others
                 and self.count_modes(notes) == 1
-                and self._is_dear(trials[int(self._has_mixture(trials))])
+                and (likelier.outshone or not self._is_sound(likelier))
             ):
                 yield others[0].hamiltonian
             best = self._best(trials)
@@ -172,6 +174,21 @@ class Contest(Tuner):
         """Where the mass is not at the top, as in a hierarchical model, optima may lie far down its necks."""
         return not (laplace and (laplace.highest or self._has_shape(laplace))) and self.oracle.differentiable
 
+    def rival(self, trial: Trial) -> Oracle | None:
+        (first, *others), is_dear = self._systems, trial.cost * USUAL_ESS > _DEAR
+        compares = others and is_dear and trial.modes == 1 and trial.move is self._systems[first].hamiltonian
+        return self.oracles[others[0]] if compares else None
+
+    def _is_open(self, trial: Trial) -> bool:
+        return bool(trial.taken) or not (trial.ended or self._makes_way(trial))
+
+    def _stands_aside(self, trial: Trial, trials: list[Trial]) -> bool:
+        """One that is outshone goes on only if the other coordinates turn out to be no better."""
+        return trial.outshone and all(
+            self._is_open(other) or (self._is_sound(other) and self._standing(other) < self._standing(trial))
+            for other in trials[trials.index(trial) + 1 :][:1]
+        )
+
     def _makes_way(self, trial: Trial) -> bool:
         """Whether a cheap move has shown that it won't do."""
         move, slow = trial.move, trial.autocorrelation_time > _LABOURED
@@ -194,12 +211,6 @@ class Contest(Tuner):
         if self.space.dimensions == 1 or any(trial.diverged and not trial.walled for trial in trials):
             return False
         return best.walled or not best.trusted or best.autocorrelation_time > _SLOW
-
-    def _is_dear(self, trial: Trial) -> bool:
-        gradients = trial.autocorrelation_time * float(trial.settings["most_steps"])
-        return not self._is_sound(trial) or (
-            gradients > _MANY_GRADIENTS and trial.cost * USUAL_ESS > 20 * _COMPILING
-        )
 
     def _nuts_after(self, trials: list[Trial]) -> Move:
         tried = [trial for trial in trials if isinstance(trial.move, Hamiltonian)]

@@ -10,6 +10,7 @@ from hastings_sampler.chains.stepper import Stepper
 from hastings_sampler.chains.transition import TALLIES, Arrays
 from hastings_sampler.fitting import evidence, importance
 from hastings_sampler.fitting.labels import aligned, holds, parts_modes
+from hastings_sampler.fitting.metric import entanglement
 from hastings_sampler.fitting.oracle import CALL_WORK, ELEMENT_WORK, Oracle
 from hastings_sampler.fitting.runaway import check_within_reach
 from hastings_sampler.fitting.window import Window
@@ -33,6 +34,8 @@ _CHEAP_WINDOW = 2e7
 _LONG_WINDOW = 500
 # A window keeps at most this many draws of each lane, and this many values of all lanes.
 _MOST_DRAWS, _MOST_VALUES, _FEWEST_DRAWS = 256, 1 << 20, 16
+# Systems of coordinates are compared on this many draws, and chance alone sets them this far apart.
+_COMPARED_DRAWS, _CHANCE = 128, 1.25
 
 
 def most_work(oracle: Oracle) -> float:
@@ -50,6 +53,8 @@ class Pilot:
     keys: Array
     # Gives the labels that may switch, if lanes are free to leave the modes that they are in.
     symmetry: Callable[[], Symmetry | None] | None
+    # That of another system of coordinates, if one is to be compared.
+    rival: Oracle | None
 
     @property
     def _thin(self) -> int:
@@ -141,6 +146,7 @@ class Pilot:
         # A second move would free a chain from the first one's high weights.
         trial.largest_weight = adaptations[0].largest_weight(window, rng) if len(adaptations) == 1 else 0.0
         self._measure(window)
+        trial.outshone = not window.drifting and window.windows > 0 and self._is_outshone(window)
         stand_ins = self._stand_ins(window, rng)
         unsettled = window.drifting or bool((stand_ins != np.arange(trial.lanes)).any())
         trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
@@ -174,6 +180,14 @@ class Pilot:
         if self._is_content(window):
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
+
+    def _is_outshone(self, window: Window) -> bool:
+        def measured(oracle: Oracle) -> float:
+            position = window.rows(window.draws, _COMPARED_DRAWS)[:, :-1]
+            free = oracle.free(position)
+            return entanglement(free, oracle.gradient(free, position))
+
+        return self.rival is not None and measured(self.oracle) > _CHANCE * measured(self.rival)
 
     def _is_content(self, window: Window) -> bool:
         return self.trial.trusted and all(each.is_content(window) for each in self.trial.adaptations)

@@ -159,7 +159,11 @@ class Tuner(Proposal):
         keys = stream_keys(
             group.seed, f"pilots {group.chains.start} {trial.recipe.tolist()}", range(trial.lanes)
         )
-        return Pilot(trial, cycle, stepper_for(cycle, width), self.oracles[cycle.space], keys, self.symmetry)
+        stepper, oracle = stepper_for(cycle, width), self.oracles[cycle.space]
+        return Pilot(trial, cycle, stepper, oracle, keys, self.symmetry, self.rival(trial))
+
+    def rival(self, trial: Trial) -> Oracle | None:
+        return None
 
     def finish(self, trial: Trial, notes: Notes, group: Group) -> Tuned:
         trial.state, modes = trial.points(len(group.chains)), self.count_modes(notes, trial)
