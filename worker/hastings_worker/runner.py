@@ -1,7 +1,7 @@
 """The slice task: one turn of a worker, from claiming a task to committing what it did.
 
-A turn lasts about `slice_seconds`, or longer if no other job waits. If its task ends sooner the worker goes on
-with the same job, so a small job does all its rounds in one turn.
+A turn lasts about `slice_seconds`, or longer if no other job waits. If its task ends sooner the worker
+goes on with the same job, so a small job does all its rounds in one turn.
 """
 
 import logging
@@ -26,7 +26,7 @@ from hastings_worker.turns import PRECISION_NOT_REACHED, Scheduler, Turn, out_of
 
 log = logging.getLogger(__name__)
 
-# A slice lasts at least this long for each byte of its checkpoint, so that those take a small share of the time.
+# A slice lasts at least this long for each byte of its checkpoint, so that storing that costs little.
 _SECONDS_FOR_BYTE = 2e-7
 _RESTART_NOTE = (
     "The job went on under another version of the engine, from its last stored draws. "

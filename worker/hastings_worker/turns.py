@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 PRECISION_NOT_REACHED = "precision_not_reached"
 # A turn takes no further task with less than this share of its time left.
 _LEAST_SHARE_OF_TURN = 0.2
-# While no other job waits, a turn is renewed for this long, as another worker would have to build the model too.
+# While no other job waits, a turn lasts up to this long, as another worker would have to build the model.
 _LONGEST_TURN = 30
 # The longest that a turn may keep others waiting by what can't be parked.
 _PATIENCE = 0.3

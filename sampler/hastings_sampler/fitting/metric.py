@@ -91,7 +91,7 @@ def _worth_correcting(widths: Array, most: int, price: float) -> Array:
 
 
 def entanglement(draws: Array, gradients: Array) -> float:
-    """How many times wider any coordinate is than it would be with the others held. A funnel raises it too."""
+    """The most times wider that a coordinate is than with the others held. A funnel raises it too."""
     return float(np.max(draws.std(axis=0) * gradients.std(axis=0)))
 
 
