@@ -1,5 +1,6 @@
 """Fixtures for a real Redis and a live `hastings serve`."""
 
+import gc
 from contextlib import ExitStack, closing
 
 import pytest
@@ -7,6 +8,11 @@ import pytest
 from hastings_worker.settings import Settings
 from hastings_worker.store import Store
 from tests.support.servers import RedisServer, Server
+
+
+def pytest_collection_finish():
+    """Or each full collection would go through every test and every library."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

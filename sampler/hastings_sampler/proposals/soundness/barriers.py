@@ -84,7 +84,8 @@ def _uncrossed(
     """`sides` has points below the barrier, and points above it."""
     target = simulation.target
     for above, (here, there) in enumerate((sides, sides[::-1])):
-        tries = (simulation.points(np.resize(here, (count, here.shape[1]))) for count in (128, 16 * _TELLING))
+        counts = (128, *[_TELLING] * 16)
+        tries = (simulation.points(np.resize(here, (count, here.shape[1]))) for count in counts)
         if any(
             ((draws[:, column] <= barrier) if above else (draws[:, column] > barrier)).any()
             for draws in tries
