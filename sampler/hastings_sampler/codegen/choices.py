@@ -51,7 +51,7 @@ class Occasional:
         if self._overhead + count * self.work <= _EVALUATED_WORK:
             with suppress(TimeoutError):
                 return self._evaluate(inputs, nodes=_MOST_NODES)
-        kernel = self._kernels.get(count) or Kernel(self._outputs, lanes_for(count, self._outputs))
+        kernel = self._kernels.get(count) or Kernel(self._outputs, lanes_for(count, self._outputs), calls=1)
         if self.work <= _KEPT_WORK and len(self._kernels) < _KEPT_KERNELS:
             self._kernels[count] = kernel
         return kernel(inputs)

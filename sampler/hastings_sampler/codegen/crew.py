@@ -17,8 +17,8 @@ _LOTS = 4
 
 
 class Crew:
-    def __init__(self, code: MachineCode, slots: Sequence[Slot], lanes: int) -> None:
-        self._code, self._slots, self._lanes = code, slots, lanes
+    def __init__(self, code: MachineCode, slots: Sequence[Slot], lanes: int, calls: int) -> None:
+        self._code, self._slots, self._lanes, self._calls = code, slots, lanes, calls
         self.own = Workspace(slots)
         self._helpers: list[Workspace] = []
         roles: dict[str, int] = {slot.role: number for number, slot in enumerate(slots)}
@@ -53,9 +53,9 @@ class Crew:
             table[slot] = address + 8 * lanes.start
         if self._count is not None:
             table[self._count] = len(lanes)
-        self._code.run(table, work)
+        self._code.run(table, work, self._calls)
         while space.grows():
-            self._code.run(table, work)
+            self._code.run(table, work, self._calls)
 
     def _hired(self, count: int) -> list[Workspace]:
         self._helpers += [Workspace(self._slots) for _ in range(count - len(self._helpers))]

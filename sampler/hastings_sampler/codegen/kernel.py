@@ -91,10 +91,13 @@ class Kernel:
     """Computes what `graph.evaluate` does, `lanes` at a time. One thread at a time may call it.
 
     A kernel of one lane takes exactly one, and puts the elements of its arrays in the machine's lanes.
+    `calls` is a guess of how often it will be called, and bears only on how soon its code is optimised.
     """
 
     @collector_paused()
-    def __init__(self, outputs: Mapping[str, Node], lanes: int = 8, machine: Machine | None = None) -> None:
+    def __init__(
+        self, outputs: Mapping[str, Node], lanes: int = 8, machine: Machine | None = None, *, calls: int = 40
+    ) -> None:
         self._outputs = lower(outputs, single=lanes == 1)
         nodes = ordered(self._outputs.values())
         # Routines take one chain at a time, of any number.
@@ -102,7 +105,7 @@ class Kernel:
         self._alone = lanes == 1 and not by_chain
         key = _structure_key(self._outputs, nodes)
         self._code, slots = _compile(_Structure(key, lanes, machine or host(), dict(self._outputs)))
-        self._crew, self.shares_rows = Crew(self._code, slots, lanes), Slot("board") in slots
+        self._crew, self.shares_rows = Crew(self._code, slots, lanes, calls), Slot("board") in slots
         # What is the same in every thread's table, by slot, and the data that it points to.
         self._fixed: dict[int, int] = {}
         self._held: list[object] = []

@@ -25,8 +25,8 @@ _DRAFT_SHARE = 0.5
 _LOOK_SECONDS = 0.02
 # By SIGKILL, which Windows has no name for.
 _KILLED = -9
-# The seconds that a draft takes for an addition, and the calls like one at hand that are expected to follow.
-_DRAFT_SECONDS, _EXPECTED_CALLS = 1e-10, 40
+# The seconds that a draft takes for an addition.
+_DRAFT_SECONDS = 1e-10
 # A draft may keep each of its values on the stack.
 _MOST_DRAFT_VALUES = 1 << 17
 
@@ -132,10 +132,9 @@ class MachineCode:
                 self._draft = self._draft or self._compiled(draft=True)
         return self._draft
 
-    def run(self, table: object, work: float) -> None:
-        """`work` is an estimate, in additions. The GIL is released meanwhile."""
-        calls = 1 if self._draft else _EXPECTED_CALLS
-        if self._final or calls * work * _DRAFT_SECONDS >= self._patience:
+    def run(self, table: object, work: float, calls: int) -> None:
+        """`work` is an estimate, in additions, and `calls` like this are expected. It releases the GIL."""
+        if self._final or (1 if self._draft else calls) * work * _DRAFT_SECONDS >= self._patience:
             self.optimised()(table)
             return
         draft, began = self.draft(), time.thread_time()

@@ -19,7 +19,7 @@ class Derivation:
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return Kernel(self._outputs, lanes_for(8, self._outputs))
+        return Kernel(self._outputs, lanes_for(8, self._outputs), calls=1)
 
     def extend(self, draws: Array, seed: int, chains: range, steps: range) -> Array:
         """The draws, made at these steps, with their derived columns put in. Each draw takes a lane."""
