@@ -25,16 +25,16 @@ VALUES_PER_TRIP = 8
 
 
 def compute_bound_spec(chains, seconds):
-    """A job that takes `sample()` about this long."""
+    """A job that takes one core about this long."""
     trial = walk(chains=chains, draws=100, thin=200_000 // chains)
-    sample(trial)
-    return trial | {"thin": int(trial["thin"] * seconds / timed(sample, trial)[0])}
+    sample(trial, cores=1)
+    return trial | {"thin": int(trial["thin"] * seconds / timed(sample, trial, cores=1)[0])}
 
 
 def compare_compute(client, seconds):
     spec = compute_bound_spec(16, seconds)
     finish(client, submit(client, spec | {"thin": 1}))
-    alone = median_time(lambda: sample(spec), REPEATS)
+    alone = median_time(lambda: sample(spec, cores=1), REPEATS)
     served = median_time(lambda: finish(client, submit(client, spec)), REPEATS)
     print(f"compute-bound: sample() {alone:.2f} s, HTTP {served:.2f} s ({served / alone - 1:+.1%})")
 

@@ -78,6 +78,15 @@ def test_a_call_that_would_take_days_can_be_stopped():
         endless({"x": [1.0]})
 
 
+def test_a_call_on_a_vast_batch_can_be_stopped():
+    x, places = graph.placeholder("x"), np.arange(1000.0)
+    covariance = graph.exp(-np.abs(places - places[:, None]) * x)
+    batched = Kernel({"y": graph.sum(graph.cholesky(covariance))})
+    batched.optimise()
+    with pytest.raises(Stopped), time_limit(0.05):
+        batched({"x": np.ones(10**7)})
+
+
 def test_max_seconds_ends_a_job_that_is_still_tuning():
     loops = "".join(f"for {index} in range(0, 300) {{ " for index in "ijk")
     model = f"s = 0.0; {loops} s = 0.5 * s + sin(s + x) }} }} }}; x ~ normal(0.01 * s, 1)"

@@ -105,6 +105,7 @@ def write_module(outputs: Mapping[str, Node], lanes: int, vector: int) -> Module
     all_lanes, count = (1, 1) if alone else (memory.slot(Slot("lanes")), memory.slot(Slot("count")))
     with builder.loop(count, lanes) as (first_lane, _):
         elements.top = builder.depth
+        memory.leave_if_stopped()
 
         def outside(node: Node, slot: Slot, varying: bool) -> Buffer:
             address = memory.offset(memory.slot(slot), first_lane if varying else 0)
