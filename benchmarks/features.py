@@ -54,7 +54,8 @@ def jobs(size: int) -> Iterator[tuple[str, Spec]]:
     prior, length = "a ~ normal(0, 1); b ~ normal(0, 1); ", round(size**0.5)
     for name, family in DISTRIBUTIONS.items():
         named = {"name": name, "params": family.example}
-        yield f"distribution {name}", {"target": named, "proposal": {"kind": "distribution", **named}}
+        proposal = WALK if name == "gaussian_dlm" else {"kind": "distribution", **named}
+        yield f"distribution {name}", {"target": named, "proposal": proposal}
     for entry in catalogue.proposals():
         example = {
             key: value for key, value in entry["spec"].items() if key not in ("draws", "until", "chains")
