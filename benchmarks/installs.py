@@ -5,7 +5,6 @@ python -m benchmarks.installs [--rows wheel git lowest 3.11]
 The Pythons come from conda-forge. What is installed is the last commit, and nothing runs in the checkout.
 """
 
-import asyncio
 import json
 import os
 import re
@@ -15,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness
-from hastings_worker.supervision.redis_program import install_package
+from hastings_worker.conda import install_package
 from tests.support.servers import Server, environment_for
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -80,7 +79,7 @@ def main() -> None:
             print(f"{platform}: every dependency has a wheel", flush=True)
         for version, way in map(str.split, rows):
             if not (prefix := top / version).exists():
-                asyncio.run(install_package(f"python {version}.*", prefix))
+                install_package(f"python {version}.*", prefix)
             with tempfile.TemporaryDirectory(dir=top) as folder:
                 programs = install(way, prefix / "bin" / "python", source, Path(folder))
                 use(programs, source, Path(folder))

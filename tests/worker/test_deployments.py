@@ -1,6 +1,5 @@
 """What is acknowledged is kept, on the Redis servers that operators really have."""
 
-import asyncio
 import errno
 import fcntl
 import shutil
@@ -11,12 +10,12 @@ import pytest
 
 from hastings_sampler.table import Column
 from hastings_worker import disk
+from hastings_worker.conda import install_package
 from hastings_worker.errors import StartupError, StoreFullError
 from hastings_worker.settings import Settings
 from hastings_worker.store import JobFilter, Store
 from hastings_worker.store.permissions import RULES
 from hastings_worker.supervision.private_redis import private_redis
-from hastings_worker.supervision.redis_program import install_package
 from tests.support import jobs
 from tests.support.servers import RedisServer
 from tests.worker.records import OWNER, commit, new_job, run_to_end, submit
@@ -28,10 +27,15 @@ def redis_724(request):
     prefix = request.config.cache.mkdir("redis-7.2.4")
     if not (program := prefix / "bin" / "redis-server").exists():
         try:
-            asyncio.run(install_package("redis-server ==7.2.4", prefix))
-        except Exception as error:
+            install_package("redis-server ==7.2.4", prefix)
+        except StartupError as error:
             pytest.skip(f"needs conda-forge: {error}")
     return program
+
+
+def test_a_package_that_cannot_be_installed_is_named(tmp_path):
+    with pytest.raises(StartupError, match=r"Could not install redis-server ==\[ from conda-forge: \w"):
+        install_package("redis-server ==[", tmp_path)
 
 
 def opened(redis, **settings):

@@ -1,6 +1,5 @@
 """Finding a Redis server to run: on the PATH, or installed from conda-forge into the user's cache."""
 
-import asyncio
 import fcntl
 import logging
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+from hastings_worker.conda import install_package
 from hastings_worker.errors import StartupError
 
 log = logging.getLogger(__name__)
@@ -46,19 +46,8 @@ def _installed_copy(cache: Path) -> Path:
             log.warning(f"No Redis {_OLDEST_VERSION}+ is on the PATH. Installing conda-forge's in {prefix}.")
             shutil.rmtree(prefix, ignore_errors=True)
             try:
-                asyncio.run(install_package(_INSTALLED, prefix))
-            except Exception as error:
-                raise StartupError(
-                    f"Could not install Redis from conda-forge: {error}\n"
-                    "Put redis-server on the PATH, or pass --redis-url."
-                ) from error
+                install_package(_INSTALLED, prefix)
+            except StartupError as error:
+                raise StartupError(f"{error}\nPut redis-server on the PATH, or pass --redis-url.") from error
             complete.touch()
     return prefix / "bin" / "redis-server"
-
-
-async def install_package(wanted: str, prefix: Path) -> None:
-    # Imported here because few starts need it, and it is large.
-    from rattler import VirtualPackage, install, solve
-
-    records = await solve(["conda-forge"], [wanted], virtual_packages=VirtualPackage.detect())
-    await install(records, prefix, show_progress=False)
