@@ -48,6 +48,14 @@ FOLDED = {
     "groups": lambda d: rows_of("normal", d.y, EFFECTS[d.group] + d.table @ BETA, S),
     "crossed groups": lambda d: rows_of("normal", d.y, S * EFFECTS[d.group] + BETA[d.flag] + A * d.x, S),
     "slopes by group": lambda d: rows_of("normal", d.y, EFFECTS[d.group] * d.x + A, S),
+    "lines by group": lambda d: rows_of(
+        "normal", d.y, EFFECTS[d.group] + (B * EFFECTS**2)[d.group] * d.x + d.table @ BETA, S * d.errors
+    ),
+    "crossed slopes": lambda d: rows_of(
+        "normal", d.y, (EFFECTS[d.group] * d.x + BETA[d.flag]) * d.errors + EFFECTS[d.group] * d.flag, S
+    ),
+    "masked groups": lambda d: rows_of("normal", d.y, graph.where(d.x > 0, EFFECTS[d.group], A), S),
+    "linear by group": lambda d: d.y * (EFFECTS[d.group] * d.x + BETA[d.flag] + A * d.x),
     "masked": lambda d: rows_of("normal", d.y, graph.where(d.x > 0, A, B * d.x), S),
     "weighted": lambda d: d.count * rows_of("normal", d.y, A, S),
     "by hand": lambda d: -graph.sum((d.y - A - B * d.x) ** 2) / (2 * S**2),
@@ -217,6 +225,18 @@ def test_a_nearly_perfect_fit_keeps_its_residuals():
     )
 
 
+@pytest.mark.parametrize("spread", [1, 1e-6])
+def test_a_line_in_each_of_many_groups_costs_nothing_for_each_row_and_keeps_its_residuals(spread):
+    generator, lines = np.random.default_rng(0), graph.placeholder("lines", (2, 300))
+    truth, group = generator.normal(size=lines.shape), generator.integers(300, size=30_000)
+    x = 2000 + generator.normal(size=len(group))
+    y = truth[0, group] + truth[1, group] * x + spread * generator.normal(size=len(group))
+    plain = graph.sum((y - lines[0][group] - lines[1][group] * x) ** 2)
+    found = graph.evaluate({"plain": plain, "simple": graph.simplify(plain)}, {"lines": truth[None]})
+    assert found["simple"] == pytest.approx(found["plain"], rel=1e-12 / spread, abs=0)
+    assert graph.count_work([graph.simplify(plain)]) < len(group) / 3
+
+
 def test_terms_that_cancel_within_a_row_stay_together():
     y = graph.data(1e12 + np.random.default_rng(0).normal(size=5000))
     density = graph.sum(y - abs(y * A))
@@ -252,6 +272,8 @@ def test_a_coefficient_that_no_row_uses_may_be_nan():
     x = graph.data(np.linspace(-1, 1, 50))
     rows = graph.where(x > 0, graph.where(x < 0, graph.log(A), B), 0.0)
     assert value_at(graph.sum(rows), -1.0, 2.0) == 50
+    by_group = graph.where(x > 0, graph.log(P[:2])[graph.convert(x > 0, "integer")], 0.0)
+    assert value_at(graph.sum(by_group), -1.0, np.e) == 25
 
 
 @pytest.mark.parametrize(("low", "expected"), [(-2.0, np.nan), (0.5, -np.inf)])

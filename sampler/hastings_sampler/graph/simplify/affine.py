@@ -2,7 +2,7 @@
 
 Rows are measured from a reference row, which is computed just as it was written. So data near 1e9 with a
 spread of 1e-3 keep their digits, as they would not in sums of raw moments. Where the vector gathers from
-tables, as in `alpha[group]`, each group of rows has its own reference.
+tables, as in `alpha[group] + beta[group] * x`, each group of rows has its own reference and slopes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -25,7 +25,7 @@ _BLOCK_ROWS = 4096
 
 @dataclass(frozen=True)
 class _Term:
-    """`coefficient @ columns`, or `coefficient[index]`, or with neither the same scalar in every row."""
+    """`coefficient @ columns`, or `coefficient[index]` times any one column, or with neither a scalar."""
 
     coefficient: Node
     columns: Array | None = None
@@ -42,21 +42,17 @@ def _scaled(terms: Sequence[_Term], scale: Node) -> list[_Term]:
 
 def _mapped(terms: Sequence[_Term], length: int, change: Callable[[Array], Array]) -> list[_Term]:
     """With each term written out in columns, and those changed."""
-    changed = []
-    for term in terms:
-        columns = np.ones((1, length)) if term.columns is None else term.columns
-        if term.index is not None:
-            _check_size(term.coefficient.size, length)
-            columns = np.equal.outer(np.arange(term.coefficient.size), term.index).astype(float)
-        changed.append(_Term(term.coefficient, change(columns)))
-    return changed
+    ones = np.ones((1, length))
+    return [replace(term, columns=change(ones if term.columns is None else term.columns)) for term in terms]
 
 
 def _masked(terms: Sequence[_Term], mask: Array) -> list[_Term]:
     """A coefficient that the mask hides in every row may be NaN, which a product with 0 would let out."""
     kept = _mapped(terms, len(mask), lambda columns: np.where(mask, columns, 0.0))
     for term in kept:
-        if term.columns is not None and not (term.columns.any(1).all() or is_finite_data(term.coefficient)):
+        assert term.columns is not None
+        shown = term.columns.any(1) if term.index is None else np.bincount(term.index, term.columns[0] != 0)
+        if not (shown.all() or is_finite_data(term.coefficient)):
             raise _NotAffineError
     return kept
 
@@ -117,14 +113,27 @@ def sum_of_multiples(coefficients: Node, columns: Array) -> Node:
 
 
 class Affine:
-    """A vector whose row i is its group's reference row plus `slopes @ (columns[:, i] - the reference's)`."""
+    """A vector whose row i is its group's reference row plus `slopes @ (columns[:, i] - the reference's)`.
+
+    The first columns have a slope for each group, and the rest one for all.
+    """
 
     def __init__(self, rows: RowWise, terms: Sequence[_Term], groups: Array) -> None:
         self._rows, self._terms, self._groups = rows, terms, groups
-        sloped = [term for term in terms if term.columns is not None]
-        self._columns = [column for term in sloped if term.columns is not None for column in term.columns]
-        pieces = [arrays.flatten(term.coefficient) for term in sloped]
-        self._slopes = arrays.concatenate(pieces or [arrays.zeros((0,))])
+        self._group_slopes: list[Node] = []
+        self._columns: list[Array] = []
+        members, shared = heaviest_rows(groups, np.ones(len(groups))), []
+        for term in sorted(terms, key=lambda term: term.index is None):
+            if term.columns is None:
+                continue
+            if term.index is None:
+                shared.append(arrays.flatten(term.coefficient))
+            elif (term.columns[0] == term.columns[0, members][groups]).all():
+                continue
+            else:
+                self._group_slopes.append(term.coefficient[term.index[members]])
+            self._columns += list(term.columns)
+        self._slopes = arrays.concatenate(shared or [arrays.zeros((0,))])
 
     @classmethod
     def of(cls, vector: Node) -> "Affine | None":
@@ -138,10 +147,13 @@ class Affine:
             return None
         indices = [term.index for term in terms if term.index is not None]
         groups = group_rows(indices, vector.size, vector.size // 3)
-        affine = None if groups is None else cls(rows, terms, groups)
-        if affine is None or vector.size < 2 * len(affine._columns) + 2:
+        if groups is None or not all(
+            term.columns is None or np.isfinite(term.columns).all() for term in terms
+        ):
             return None
-        return affine if all(np.isfinite(column).all() for column in affine._columns) else None
+        affine = cls(rows, terms, groups)
+        roots = (groups.max() + 1) * (1 + len(affine._group_slopes)) + affine._slopes.size
+        return affine if 2 * roots <= vector.size else None
 
     def _by_group(self, values: Array) -> Array:
         return np.bincount(self._groups, values) if self._groups.any() else values.sum(keepdims=True)
@@ -149,21 +161,30 @@ class Affine:
     def _offsets(self, references: Array) -> Iterator[Array]:
         return (column - column[references][self._groups] for column in self._columns)
 
+    def _times_slopes(self, table: Array) -> Node:
+        """For a table (group, column), the sum over columns. One that has fewer holds the last columns."""
+        own = table.shape[1] - self._slopes.size
+        slopes = self._group_slopes[len(self._group_slopes) - own :]
+        parts = [slope * data(column) for slope, column in zip(slopes, table.T, strict=False)]
+        return reduce(add, parts + ([data(table[:, own:]) @ self._slopes] if self._slopes.size else []))
+
     def _plain_sum(self, term: _Term, weights: Array) -> Node:
+        columns = weights[None] if term.columns is None else term.columns * weights
         if term.index is not None:
-            return arrays.sum(term.coefficient * data(np.bincount(term.index, weights)))
-        return sum_of_multiples(
-            term.coefficient, weights[None] if term.columns is None else term.columns * weights
-        )
+            signed = [np.bincount(term.index, side(columns[0], 0)) for side in (np.maximum, np.minimum)]
+            columns = np.stack(signed, 1)
+        return sum_of_multiples(term.coefficient, columns)
 
     def sum(self, weights: Array) -> Node:
         plain = reduce(add, [self._plain_sum(term, weights) for term in self._terms])
         if len(self._terms) == 1:
             return plain
-        references = heaviest_rows(self._groups, weights)
-        moments = data([(offsets * weights).sum() for offsets in self._offsets(references)])
-        at_references = arrays.sum(self._rows.take(references) * data(self._by_group(weights)))
-        centred = at_references + arrays.sum(self._slopes * moments)
+        references, own = heaviest_rows(self._groups, weights), len(self._group_slopes)
+        moments = [offsets * weights for offsets in self._offsets(references)]
+        groups = self._rows.take(references) * data(self._by_group(weights))
+        for slopes, moment in zip(self._group_slopes, moments, strict=False):
+            groups += slopes * data(self._by_group(moment))
+        centred = arrays.sum(groups) + arrays.sum(self._slopes * data([each.sum() for each in moments[own:]]))
         # An infinite coefficient, such as the log of a zero rate, would make the centred sum NaN.
         return where(is_finite(centred), centred, plain)
 
@@ -178,10 +199,20 @@ class Affine:
             means.append(self._by_group(offsets * weights) / np.maximum(totals, 1.0))
             within.append((offsets - means[-1][self._groups]) * scales)
         between = self._rows.take(references)
-        if not means:
-            return [between * data(heaviest * np.sqrt(totals))]
-        between = (between + data(np.stack(means, 1)) @ self._slopes) * data(heaviest * np.sqrt(totals))
-        return [between, data(triangular_factor(within)) @ self._slopes]
+        between = between + self._times_slopes(np.stack(means, 1)) if means else between
+        roots = [between * data(heaviest * np.sqrt(totals))]
+        roots += [self._times_slopes(self._eliminate(within)) for _ in self._group_slopes]
+        return [*roots, data(triangular_factor(within)) @ self._slopes] if within else roots
+
+    def _eliminate(self, columns: list[Array]) -> Array:
+        """A step of Gram-Schmidt in every group, which removes the first column. Gives their rows of R."""
+        first, norms = columns.pop(0), np.zeros(self._groups.max() + 1)
+        np.hypot.at(norms, self._groups, first)
+        unit, row = first / np.where(norms > 0, norms, 1.0)[self._groups], [norms]
+        for column in columns:
+            row.append(self._by_group(unit * column))
+            column -= row[-1][self._groups] * unit
+        return np.stack(row, 1)
 
 
 def triangular_factor(columns: Sequence[Array]) -> Array:
