@@ -29,6 +29,7 @@ import hastings_sampler
 from benchmarks.harness import HASTINGS, number, pin, print_header, print_row, settle
 from benchmarks.stan_cases import MOST_GAP, case_options, chosen_cases, in_child, judge, limit_cpu, references
 from benchmarks.stan_peers import DRAWS, PEERS, cpu_timed
+from hastings_sampler.codegen import AVX2, choices, kernel
 from hastings_sampler.diagnostics import bulk_ess
 
 WANTED_ESS, LEAST_ESS_TO_SCALE, MOST_LONGER, USUAL_CHAINS = 2000, 50, 8, 4
@@ -200,6 +201,7 @@ def parse_arguments():
     parser.add_argument("--results", type=Path, help="a JSON-lines file (default: a new temporary one)")
     parser.add_argument("--again", nargs="+", choices=[HASTINGS, *PEERS], default=[], help="run these anew")
     parser.add_argument("--half", type=int, choices=(1, 2), help="every other program; give each a core")
+    parser.add_argument("--avx2", action="store_true", help="hold Hastings's kernels to AVX2")
     parser.add_argument("--summarise", action="store_true", help="run nothing")
     arguments = parser.parse_args()
     if arguments.references and not arguments.references.is_dir():
@@ -213,6 +215,8 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     pin()
+    if arguments.avx2:
+        choices.host = kernel.host = lambda: AVX2
     results = Results(arguments.results or Path(tempfile.mkdtemp(prefix="hastings-")) / "stan_answers.jsonl")
     if not arguments.summarise:
         for peer in arguments.peers:
