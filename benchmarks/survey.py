@@ -117,6 +117,24 @@ def survey_interfaces(server, folder):
     print_ranked("Interfaces, in ms.", ["Interface", "Time", "sample()"], rows)
 
 
+def posterior_routes(server):
+    """The addresses of those that need a regression."""
+
+    def post(path, body):
+        return server.client.post(f"/v1/{path}?wait=60", json=body).raise_for_status().json()["id"]
+
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    data = {"x": x.tolist(), "y": (x + noise).tolist()}
+    fit, rival = (post("jobs", {"target": {"formula": f, "data": data}}) for f in ("y ~ x", "y ~ 1"))
+    predicted = post(f"jobs/{fit}/derive", {"predict": {"x": data["x"]}})
+    return {
+        "/v1/jobs/{job_id}/predictions": f"/v1/jobs/{predicted}/predictions",
+        "/v1/jobs/{job_id}/loo": f"/v1/jobs/{fit}/loo?wait=60",
+        "/v1/jobs/{job_id}/ppc": f"/v1/jobs/{fit}/ppc?wait=60",
+        "/v1/compare": f"/v1/compare?wait=60&jobs={fit},{rival}",
+    }
+
+
 def survey_routes(server, job):
     """Every GET that needs no more than a job, and every format of its draws."""
     paths = [
@@ -125,8 +143,8 @@ def survey_routes(server, job):
         if "get" in methods
     ]
     paths += [f"/v1/jobs/{{job_id}}/samples?format={name}" for name in ("npy", "csv", "parquet", "netcdf")]
-    calls = {path: partial(server.client.get, path.replace("{job_id}", job)) for path in paths}
-    calls = {path: call for path, call in calls.items() if "{" not in path.replace("{job_id}", "")}
+    urls = {path: path.replace("{job_id}", job) for path in paths} | posterior_routes(server)
+    calls = {path: partial(server.client.get, url) for path, url in urls.items() if "{" not in url}
     points = {"target": walk()["target"], "points": [[1.0]] * 1000}
     calls["POST /v1/log-density"] = partial(server.client.post, "/v1/log-density", json=points)
     table = "a,b\n" + "".join(f"{row},{row / 7}\n" for row in range(10_000))
