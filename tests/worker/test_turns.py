@@ -14,8 +14,10 @@ from hastings_sampler.plan import make_plan
 from hastings_sampler.spec import parse_spec
 from hastings_worker import runner, turns
 from hastings_worker.errors import LeaseLostError
+from hastings_worker.referrals import refer
 from hastings_worker.runner import Runner
 from hastings_worker.settings import Settings
+from hastings_worker.specs import SpecChecker, Terms
 from hastings_worker.store import Failure
 from hastings_worker.store.tasks import Effort
 from hastings_worker.submission import prepare
@@ -143,3 +145,15 @@ def test_only_the_running_task_is_blamed_for_a_death_and_a_parked_one_cannot_com
         tasks.commit_failure(parked, Effort(0, False), Failure("internal_error", ""))
     assert tasks.recover("was killed") == second
     assert store.health().queued_slices == 2
+
+
+def test_the_turn_that_checks_a_referred_job_goes_on_to_run_it(store, monkeypatch):
+    monkeypatch.setattr(runner, "_EXPECTING_SECONDS", 60)
+    bench, terms = Bench(store), Terms(OWNER, Settings().limits, (), text_is_factor=True)
+    referral = store.jobs.submit(OWNER, refer(terms, SpecChecker.job, [walk()], 60))
+    with ThreadPoolExecutor(1) as thread:
+        turn = thread.submit(bench.runner.take_turn)
+        assert bench.finish(referral).status == "succeeded"
+        job = bench.submit(walk())
+    turn.result()
+    assert bench.job(job).status != "queued"

@@ -5,6 +5,7 @@ goes on with the same job, so a small job does all its rounds in one turn.
 """
 
 import logging
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 # A slice lasts at least this long for each byte of its checkpoint, so that storing that costs little.
 _SECONDS_FOR_BYTE = 2e-7
+# For this long a worker asks for the job that it expects, more often than RQ could start another on it.
+_EXPECTING_SECONDS, _ASKING_SECONDS = 0.1, 0.0003
 _RESTART_NOTE = (
     "The job went on under another version of the engine, from its last stored draws. "
     "Its later draws are sound, but the seed alone no longer reproduces them."
@@ -41,10 +44,21 @@ class Runner:
         self._settings = settings
         self.known = KnownJobs(store, tasks, settings.worker_cache_bytes)
         self.scheduler = Scheduler(tasks, settings.slice_seconds, self._work)
+        self._has_judged = False
 
     def take_turn(self) -> None:
+        self._has_judged = False
         if claim := self._tasks.claim():
             self.scheduler.serve(claim)
+        if self._has_judged and (claim := self._claim_expected()):
+            self.scheduler.serve(claim)
+
+    def _claim_expected(self) -> Claim | None:
+        """A job follows its referral at once. RQ would wake another worker, which lacks the model."""
+        deadline = time.monotonic() + _EXPECTING_SECONDS
+        while not (claim := self._tasks.claim()) and time.monotonic() < deadline:
+            time.sleep(_ASKING_SECONDS)
+        return claim
 
     def _work(self, claim: Claim, turn: Turn) -> Claim | None:
         if failure := out_of_time(claim, claim.seconds_spent):
@@ -54,7 +68,7 @@ class Runner:
                 if isinstance(job, Deriving):
                     return job.work(claim, turn.seconds_left, self._settings.slice_bytes, turn.lap)
                 if isinstance(job, Referral):
-                    verdict = self.known.judge(job)
+                    verdict, self._has_judged = self.known.judge(job), True
                     return self._tasks.commit_verdict(claim, turn.lap(), verdict)
                 if claim.shard is None:
                     return self._lead(job, claim, turn)
