@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.generated.trials import errors, generate, is_wrong
 from hastings_sampler import SamplingError, SpecError, sample
 from tests.sampler.harness import Case, Tabulated, assert_follows, check, named, on_circle, weighted
 
@@ -193,6 +194,16 @@ def test_a_dear_hierarchy_takes_the_centring_that_its_data_suit(trials, non_cent
     text = "mu ~ normal(0, 2); tau ~ half_normal(1); a ~ normal(mu, tau); y ~ binomial(n, logit=a)"
     target = model(text, variable("mu"), variable("tau", lower=0), variable("a", 1000), y=y, n=trials)
     assert tuned(sample({"target": target, "draws": 10, "seed": 1})).get("non_centred") == non_centred
+
+
+@pytest.mark.parametrize("seed", [0, 6, 8])
+def test_centred_trajectories_that_miss_a_neck_are_not_kept(seed):
+    """In units of 1e-12, the non-centred pilots arrive too late to be judged."""
+    case = generate(20347)
+    result = sample(case.spec | {"seed": seed, "until": {}})
+    draws = dict(zip(result.columns, np.moveaxis(result.samples, -1, 0), strict=True))
+    assert tuned(result)["non_centred"] == ["e"]
+    assert not is_wrong(errors(case, draws))
 
 
 def test_no_u_turn_trajectories_reach_a_funnels_neck_and_a_ridges_ends():

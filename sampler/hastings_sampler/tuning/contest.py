@@ -46,6 +46,8 @@ _PATIENCE, _MIXTURE_PATIENCE = 8, 2
 _LABOURED, _SLOW = 6, 25
 # In counted operations, a job that could repay the compiling and tuning of a move in other coordinates.
 _DEAR = 4e9
+# Chance alone makes draws this many times as entangled in one system of coordinates as in another.
+_CHANCE = 1.25
 # Single-site walks need about this many sweeps to tune.
 _LEAST_SWEEPS = 1000
 # A density with less work than this gets more pilot lanes.
@@ -146,7 +148,7 @@ class Contest(Tuner):
             if (
                 others
                 and self.count_modes(notes) == 1
-                and (likelier.outshone or not self._is_sound(likelier))
+                and (self._is_outshone(likelier) or not self._is_sound(likelier))
             ):
                 yield others[0].hamiltonian
             best = self._best(trials)
@@ -176,15 +178,25 @@ class Contest(Tuner):
 
     def rival(self, trial: Trial) -> Oracle | None:
         (first, *others), is_dear = self._systems, trial.cost * USUAL_ESS > _DEAR
-        compares = others and is_dear and trial.modes == 1 and trial.move is self._systems[first].hamiltonian
-        return self.oracles[others[0]] if compares else None
+        if not (others and trial.modes == 1 and isinstance(trial.move, Hamiltonian)):
+            return None
+        if trial.move.space is first:
+            return self.oracles[others[0]] if is_dear else None
+        return self.oracles[first] if first.non_centred else None
+
+    def _is_outshone(self, trial: Trial) -> bool:
+        return trial.move.space is self.space and trial.entanglement > _CHANCE
+
+    def _hides_neck(self, trial: Trial) -> bool:
+        """Centred trajectories can miss a neck and not diverge, so their draws must clearly favour them."""
+        return trial.move.space is not self.space and trial.entanglement > 1 / _CHANCE
 
     def _is_open(self, trial: Trial) -> bool:
         return bool(trial.taken) or not (trial.ended or self._makes_way(trial))
 
     def _stands_aside(self, trial: Trial, trials: list[Trial]) -> bool:
         """One that is outshone goes on only if the other coordinates turn out to be no better."""
-        return trial.outshone and all(
+        return self._is_outshone(trial) and all(
             self._is_open(other) or (self._is_sound(other) and self._standing(other) < self._standing(trial))
             for other in trials[trials.index(trial) + 1 :][:1]
         )
@@ -203,7 +215,7 @@ class Contest(Tuner):
         return isinstance(move, MixtureIndependence | Hamiltonian) and patience and not about_to_mix
 
     def _is_sound(self, trial: Trial) -> bool:
-        return trial.ended and trial.trusted and not trial.flawed and trial.autocorrelation_time < _SLOW
+        return trial.ended and not any(self._standing(trial)[:2]) and trial.autocorrelation_time < _SLOW
 
     def _is_stuck(self, trials: list[Trial]) -> bool:
         """What makes trajectories diverge would trouble single-site walks too, and without showing."""
@@ -213,12 +225,12 @@ class Contest(Tuner):
         return best.walled or not best.trusted or best.autocorrelation_time > _SLOW
 
     def _nuts_after(self, trials: list[Trial]) -> Move:
-        tried = [trial for trial in trials if isinstance(trial.move, Hamiltonian)]
+        tried = [each for each in trials if isinstance(each.move, Hamiltonian) and not self._hides_neck(each)]
         return self._systems[min(tried, key=self._standing).move.space].nuts
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         """The least is the best."""
-        return not trial.trusted, trial.flawed, trial.cost
+        return not trial.trusted, trial.flawed or self._hides_neck(trial), trial.cost
 
     def _best(self, trials: list[Trial]) -> Trial:
         """Where a neck has shown itself, only the sampler that can enter it will do."""
@@ -253,7 +265,8 @@ class Contest(Tuner):
             return replace(trial, modes=modes, length=2 * trial.length)
         count = max(self.lanes(group), min(8 * modes, MOST_LANES))
         if trials:
-            earlier = ([trial for trial in trials if trial.move.space is move.space] or trials)[-1]
+            usable = [trial for trial in trials if trial.move.space is move.space or self._hides_neck(trial)]
+            earlier = (usable or trials)[-1]
             lanes, oracle = earlier.points(count), self.oracles[move.space]
             if earlier.move.space is not move.space:
                 lanes = oracle.point(oracle.free(lanes["position"]), lanes["position"])

@@ -34,8 +34,8 @@ _CHEAP_WINDOW = 2e7
 _LONG_WINDOW = 500
 # A window keeps at most this many draws of each lane, and this many values of all lanes.
 _MOST_DRAWS, _MOST_VALUES, _FEWEST_DRAWS = 256, 1 << 20, 16
-# Systems of coordinates are compared on this many draws, and chance alone sets them this far apart.
-_COMPARED_DRAWS, _CHANCE = 128, 1.25
+# Systems of coordinates are compared on this many draws.
+_COMPARED_DRAWS = 128
 
 
 def most_work(oracle: Oracle) -> float:
@@ -146,7 +146,7 @@ class Pilot:
         # A second move would free a chain from the first one's high weights.
         trial.largest_weight = adaptations[0].largest_weight(window, rng) if len(adaptations) == 1 else 0.0
         self._measure(window)
-        trial.outshone = not window.drifting and window.windows > 0 and self._is_outshone(window)
+        trial.entanglement = self._compared(window)
         stand_ins = self._stand_ins(window, rng)
         unsettled = window.drifting or bool((stand_ins != np.arange(trial.lanes)).any())
         trial.apart = not (trial.trusted or unsettled) and trial.length > _LONG_WINDOW and window.apart
@@ -181,13 +181,15 @@ class Pilot:
             trial.stale = 0 if trial.cost < _PROGRESS * trial.best_cost else trial.stale + 1
             trial.best_cost = min(trial.cost, trial.best_cost)
 
-    def _is_outshone(self, window: Window) -> bool:
+    def _compared(self, window: Window) -> float:
         def measured(oracle: Oracle) -> float:
             position = window.rows(window.draws, _COMPARED_DRAWS)[:, :-1]
             free = oracle.free(position)
             return entanglement(free, oracle.gradient(free, position))
 
-        return self.rival is not None and measured(self.oracle) > _CHANCE * measured(self.rival)
+        if self.rival is None or window.drifting or not window.windows:
+            return 0.0
+        return float(np.divide(measured(self.oracle), measured(self.rival)))
 
     def _is_content(self, window: Window) -> bool:
         return self.trial.trusted and all(each.is_content(window) for each in self.trial.adaptations)

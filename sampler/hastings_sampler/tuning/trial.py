@@ -46,8 +46,8 @@ class Trial:
     # Whether its lanes were brought to one labelling, and the most mass in the modes that they gave up.
     aligned: bool = False
     left_out: float = 0.0
-    # Whether that window's draws suit the other system of coordinates better.
-    outshone: bool = False
+    # That of its last draws over theirs in the other system of coordinates, or 0 if none was compared.
+    entanglement: float = 0.0
     # Whether most of its trajectories left the support.
     walled: bool = False
     # The lowest cost that could be trusted, and the windows since.
