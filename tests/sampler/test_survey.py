@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.generated.trials import errors, generate, is_wrong
 from hastings_sampler import SamplingError, SpecError, sample
 from tests.sampler.harness import assert_follows
 
@@ -242,3 +243,14 @@ def test_a_draw_that_cannot_reach_all_of_the_target_is_refused(spec, draw, words
 def test_a_derived_probability_has_a_mean_however_long_its_tail(chance):
     spec = {"target": {"name": "normal", "params": {"mean": 12, "sd": 4}}, "draws": 2000, "seed": 1}
     assert not sample(spec | {"derived": {"chance": chance}}).findings
+
+
+def test_a_neck_that_centred_trajectories_pass_by_fails_the_job_and_auto_reaches_it():
+    case = generate(31073)
+    error = failure(case.spec["target"], proposal={"kind": "hmc"})
+    assert (error.code, error.result.findings[0]["code"]) == ("checks_failed", "missed_mass")
+    assert "Hardly any draws have s below" in error.message
+    result = run(case.spec["target"])
+    assert not is_wrong(
+        errors(case, dict(zip(result.columns, np.moveaxis(result.samples, -1, 0), strict=True)))
+    )

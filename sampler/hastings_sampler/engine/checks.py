@@ -14,6 +14,7 @@ from hastings_sampler.diagnostics.rounding import share_at_constraints
 from hastings_sampler.engine.schedule import shortfall
 from hastings_sampler.engine.status import acceptance_rates
 from hastings_sampler.fitting import survey
+from hastings_sampler.fitting.necks import missed_neck
 from hastings_sampler.fitting.walls import may_have_walls, numerical_wall
 from hastings_sampler.graph import Array
 from hastings_sampler.plan import Plan
@@ -104,6 +105,7 @@ def _survey(plan: Plan, evidence: Evidence, summary: Summary, read: Reader) -> I
         return
     yield from survey.missed_pole(oracle, points, best)
     if summary["passed"]:
+        yield from missed_neck(oracle, points[1:], summary, read, evidence.chains)
         advice = f"Give starts near each mode and {crossing_advice(evidence)}."
         yield from survey.missed_mode(oracle, points, best, advice, searched=evidence.proposal == "auto")
 

@@ -39,6 +39,11 @@ class Space:
     def __init__(self, target: Target, non_centred: Sequence[Piece] = ()) -> None:
         self.target = target
         self.non_centred = list(dict.fromkeys(piece.variable.name for piece in non_centred))
+        # The variables that the locations and scales of those depend on.
+        read = np.zeros(target.dimensions, bool)
+        for piece in non_centred:
+            read[piece.parents] = True
+        self.parents = [variable for variable in target.variables if read[target.places[variable.name]].any()]
         self._continuous = Unconstrained(target, non_centred)
         self.relaxed = _relaxed(target, self._continuous.dimensions)
         self.held = [v for v in target.variables if v.discrete and v not in self.relaxed]
