@@ -215,7 +215,11 @@ class Contest(Tuner):
         return isinstance(move, MixtureIndependence | Hamiltonian) and patience and not about_to_mix
 
     def _is_sound(self, trial: Trial) -> bool:
-        return trial.ended and not any(self._standing(trial)[:2]) and trial.autocorrelation_time < _SLOW
+        mixes = trial.trusted and trial.autocorrelation_time < _SLOW
+        return trial.ended and mixes and not self._is_flawed(trial)
+
+    def _is_flawed(self, trial: Trial) -> bool:
+        return trial.flawed or self._hides_neck(trial)
 
     def _is_stuck(self, trials: list[Trial]) -> bool:
         """What makes trajectories diverge would trouble single-site walks too, and without showing."""
@@ -230,7 +234,7 @@ class Contest(Tuner):
 
     def _standing(self, trial: Trial) -> tuple[bool, bool, float]:
         """The least is the best."""
-        return not trial.trusted, trial.flawed or self._hides_neck(trial), trial.cost
+        return not trial.trusted, self._is_flawed(trial), trial.cost
 
     def _best(self, trials: list[Trial]) -> Trial:
         """Where a neck has shown itself, only the sampler that can enter it will do."""

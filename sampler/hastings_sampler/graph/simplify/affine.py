@@ -122,7 +122,9 @@ class Affine:
         self._rows, self._terms, self._groups = rows, terms, groups
         self._group_slopes: list[Node] = []
         self._columns: list[Array] = []
-        members, shared = heaviest_rows(groups, np.ones(len(groups))), []
+        # Any one row of each group.
+        members, shared = np.empty(groups.max() + 1, int), []
+        members[groups] = np.arange(len(groups))
         for term in sorted(terms, key=lambda term: term.index is None):
             if term.columns is None:
                 continue
@@ -179,12 +181,12 @@ class Affine:
         plain = reduce(add, [self._plain_sum(term, weights) for term in self._terms])
         if len(self._terms) == 1:
             return plain
-        references, own = heaviest_rows(self._groups, weights), len(self._group_slopes)
-        moments = [offsets * weights for offsets in self._offsets(references)]
+        references = heaviest_rows(self._groups, weights)
+        moments = (offsets * weights for offsets in self._offsets(references))
         groups = self._rows.take(references) * data(self._by_group(weights))
-        for slopes, moment in zip(self._group_slopes, moments, strict=False):
-            groups += slopes * data(self._by_group(moment))
-        centred = arrays.sum(groups) + arrays.sum(self._slopes * data([each.sum() for each in moments[own:]]))
+        for slopes in self._group_slopes:
+            groups += slopes * data(self._by_group(next(moments)))
+        centred = arrays.sum(groups) + arrays.sum(self._slopes * data([each.sum() for each in moments]))
         # An infinite coefficient, such as the log of a zero rate, would make the centred sum NaN.
         return where(is_finite(centred), centred, plain)
 
